@@ -1,6 +1,19 @@
 //! What an answer or an error means, apart from what to do about it.
 
+mod body;
+mod date;
+mod facts;
+mod headers;
+mod meters;
+mod providers;
+mod rule;
+mod structured;
+mod text;
+mod wait;
+
 use crate::time::Millis;
+use facts::Facts;
+use headers::Headers;
 
 /// What the driver saw. Any part may be empty.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,7 +38,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Verdict {
     pub kind: Kind,
-    /// The provider's hint, rounded up to a millisecond.
+    /// The provider's hint, rounded up to a millisecond. Zero when the time it named has passed.
     pub wait: Option<Millis>,
     /// Fixed text, so that nothing from the answer can leak through it.
     pub reason: &'static str,
@@ -60,18 +73,28 @@ pub struct Budget {
 }
 
 /// `now` is the wall clock, in milliseconds since the Unix epoch.
-pub fn classify(evidence: &Evidence, _now: f64) -> Verdict {
-    let kind = match evidence.status {
-        Some(200..=299 | 304) => Kind::Ok,
-        Some(429) => Kind::Throttled,
-        Some(408 | 425 | 500 | 502..=599) => Kind::Transient,
-        _ => Kind::Permanent,
-    };
-    let overloaded = matches!(evidence.status, Some(503 | 529));
-    Verdict { kind, wait: None, reason: "status", overloaded, local: false }
+pub fn classify(evidence: &Evidence, now: f64) -> Verdict {
+    if evidence.is_success() && evidence.body.is_empty() {
+        return providers::SUCCESS.verdict;
+    }
+    let facts = Facts::gather(evidence, now);
+    let verdict = facts.deciding_rule().verdict;
+    match verdict.kind {
+        Kind::Throttled | Kind::Transient => {
+            Verdict { wait: wait::hint(&facts).or(verdict.wait), ..verdict }
+        }
+        Kind::Ok | Kind::Quota | Kind::Permanent => verdict,
+    }
 }
 
 /// The budgets that an answer publishes.
-pub fn budgets(_evidence: &Evidence, _now: f64) -> Vec<Budget> {
-    Vec::new()
+pub fn budgets(evidence: &Evidence, now: f64) -> Vec<Budget> {
+    meters::read(Headers(evidence.headers), now).iter().filter_map(meters::Meter::budget).collect()
+}
+
+impl Evidence<'_> {
+    /// A client can throw after a good status, as when a stream breaks.
+    fn is_success(&self) -> bool {
+        matches!(self.status, Some(200..=299 | 304)) && self.error.is_empty()
+    }
 }

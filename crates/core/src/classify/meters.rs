@@ -1,0 +1,230 @@
+//! The limits that an answer's headers describe, whatever their family.
+
+use super::date::{self, Moment};
+use super::headers::{Headers, believable};
+use super::providers::{BUCKET_HEADERS, Family, HEADER_FAMILIES};
+use super::structured::{self, Member};
+use super::text::{self, DAY, Decimal, HOUR, MINUTE, SECOND};
+use super::{Budget, Unit};
+use crate::time::Millis;
+
+/// Anthropic sends the most, with eight. A bound keeps the work linear in the headers.
+pub const MAX_METERS: usize = 16;
+
+/// A reset has no fixed unit. These sizes are September 2001 as a timestamp and absurd as a delay.
+const LEAST_EPOCH_SECONDS: f64 = 1e9;
+const LEAST_EPOCH_MILLIS: f64 = 1e12;
+
+const WINDOWS: &[(&str, Millis)] =
+    &[("second", SECOND), ("minute", MINUTE), ("hour", HOUR), ("day", DAY)];
+
+/// What the headers say of one limit. Any part may be missing.
+#[derive(Clone, Copy, Default)]
+pub struct Meter {
+    id: u32,
+    /// `None` for a limit that should not set the pace.
+    unit: Option<Unit>,
+    limit: Option<f64>,
+    remaining: Option<f64>,
+    /// Whether a remainder was given at all, even an unusable one such as Azure's `-1`.
+    states_remaining: bool,
+    reset: Option<Reset>,
+    window: Option<Millis>,
+}
+
+#[derive(Clone, Copy)]
+struct Reset {
+    after: Millis,
+    error: Millis,
+}
+
+pub fn read(headers: Headers, now: f64) -> Vec<Meter> {
+    let mut reader =
+        Reader { headers, now, meters: Vec::new(), policies: Vec::new(), sent_at: None };
+    for (name, value) in headers.iter() {
+        for &(prefix, family) in HEADER_FAMILIES {
+            if let Some(rest) = name.strip_prefix(prefix) {
+                reader.on_header(family, prefix, rest, value);
+                break;
+            }
+        }
+    }
+    reader.finish()
+}
+
+impl Meter {
+    pub fn budget(&self) -> Option<Budget> {
+        Some(Budget {
+            id: self.id,
+            unit: self.unit?,
+            limit: self.limit.filter(|&limit| limit > 0.0),
+            remaining: self.remaining?,
+            reset: self.reset.map(|reset| reset.after),
+            reset_error: self.reset.map_or(0.0, |reset| reset.error),
+            window: self.window,
+        })
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.remaining.is_some_and(|remaining| remaining < 1.0)
+    }
+
+    /// The time until the reset, unless the meter shows that it is not the one to wait for.
+    pub fn wait(&self) -> Option<Millis> {
+        (self.is_exhausted() || !self.states_remaining).then_some(self.reset?.after)
+    }
+}
+
+/// FNV-1a, continued from `state`. It is the same on every platform, unlike the standard hasher.
+pub fn hash(state: u32, text: &str) -> u32 {
+    text.bytes().fold(state, |state, byte| (state ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+struct Reader<'a> {
+    headers: Headers<'a>,
+    now: f64,
+    meters: Vec<Meter>,
+    policies: Vec<Member>,
+    sent_at: Option<Moment>,
+}
+
+impl Reader<'_> {
+    fn on_header(&mut self, family: Family, prefix: &str, rest: &str, value: &str) -> Option<()> {
+        match family {
+            Family::Words => self.on_words(hash(0, prefix), rest, value, true),
+            Family::Overflowing => self.on_words(hash(0, prefix), rest, value, false),
+            Family::Policy if rest.is_empty() => self.on_policy(value),
+            Family::State if rest.is_empty() => self.on_state(value),
+            Family::UsedOfSize => self.on_used_of_size(hash(0, prefix), value),
+            Family::Policy | Family::State => None,
+        }
+    }
+
+    /// One word of the name says which figure this is. The others say which limit it is about.
+    fn on_words(&mut self, mut id: u32, words: &str, value: &str, binds: bool) -> Option<()> {
+        let (mut figure, mut unit, mut window) = (None, Unit::Requests, None);
+        for word in text::parts(words, b'-') {
+            match word {
+                "limit" | "remaining" | "reset" => figure = Some(word),
+                "after" if figure.is_some() => figure = Some(word),
+                _ => {
+                    id = hash(id, word);
+                    window = window.or(text::look_up(WINDOWS, word));
+                    if word == "tokens" {
+                        unit = Unit::Tokens;
+                    }
+                }
+            }
+        }
+        let figure = figure?;
+        let reset = if matches!(figure, "reset" | "after") { self.reset(value) } else { None };
+        let (first, more) = text::take_while(value, |byte| !b",;".contains(byte));
+        if figure == "limit" && !more.is_empty() {
+            self.on_policy(value);
+        }
+
+        let meter = self.meter(id)?;
+        meter.unit = binds.then_some(unit);
+        meter.window = window;
+        match figure {
+            "limit" => meter.limit = text::number(first),
+            "remaining" => (meter.remaining, meter.states_remaining) = (text::number(first), true),
+            // A delay needs no clock, so it outranks a time for the same reset.
+            "after" => meter.reset = reset.or(meter.reset),
+            _ => meter.reset = meter.reset.or(reset),
+        }
+        Some(())
+    }
+
+    fn on_policy(&mut self, value: &str) -> Option<()> {
+        (self.policies.len() < MAX_METERS).then(|| self.policies.extend(structured::parse(value)))
+    }
+
+    fn on_state(&mut self, value: &str) -> Option<()> {
+        for member in structured::parse(value) {
+            let reset = member.reset.and_then(|it| self.reset_in(it * SECOND, SECOND));
+            let Member { name: id, unit, limit, remaining, .. } = member;
+            *self.meter(id)? =
+                Meter { id, unit, limit, remaining, states_remaining: true, reset, window: None };
+        }
+        Some(())
+    }
+
+    fn on_used_of_size(&mut self, id: u32, value: &str) -> Option<()> {
+        let (used, size) = text::cut(value, "/")?;
+        let (used, size) = (text::number(used)?, text::number(size)?);
+        let meter = self.meter(id)?;
+        meter.unit = Some(Unit::Requests);
+        meter.limit = Some(size);
+        meter.remaining = Some((size - used).max(0.0));
+        Some(())
+    }
+
+    fn meter(&mut self, id: u32) -> Option<&mut Meter> {
+        let known = self.meters.iter().position(|meter| meter.id == id);
+        let index = known.unwrap_or(self.meters.len());
+        if known.is_none() && index < MAX_METERS {
+            self.meters.push(Meter { id, ..Meter::default() });
+        }
+        self.meters.get_mut(index)
+    }
+
+    fn reset(&mut self, value: &str) -> Option<Reset> {
+        if let Some(number) = Decimal::parse(value) {
+            self.reset_in(number.times(SECOND), number.step(SECOND))
+        } else if let Some(after) = text::duration(value) {
+            Some(Reset { after: believable(after)?, error: 1.0 })
+        } else {
+            self.reset_at(date::parse(value, self.now)?)
+        }
+    }
+
+    /// `span` is a bare number read as seconds, which its size may show to be a timestamp.
+    fn reset_in(&mut self, span: Millis, step: Millis) -> Option<Reset> {
+        if span >= LEAST_EPOCH_MILLIS * SECOND {
+            self.reset_at(Moment { at: span / SECOND, step: 1.0 })
+        } else if span >= LEAST_EPOCH_SECONDS * SECOND {
+            self.reset_at(Moment { at: span, step })
+        } else {
+            Some(Reset { after: believable(span)?, error: step })
+        }
+    }
+
+    fn reset_at(&mut self, moment: Moment) -> Option<Reset> {
+        let sent = *self.sent_at.get_or_insert_with(|| self.headers.sent_at(self.now));
+        Some(Reset { after: believable(moment.at - sent.at)?, error: moment.step + sent.step })
+    }
+
+    fn finish(mut self) -> Vec<Meter> {
+        if self.meters.is_empty() {
+            return self.meters;
+        }
+        let mut bucket = 0;
+        for (name, value) in self.headers.iter() {
+            if BUCKET_HEADERS.contains(&name) {
+                bucket = hash(bucket, value);
+            } else if name == "age" && text::number(value).is_some_and(|age| age > 0.0) {
+                // A cache replays the figures of some earlier request.
+                return Vec::new();
+            }
+        }
+        for meter in &mut self.meters {
+            if let Some(policy) = self.policies.iter().find(|policy| describes(policy, meter)) {
+                meter.unit = meter.unit.and(policy.unit);
+                meter.limit = meter.limit.or(policy.limit);
+                let window = policy.window.and_then(|window| believable(window * SECOND));
+                meter.window = window.filter(|&window| window > 0.0);
+            }
+            meter.id ^= bucket;
+        }
+        self.meters
+    }
+}
+
+/// Later drafts tie a policy to its state by name, and earlier ones by the size of the limit.
+fn describes(policy: &Member, meter: &Meter) -> bool {
+    match policy.name {
+        0 => policy.window.is_some() && policy.limit == meter.limit && meter.unit == policy.unit,
+        name => name == meter.id,
+    }
+}

@@ -1,0 +1,86 @@
+//! The form of a row in the table of verdicts.
+
+use super::facts::{Facts, Field};
+use super::meters::Meter;
+use super::text::{self, Decimal};
+use super::{Kind, Verdict};
+use crate::time::Millis;
+
+pub struct Rule {
+    /// All of them must be seen.
+    signs: &'static [Sign],
+    pub verdict: Verdict,
+}
+
+/// Something to look for. Text is given as patterns for [`text::matches`].
+pub enum Sign {
+    Status(&'static [u16]),
+    StatusFrom(u16),
+    Code(&'static str),
+    Message(&'static str),
+    QuotaId(&'static str),
+    Flag(&'static str),
+    Header(&'static str, &'static str),
+    /// The headers show a limit with nothing left.
+    Exhausted,
+    /// A message gives a `Limit` and a larger amount `Requested`.
+    LargerThanLimit,
+    /// Something was thrown, and no failing answer lies behind it.
+    Unanswered,
+}
+
+impl Rule {
+    pub const fn new(kind: Kind, reason: &'static str, signs: &'static [Sign]) -> Self {
+        let verdict = Verdict { kind, wait: None, reason, overloaded: false, local: false };
+        Self { signs, verdict }
+    }
+
+    /// The wait when the answer gives none.
+    pub const fn or_wait(mut self, wait: Millis) -> Self {
+        self.verdict.wait = Some(wait);
+        self
+    }
+
+    pub const fn overloaded(mut self) -> Self {
+        self.verdict.overloaded = true;
+        self
+    }
+
+    pub const fn local(mut self) -> Self {
+        self.verdict.local = true;
+        self
+    }
+
+    pub fn applies_to(&self, facts: &Facts) -> bool {
+        self.signs.iter().all(|sign| sign.is_in(facts))
+    }
+}
+
+impl Sign {
+    fn is_in(&self, facts: &Facts) -> bool {
+        match *self {
+            Self::Status(statuses) => facts.status.is_some_and(|it| statuses.contains(&it)),
+            Self::StatusFrom(least) => facts.status.is_some_and(|it| (least..600).contains(&it)),
+            Self::Code(patterns) => facts.has(Field::Code, patterns),
+            Self::Message(patterns) => facts.has(Field::Message, patterns),
+            Self::QuotaId(patterns) => facts.has(Field::QuotaId, patterns),
+            Self::Flag(patterns) => facts.has(Field::Flag, patterns),
+            Self::Header(name, patterns) => {
+                facts.headers().get(name).is_some_and(|value| text::matches(patterns, value))
+            }
+            Self::Exhausted => facts.meters.iter().any(Meter::is_exhausted),
+            Self::LargerThanLimit => facts.all(Field::Message).any(|message| {
+                let figures = figure(message, ": limit ").zip(figure(message, ", requested "));
+                figures.is_some_and(|(limit, requested)| requested > limit)
+            }),
+            Self::Unanswered => facts.is_unanswered,
+        }
+    }
+}
+
+fn figure(message: &str, label: &str) -> Option<f64> {
+    let (number, rest) = Decimal::parse_start(text::cut(message, label)?.1)?;
+    // `30,000` would read as 30, and make every request look too large.
+    let is_grouped = matches!(rest.as_bytes(), [b',', b'0'..=b'9', ..]);
+    (!is_grouped).then(|| number.times(1.0))
+}
