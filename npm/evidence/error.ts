@@ -1,0 +1,108 @@
+import type { Evidence } from "../evidence.ts";
+import { isResponse } from "./response.ts";
+import { MAX_BODY, bodyText, headerText, line } from "./text.ts";
+
+/** The most errors of one chain that are read. */
+const MAX_ERRORS = 8;
+
+/** Where clients keep the answer: axios, ky, got and Octokit; AWS. */
+const RESPONSES = ["response", "$response", "$metadata"];
+const STATUSES = ["status", "statusCode", "httpStatusCode"];
+const HEADERS = ["headers", "responseHeaders"];
+/** Text comes before parsed forms, from which a client's schema may have dropped fields. */
+const BODIES = ["responseBody", "body", "error", "data", "raw"];
+/** `lastError` is the ai package's, and `detail` is Stripe's. */
+const CAUSES = ["cause", "lastError", "detail", "error"];
+const FIELDS = ["name", "code", "type", "errorCode", "message"];
+const FLAGS = ["retryable", "isRetryable", "overloaded"];
+
+/** Reads anything thrown, or a plain `{ status, headers, body }`, by its shape. Never throws. */
+export function evidenceOfError(thrown: unknown): Evidence {
+  const evidence: Evidence = { status: 0, headers: "", body: "", error: "", sources: [] };
+  const lines: string[] = [];
+  for (const error of chainOf(thrown)) {
+    evidence.sources.push(error);
+    if (!isResponse(error)) lines.push(...fieldsOf(error));
+    // The outermost answer is the one that failed the call, and its parts must not be mixed with
+    // another's.
+    if (evidence.status === 0) readAnswer(error, evidence);
+  }
+  evidence.error = lines.join("\n");
+  return evidence;
+}
+
+/** `thrown` and its causes, outermost first. */
+function chainOf(thrown: unknown): object[] {
+  const chain = [thrown].filter(isObject);
+  for (const error of chain) {
+    const causes = CAUSES.map((key) => get(error, key)).filter(
+      (cause, index) => index === 0 || isError(cause),
+    );
+    // Node reports a failure on every address of a host as an AggregateError.
+    if (get(error, "name") === "AggregateError") causes.push(get(get(error, "errors"), "0"));
+    for (const cause of causes.filter(isObject)) {
+      if (chain.length < MAX_ERRORS && !chain.includes(cause)) chain.push(cause);
+    }
+  }
+  return chain;
+}
+
+function fieldsOf(error: object): string[] {
+  const lines = FLAGS.filter((key) => get(error, key) === true).map((key) => line(key, "true"));
+  for (const key of FIELDS) {
+    const value = get(error, key);
+    if (typeof value === "string" && value) lines.push(line(key, value.slice(0, MAX_BODY)));
+  }
+  // The openai and Stripe SDKs leave `name` as "Error".
+  const className = isError(error) && get(get(error, "constructor"), "name");
+  if (typeof className === "string") lines.push(line("class", className));
+  return lines;
+}
+
+function readAnswer(error: object, evidence: Evidence): void {
+  const responses = RESPONSES.map((key) => get(error, key)).filter(isObject);
+  const holders = [error, ...responses];
+  const valuesOf = (keys: string[]) => holders.flatMap((at) => keys.map((key) => get(at, key)));
+  const textOf = (keys: string[], write: (value: unknown) => string) => {
+    for (const value of valuesOf(keys)) {
+      const text = attempt(() => write(value));
+      if (text) return text;
+    }
+    return "";
+  };
+
+  evidence.sources.push(...responses);
+  evidence.status = valuesOf(STATUSES).map(toStatus).find(Boolean) ?? 0;
+  const [headers, body] = [textOf(HEADERS, headerText), textOf(BODIES, bodyText)];
+  // A wrapper's own `data` gives way to the answer that it wraps.
+  if (headers && (evidence.status || !evidence.headers)) evidence.headers = headers;
+  if (body && (evidence.status || !evidence.body)) evidence.body = body;
+}
+
+function toStatus(value: unknown): number {
+  const status = typeof value === "string" ? Number(value) : value;
+  const isWhole = typeof status === "number" && Number.isInteger(status);
+  return isWhole && status >= 100 && status <= 999 ? status : 0;
+}
+
+/** By shape, so that errors from another realm count. */
+function isError(value: unknown): boolean {
+  return typeof get(value, "message") === "string" && typeof get(value, "name") === "string";
+}
+
+function isObject(value: unknown): value is object {
+  return typeof value === "object" && value !== null;
+}
+
+function get(holder: unknown, key: string): unknown {
+  return attempt(() => (holder as Record<string, unknown> | undefined)?.[key]);
+}
+
+/** Getters, proxies and iterators are the thrower's code, and may throw in their turn. */
+function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
