@@ -1,0 +1,14 @@
+export { type FakeClock, type FakeClockOptions, fakeClock, type RunOptions } from "./clock.ts";
+export type { DialectName } from "./dialects.ts";
+export type { VendorLimit } from "./limits.ts";
+export { type ProbeOptions, type ProbeReport, probe } from "./probe.ts";
+export type {
+  Endpoint,
+  Fault,
+  FaultAnswer,
+  MockVendor,
+  VendorOptions,
+  VendorRequest,
+  VendorServer,
+} from "./types.ts";
+export { mockVendor } from "./vendor.ts";

@@ -1,0 +1,97 @@
+import type { DialectName } from "./dialects.ts";
+import type { VendorLimit } from "./limits.ts";
+
+/** The vendor's record of one request. Times are `performance.now()`. */
+export interface VendorRequest {
+  /** Its place in the order of arrival, from 0. */
+  index: number;
+  method: string;
+  url: string;
+  path: string;
+  /** With names in lower case. */
+  headers: Record<string, string>;
+  body: string;
+  /** What it costs under a token limit. */
+  tokens: number;
+  startedAt: number;
+  /** Unset until the headers are sent. */
+  status?: number;
+  /** Unset while it is in flight. */
+  endedAt?: number;
+  /** `"aborted"` by the client, `"reset"` by the vendor, or `"answered"` in full. */
+  ending?: "answered" | "aborted" | "reset";
+}
+
+/**
+ * What to do instead of serving a request. A number is an answer with that status, but 200, like
+ * `undefined`, is no fault. `"hang"` never answers and `"reset"` drops the connection; `"stall"`
+ * and `"cut"` do the same after the headers and the first bytes.
+ */
+export type Fault = undefined | number | "hang" | "reset" | "stall" | "cut" | FaultAnswer;
+
+export interface FaultAnswer {
+  status: number;
+  /** The hint, sent in the vendor's dialect, or as `Retry-After` where that has none. */
+  waitMs?: number;
+  headers?: Record<string, string>;
+  /** A string is sent as it is, anything else as JSON. */
+  body?: unknown;
+}
+
+export interface VendorOptions {
+  /** Milliseconds until the headers. Default: 10. With 0, no timer is set. */
+  latency?: number | ((request: VendorRequest) => number);
+  /** The latency of an answer that a limit or the quota refuses. Default: `latency`. */
+  refusalLatency?: number;
+  /** A request has to pass them all, or it is answered 429. */
+  limits?: readonly VendorLimit[];
+  /** The requests it will serve before the credit runs out. */
+  quota?: number;
+  /** The headers and error bodies that tell of the limits. Default: `"retry-after"`. */
+  dialect?: DialectName;
+  /** One for each of the next requests, or a function of the request. They are not charged. */
+  faults?: readonly Fault[] | ((request: VendorRequest) => Fault);
+  /** Default: a quarter of the body's length, or its `max_tokens` if that is more. */
+  tokens?: (request: VendorRequest) => number;
+  /** The body of a success. A string is sent as it is, anything else as JSON. */
+  reply?: (request: VendorRequest) => unknown;
+  /** Answers with this many bytes instead, sent no faster than the client takes them. */
+  bytes?: number;
+  /** Streams each success: the headers, then `chunks` pieces, one `every` so many milliseconds. */
+  stream?: { chunks: number; every: number };
+  /** `false` leaves `requests` empty, for runs too long to remember. Default: `true`. */
+  record?: boolean;
+}
+
+/** Where to send requests. */
+export interface Endpoint {
+  /** An origin, with no slash at the end. */
+  readonly url: string;
+  fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
+  /**
+   * A stand-in for an SDK: gets `/items/<item>` and gives the parsed body. Anything but a 2xx is
+   * thrown as an `Error` with `status`, `headers` and `body`.
+   */
+  call(item: string | number, init?: RequestInit): Promise<unknown>;
+}
+
+export interface VendorServer extends Endpoint {
+  /** Drops every open connection too. */
+  close(): Promise<void>;
+}
+
+/** Its `fetch` answers any URL without touching the network. Its methods work unbound. */
+export interface MockVendor extends Endpoint {
+  /** Every request, in order of arrival. */
+  readonly requests: readonly VendorRequest[];
+  /** Requests that have arrived, refused ones too, and whose answers have not ended. */
+  readonly inFlight: number;
+  /** The most that were ever in flight at once. */
+  readonly peak: number;
+  /** How many requests have been answered with `status`, or, without one, have arrived. */
+  count(status?: number): number;
+  /** Changes the options named. New limits start full, and new faults from their first. */
+  configure(options: VendorOptions): void;
+  /** Serves this vendor over real HTTP on loopback, on a free port by default. Needs Node. */
+  listen(port?: number): Promise<VendorServer>;
+}
