@@ -6,5 +6,6 @@
 
 pub mod classify;
 pub mod pace;
+pub mod review;
 pub mod time;
 pub mod wire;
