@@ -1,0 +1,38 @@
+//! The core as a WebAssembly module. Each instance has its own memory, and so its own engine.
+
+use std::cell::RefCell;
+
+use paceline_core::wire::{Engine, WORDS};
+use wasm_bindgen::prelude::wasm_bindgen;
+
+thread_local! {
+    static ENGINE: RefCell<Engine> = RefCell::default();
+    static BUFFER: RefCell<[f64; WORDS]> = const { RefCell::new([0.0; WORDS]) };
+}
+
+/// The length of the shared buffer.
+#[wasm_bindgen(js_name = wordCount)]
+pub fn word_count() -> usize {
+    WORDS
+}
+
+/// Where the shared buffer starts in the instance's memory.
+#[wasm_bindgen(js_name = wordsAddress)]
+pub fn words_address() -> *mut f64 {
+    BUFFER.with(|words| words.as_ptr().cast())
+}
+
+#[wasm_bindgen(js_name = pushText)]
+pub fn push_text(text: String) {
+    ENGINE.with_borrow_mut(|engine| engine.push_text(text));
+}
+
+#[wasm_bindgen(js_name = takeText)]
+pub fn take_text() -> String {
+    ENGINE.with_borrow_mut(Engine::take_text)
+}
+
+#[wasm_bindgen]
+pub fn exchange() {
+    ENGINE.with_borrow_mut(|engine| BUFFER.with_borrow_mut(|words| engine.exchange(words)));
+}

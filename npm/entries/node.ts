@@ -1,0 +1,17 @@
+import { provideBinding } from "../binding.ts";
+import { loadAddon } from "../load/addon.ts";
+import { loadInlineWasm } from "../load/inline.ts";
+
+provideBinding(() => {
+  const forced = process.env.PACELINE_BACKEND;
+  if (forced === "wasm") return loadInlineWasm();
+  if (forced && forced !== "native") {
+    throw new TypeError(`PACELINE_BACKEND must be "native" or "wasm"; received "${forced}"`);
+  }
+  try {
+    return loadAddon();
+  } catch (cause) {
+    if (!forced) return loadInlineWasm();
+    throw new Error('PACELINE_BACKEND is "native", but the addon could not be loaded', { cause });
+  }
+});

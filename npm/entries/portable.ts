@@ -1,0 +1,4 @@
+import { provideBinding } from "../binding.ts";
+import { loadInlineWasm } from "../load/inline.ts";
+
+provideBinding(loadInlineWasm);

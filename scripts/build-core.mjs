@@ -1,0 +1,36 @@
+import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join, resolve } from "node:path";
+import { root, run, tool } from "./shell.mjs";
+
+const target = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
+const generated = join(root, "npm/generated");
+const LIBRARY = { darwin: "libpaceline_node.dylib", win32: "paceline_node.dll" };
+
+export function buildAddon({ quick }) {
+  const profile = quick ? "quick" : "release";
+  run("cargo", ["build", "--package", "paceline-node", "--profile", profile]);
+  const addon = join(root, `dist/native/paceline-${process.platform}-${process.arch}.node`);
+  mkdirSync(join(addon, ".."), { recursive: true });
+  // Writing over a library that a running process has loaded would crash that process.
+  rmSync(addon, { force: true });
+  copyFileSync(join(target, profile, LIBRARY[process.platform] ?? "libpaceline_node.so"), addon);
+}
+
+export function buildWasm({ quick }) {
+  const profile = quick ? "quick" : "wasm";
+  const triple = "wasm32-unknown-unknown";
+  run("cargo", ["build", "--package", "paceline-wasm", "--profile", profile, "--target", triple]);
+  const compiled = join(target, triple, profile, "paceline_wasm.wasm");
+  run("cargo", ["run", "--quiet", "--package", "paceline-xtask", "--", compiled, generated]);
+  // It describes the file as a module of functions; the runtimes that import it give it compiled.
+  rmSync(join(generated, "core_bg.wasm.d.ts"));
+
+  const wasm = join(generated, "core_bg.wasm");
+  if (!quick) tool("wasm-opt", ["-Os", "--strip-debug", "--strip-producers", wasm, "-o", wasm]);
+  const text = JSON.stringify(readFileSync(wasm).toString("base64"));
+  writeFileSync(join(generated, "inline.js"), `export default ${text};\n`);
+  writeFileSync(
+    join(generated, "inline.d.ts"),
+    "declare const text: string;\nexport default text;\n",
+  );
+}

@@ -1,0 +1,90 @@
+// One ES module graph and one CommonJS graph. Each has a tiny file per runtime and subpath, which
+// chooses the loader and re-exports from shared chunks, so subpaths never duplicate a module.
+import { copyFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { build } from "rolldown";
+import { root, tool } from "./shell.mjs";
+
+const SOURCES = {
+  index: "index",
+  node: "node/index",
+  testing: "testing/index",
+  redis: "redis/index",
+  cloudflare: "cloudflare/index",
+};
+const subpaths = Object.keys(SOURCES).filter((name) => existsSync(source(SOURCES[name])));
+
+export async function buildJs() {
+  await bundle("esm", "js", ["node", "portable", "workerd", "edge-light"]);
+  copyFileSync(join(root, "npm/generated/core_bg.wasm"), join(root, "dist/esm/core.wasm"));
+
+  // On Node, `import` goes through the CommonJS build, so that a program has one copy of it.
+  const { output } = await bundle("cjs", "cjs", ["node", "portable"]);
+  for (const subpath of subpaths) {
+    const { exports, fileName } = output.find(({ name }) => name === `${subpath}.node`);
+    write(
+      `cjs/${subpath}.node.mjs`,
+      `import api from "./${fileName}";\nexport const { ${exports.join(", ")} } = api;\n`,
+    );
+  }
+}
+
+/** The declarations are CommonJS, which both module systems can refer to. */
+export function buildTypes() {
+  rmSync(join(root, "dist/types"), { recursive: true, force: true });
+  tool("tsc", ["--noEmit", "false", "--emitDeclarationOnly", "--outDir", "dist/types"]);
+  write("types/package.json", '{ "type": "commonjs" }\n');
+  for (const subpath of subpaths) {
+    write(`types/${SOURCES[subpath]}.d.mts`, 'export * from "./index.js";\n');
+  }
+}
+
+function bundle(format, extension, runtimes) {
+  const entries = new Map();
+  for (const runtime of runtimes) {
+    for (const subpath of subpaths) {
+      const loader = JSON.stringify(source(`entries/${runtime}`));
+      const api = JSON.stringify(source(SOURCES[subpath]));
+      entries.set(`${subpath}.${runtime}`, `import ${loader};\nexport * from ${api};`);
+    }
+  }
+  return build({
+    input: Object.fromEntries([...entries.keys()].map((name) => [name, name])),
+    platform: format === "cjs" ? "node" : "neutral",
+    external: /^(node|cloudflare):/,
+    transform: { target: "es2023" },
+    plugins: [
+      {
+        name: "entries",
+        resolveId(id) {
+          if (entries.has(id)) return id;
+          const wasm = /\.wasm(\?module)?$/.exec(id);
+          if (wasm) return { id: `./core${wasm[0]}`, external: true };
+          // The manifest's `sideEffects` describes dist/, and would have the loaders dropped.
+          if (id.startsWith(join(root, "npm/entries"))) return { id, moduleSideEffects: true };
+        },
+        load: (id) => entries.get(id),
+      },
+    ],
+    output: {
+      format,
+      dir: join(root, "dist", format),
+      cleanDir: true,
+      entryFileNames: `[name].${extension}`,
+      chunkFileNames: `shared-[name].${extension}`,
+      minifyInternalExports: false,
+      // The main API stays in one file: fewer files load sooner, and its calls stay direct.
+      codeSplitting: { groups: [{ name: "api", test: (id) => join(id) === source("index") }] },
+    },
+  });
+}
+
+function source(name) {
+  return join(root, "npm", `${name}.ts`);
+}
+
+function write(path, text) {
+  const file = join(root, "dist", path);
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileSync(file, text);
+}

@@ -1,0 +1,99 @@
+// Each step takes what is already on PATH when that suffices, and otherwise installs under
+// .toolchain/ and puts that first on this process's PATH.
+import { createHash } from "node:crypto";
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { ask, root, run } from "./shell.mjs";
+
+const WASM_TARGET = "wasm32-unknown-unknown";
+
+export function needRust() {
+  provide("rust", {
+    works() {
+      const libraries = ask("rustc", ["--print", "target-libdir", "--target", WASM_TARGET]);
+      return libraries !== undefined && existsSync(libraries);
+    },
+    install: () => ask("rustup", ["target", "add", WASM_TARGET]),
+    conda: ["rust=1.96.0", `rust-std-${WASM_TARGET}=1.96.0`],
+    advice: `Install Rust from https://rustup.rs, then run: rustup target add ${WASM_TARGET}`,
+  });
+}
+
+/** The SDKs and tools that the tests use need a later Node than the package does. */
+export function needModernNode() {
+  provide("node", {
+    works: () => Number.parseInt(ask("node", ["-p", "process.versions.node"]), 10) >= 24,
+    conda: ["nodejs=24"],
+    advice: "Install Node 24 or later from https://nodejs.org",
+  });
+}
+
+export function needRedis() {
+  provide("valkey", {
+    works: () => ["valkey-server", "redis-server"].some((name) => ask(name, ["--version"])),
+    conda: ["valkey-server"],
+    advice: "Install valkey-server or redis-server",
+  });
+}
+
+export function needActionlint() {
+  provide("actionlint", {
+    works: () => ask("actionlint", ["--version"]),
+    conda: ["actionlint"],
+    advice: "Install actionlint from https://github.com/rhysd/actionlint",
+  });
+}
+
+/** Sets CHROMIUM to the browser's path, unless it is set already. */
+export function needChromium() {
+  const names = ["chromium", "chromium-browser", "google-chrome"];
+  provide("chromium", {
+    works() {
+      for (const name of names) process.env.CHROMIUM ||= ask("which", [name]) ?? "";
+      return process.env.CHROMIUM;
+    },
+    install() {
+      if (process.getuid?.() !== 0 || !ask("apt-get", ["--version"])) return;
+      run("apt-get", ["update", "-qq"]);
+      run("apt-get", ["install", "-qqy", "--no-install-recommends", "chromium"], {
+        env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" },
+      });
+    },
+    advice: "Install Chromium or Chrome, and put it on PATH or set CHROMIUM to its path",
+  });
+}
+
+/** Installs a folder's locked dependencies, if it has any and they have changed. */
+export function needPackages(folder) {
+  const cwd = join(root, folder);
+  const lockfile = join(cwd, "package-lock.json");
+  if (!existsSync(lockfile)) return;
+  const stamp = join(cwd, "node_modules", ".lockfile-hash");
+  const hash = createHash("sha256").update(readFileSync(lockfile)).digest("hex");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === hash) return;
+  run("npm", ["ci", "--ignore-scripts", "--include=dev", "--no-audit", "--no-fund"], { cwd });
+  if (existsSync(join(cwd, "node_modules"))) writeFileSync(stamp, hash);
+}
+
+/** Lets every folder of the checkout import "paceline" by name, as a user does. */
+export function linkSelf() {
+  const link = join(root, "node_modules", "paceline");
+  if (!existsSync(link)) symlinkSync(root, link, "junction");
+}
+
+function provide(name, { works, install, conda, advice }) {
+  if (works()) return;
+  const prefix = join(root, ".toolchain", name);
+  process.env.PATH = join(prefix, "bin") + delimiter + process.env.PATH;
+  if (works()) return;
+  console.error(`Setting up ${name}`);
+  install?.();
+  if (works()) return;
+  if (conda && ask("micromamba", ["--version"])) {
+    const channel = ["--override-channels", "--channel", "conda-forge"];
+    run("micromamba", ["create", "--yes", "--quiet", "--prefix", prefix, ...channel, ...conda]);
+    if (works()) return;
+  }
+  console.error(advice);
+  process.exit(1);
+}
