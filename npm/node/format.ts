@@ -1,0 +1,176 @@
+// The checkpoint file: a header line, then one line for each time an item ended.
+
+import type { FileHandle } from "node:fs/promises";
+import type { CheckpointRecord } from "../checkpoint.ts";
+import { decode } from "./decode.ts";
+import { encode } from "./encode.ts";
+
+const VERSION = 1;
+/** Half of the longest string V8 can hold. */
+const MAX_LINE = 256 * 2 ** 20;
+const CHUNK = 2 ** 20;
+const NEWLINE = 0x0a;
+
+/** Where a line is in its file. */
+export interface Span {
+  start: number;
+  length: number;
+}
+
+export interface Visitor {
+  job(job: string): void;
+  /** Returns false if the key is already done, which no run of a batch can have written. */
+  record(record: CheckpointRecord, span: Span): boolean;
+}
+
+/** What a writer must know to carry on. */
+export interface Tail {
+  /** The bytes worth keeping: all but a torn last line. */
+  size: number;
+  hasHeader: boolean;
+  needsNewline: boolean;
+}
+
+export function headerLine(job: string): Buffer {
+  return Buffer.from(`${JSON.stringify({ paceline: "checkpoint", version: VERSION, job })}\n`);
+}
+
+export function recordLine(record: CheckpointRecord): Buffer {
+  const json = "value" in record ? { key: record.key, value: encode(record.value) } : record;
+  const line = Buffer.from(`${JSON.stringify(json)}\n`);
+  if (line.length > MAX_LINE) throw new RangeError("its value takes more than 256 MiB");
+  return line;
+}
+
+/** Drops a byte order mark, and throws on bytes that are not UTF-8. */
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+export function parseRecord(line: Uint8Array): CheckpointRecord {
+  return toRecord(JSON.parse(utf8.decode(line)));
+}
+
+/** Reads and checks a whole file in one pass, holding one line at a time. */
+export async function scan(file: FileHandle, path: string, visit: Visitor): Promise<Tail> {
+  const tail: Tail = { size: 0, hasHeader: false, needsNewline: false };
+  let number = 0;
+  /** A line that is not JSON: torn if it proves to be the last, and damage otherwise. */
+  let broken: Error | undefined;
+
+  const damaged = (why: string) =>
+    new Error(`${path}, line ${number} is damaged (${why}). Delete the line to run its item again`);
+  const foreign = () =>
+    new Error(
+      `${path} is not a paceline checkpoint: it lacks a UTF-8 header line that ends in LF or CRLF`,
+    );
+
+  const take = (line: Buffer, start: number, ended: boolean) => {
+    number++;
+    let json: unknown;
+    try {
+      const text = utf8.decode(line).trim();
+      if (text === "") return;
+      json = JSON.parse(text);
+    } catch {
+      if (broken) throw broken;
+      if (!tail.hasHeader && !isTornHeader(line)) throw foreign();
+      broken = tail.hasHeader ? damaged("it is not JSON") : foreign();
+      if (!isUnfinished(line.toString(), ended)) throw broken;
+      return;
+    }
+    if (broken) throw broken;
+
+    if (tail.hasHeader) {
+      let record: CheckpointRecord;
+      try {
+        record = toRecord(json);
+      } catch (error) {
+        throw damaged((error as Error).message);
+      }
+      if (!visit.record(record, { start, length: line.length })) {
+        const key = JSON.stringify(record.key);
+        throw new Error(`${path}, line ${number} has the duplicate key ${key}. Delete one of them`);
+      }
+    } else {
+      const job = jobOf(json, path);
+      if (job === undefined) throw foreign();
+      visit.job(job);
+      tail.hasHeader = true;
+    }
+    tail.size = start + line.length + Number(ended);
+    tail.needsNewline = !ended;
+  };
+
+  await eachLine(file, take, () => {
+    number++;
+    return tail.hasHeader ? damaged("it is longer than 256 MiB") : foreign();
+  });
+  return tail;
+}
+
+async function eachLine(
+  file: FileHandle,
+  take: (line: Buffer, start: number, ended: boolean) => void,
+  tooLong: () => Error,
+): Promise<void> {
+  let parts: Buffer[] = [];
+  let start = 0;
+  for (let position = 0; ; ) {
+    const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(CHUNK), 0, CHUNK, position);
+    if (bytesRead === 0) break;
+    const chunk = buffer.subarray(0, bytesRead);
+    let from = 0;
+    for (let to = chunk.indexOf(NEWLINE); to !== -1; to = chunk.indexOf(NEWLINE, from)) {
+      const end = chunk.subarray(from, to);
+      take(parts.length === 0 ? end : Buffer.concat([...parts, end]), start, true);
+      parts = [];
+      from = to + 1;
+      start = position + from;
+    }
+    if (from < bytesRead) parts.push(chunk.subarray(from));
+    position += bytesRead;
+    if (position - start > MAX_LINE) throw tooLong();
+  }
+  if (parts.length > 0) take(Buffer.concat(parts), start, false);
+}
+
+/** Whether a write that stopped short could have left `line`. If so it holds no whole record. */
+function isUnfinished(line: string, ended: boolean): boolean {
+  // An editor may have ended a torn line, but it still begins as a record does.
+  if (ended && !line.trimStart().startsWith("{")) return false;
+  let depth = 0;
+  let quoted = false;
+  for (let at = 0; at < line.length; at++) {
+    const character = line[at];
+    if (character === "\\") at++;
+    else if (character === '"') quoted = !quoted;
+    else if (!quoted && character === "{") depth++;
+    else if (!quoted && character === "}" && --depth === 0) return false;
+  }
+  return true;
+}
+
+/** Anything else that is not JSON is somebody's file, and must not be cut off as torn. */
+function isTornHeader(line: Buffer): boolean {
+  const opening = `{"paceline":"checkpoint","version":${VERSION},`;
+  return opening.startsWith(line.toString("utf8", 0, 64).trim().slice(0, opening.length));
+}
+
+function jobOf(header: unknown, path: string): string | undefined {
+  const { paceline, version, job } = Object(header) as Record<string, unknown>;
+  if (paceline !== "checkpoint") return undefined;
+  if (typeof version === "number" && version > VERSION) {
+    throw new Error(
+      `${path} has format version ${version}, newer than the ${VERSION} this release reads. ` +
+        "Upgrade paceline",
+    );
+  }
+  return version === VERSION && typeof job === "string" ? job : undefined;
+}
+
+function toRecord(json: unknown): CheckpointRecord {
+  const { key, value, failure } = Object(json) as Record<string, unknown>;
+  if (typeof key !== "string") throw new Error("it has no key");
+  if (value !== undefined) return { key, value: decode(value) };
+  if (typeof failure === "object" && failure !== null) return { key, failure } as CheckpointRecord;
+  throw new Error("it has neither a value nor a failure");
+}

@@ -1,0 +1,2 @@
+export { type FileCheckpoint, fileCheckpoint } from "./file-checkpoint.ts";
+export { type ProgressBarOptions, progressBar } from "./progress-bar.ts";

@@ -1,0 +1,127 @@
+import { inspect } from "node:util";
+import type { Progress } from "../progress.ts";
+
+/** Often enough to show that a job is alive, seldom enough to leave a day's log readable. */
+const LOG_EVERY = 10_000;
+const NARROWEST_BAR = 10;
+const WIDEST_BAR = 30;
+/** With wrapping off, a terminal that has just shrunk cuts the line instead of scrolling. */
+const [WRAP_OFF, WRAP_ON, ERASE_LINE] = ["\x1b[?7l", "\x1b[?7h", "\x1b[2K"];
+
+export interface ProgressBarOptions {
+  /** Where to draw. The default is standard error, which leaves standard output for results. */
+  stream?: { write(text: string): unknown; isTTY?: boolean; columns?: number };
+}
+
+/** An `onProgress` that redraws one line on a terminal, and prints plain lines anywhere else. */
+export function progressBar(options: ProgressBarOptions = {}): (progress: Progress) => void {
+  const stream = streamOf(options);
+  if (stream.isTTY && process.env.TERM !== "dumb") {
+    return (progress) => {
+      const line = fit(progress, (stream.columns || 80) - 1);
+      const end = progress.state === "ended" ? "\n" : "";
+      stream.write(`\r${ERASE_LINE}${WRAP_OFF}${line}${WRAP_ON}${end}`);
+    };
+  }
+  let last: Progress | undefined;
+  return (progress) => {
+    if (last?.state === progress.state && last.state !== "ended") {
+      if (progress.elapsed - last.elapsed < LOG_EVERY) return;
+    }
+    last = progress;
+    stream.write(`${join(fieldsOf(progress), ", ")}\n`);
+  };
+}
+
+function streamOf(options: ProgressBarOptions): NonNullable<ProgressBarOptions["stream"]> {
+  if (typeof options !== "object" || options === null) {
+    throw new TypeError(`options must be an object; received ${inspect(options)}`);
+  }
+  const { stream = process.stderr, ...rest } = options;
+  const [unknown] = Object.keys(rest);
+  if (unknown) throw new TypeError(`unknown option ${unknown}; progressBar takes only stream`);
+  if (typeof stream?.write !== "function") {
+    throw new TypeError(`stream must have a write method; received ${inspect(stream)}`);
+  }
+  return stream;
+}
+
+/** On a narrow terminal, the field with the highest `rank` is the first to go. */
+interface Field {
+  rank: number;
+  text: string;
+}
+
+function fieldsOf(progress: Progress): Field[] {
+  const { total, done, failed, skipped, restored, retries, throttled, eta, wait, state } = progress;
+  const live = state !== "ended";
+  const fields: [number, string | false][] = [
+    [0, total === undefined ? `${count(done)} done` : `${count(done)}/${count(total)}`],
+    [1, failed > 0 && `${count(failed)} failed`],
+    [3, skipped > 0 && `${count(skipped)} skipped`],
+    [9, restored > 0 && `${count(restored)} restored`],
+    [6, live && `${progress.running}/${progress.concurrency} running`],
+    [5, progress.rate > 0 && pace(progress.rate)],
+    [8, retries > 0 && `${count(retries)} ${retries === 1 ? "retry" : "retries"}`],
+    [7, throttled > 0 && `${count(throttled)} throttled`],
+    [4, state === "running" && eta !== undefined && `ETA ${duration(eta)}`],
+    [4, !live && `took ${duration(progress.elapsed)}`],
+    [2, state === "stopping" && "stopping"],
+    [3, state === "running" && wait !== undefined && waiting(wait)],
+  ];
+  return fields.flatMap(([rank, text]) => (text === false ? [] : [{ rank, text }]));
+}
+
+function waiting({ reason, until }: NonNullable<Progress["wait"]>): string {
+  const left = until === undefined ? 0 : until - Date.now();
+  // A wait for the next turn of a steady pace is over before it could be read.
+  return left >= 1_000 ? `waiting ${duration(left)}: ${reason}` : `waiting: ${reason}`;
+}
+
+/** The most that fits in `width` columns. The bar itself outranks only the details. */
+function fit(progress: Progress, width: number): string {
+  const fields = fieldsOf(progress);
+  const { total, done, failed } = progress;
+  for (let rank = 9; rank >= 0; rank--) {
+    const text = join(
+      fields.filter((field) => field.rank <= rank),
+      "  ",
+    );
+    // A bar that resized with the text beside it would seem to jump back and forth.
+    const cells = Math.min(WIDEST_BAR, Math.max(NARROWEST_BAR, Math.floor(width / 5)));
+    const line =
+      total === undefined ? text : `${bar(total ? (done + failed) / total : 1, cells)} ${text}`;
+    if (line.length <= width) return line;
+    if (rank <= 4 && text.length <= width) return text;
+  }
+  return count(done).slice(0, width);
+}
+
+function bar(fraction: number, cells: number): string {
+  const share = Math.min(fraction, 1);
+  const percent = `${Math.floor(share * 100)}%`.padStart(4);
+  return `${"█".repeat(Math.floor(share * cells)).padEnd(cells, "░")} ${percent}`;
+}
+
+function join(fields: Field[], separator: string): string {
+  return fields.map((field) => field.text).join(separator);
+}
+
+function count(value: number): string {
+  return value.toLocaleString("en-US");
+}
+
+function pace(perSecond: number): string {
+  if (perSecond < 1) return `${(perSecond * 60).toFixed(1)}/min`;
+  return `${perSecond < 10 ? perSecond.toFixed(1) : count(Math.round(perSecond))}/s`;
+}
+
+function duration(ms: number): string {
+  const seconds = Math.ceil(ms / 1_000);
+  const minutes = Math.floor(seconds / 60);
+  const two = (part: number) => String(part % 60).padStart(2, "0");
+  if (minutes === 0) return `${seconds}s`;
+  return minutes < 60
+    ? `${minutes}m${two(seconds)}s`
+    : `${Math.floor(minutes / 60)}h${two(minutes)}m`;
+}

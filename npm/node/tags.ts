@@ -1,0 +1,43 @@
+// How a checkpoint spells what JSON cannot: as an object whose "$" names the type. These spellings
+// are part of the file format. A new one needs a new format version.
+
+export type Json = null | boolean | number | string | Json[] | JsonObject;
+export type JsonObject = { [key: string]: Json };
+
+export type Tagged =
+  | { $: "undefined" }
+  | { $: "number" | "bigint" | "URL"; value: string }
+  | { $: "Date"; value: string | null }
+  | { $: "RegExp"; source: string; flags: string }
+  | { $: "Map" | "Set"; value: Json[] }
+  | { $: "bytes"; type: string; base64: string }
+  | { $: "Error"; name: string; message: string }
+  /** An object that is more than enumerable properties, or that has a "$" of its own. */
+  | { $: "object"; value: JsonObject; hidden?: JsonObject; lost?: JsonObject; bare?: true }
+  /** An object that appears more than once is `shared` the first time and a `ref` after. */
+  | { $: "shared"; id: number; value: Json }
+  | { $: "ref"; id: number };
+
+const VIEWS = [
+  DataView,
+  Int8Array,
+  Uint8Array,
+  Uint8ClampedArray,
+  Int16Array,
+  Uint16Array,
+  Int32Array,
+  Uint32Array,
+  Float32Array,
+  Float64Array,
+  BigInt64Array,
+  BigUint64Array,
+] as const satisfies { name: string }[];
+
+/** Each binary type, and how to make one from its bytes. */
+export const BINARY = new Map<string, (bytes: ArrayBuffer) => unknown>([
+  ["ArrayBuffer", (bytes) => bytes],
+  ["Buffer", (bytes) => Buffer.from(bytes)],
+  ...VIEWS.map((View: { name: string; new (bytes: ArrayBuffer): unknown }) => {
+    return [View.name, (bytes: ArrayBuffer) => new View(bytes)] as const;
+  }),
+]);

@@ -1,0 +1,37 @@
+/** A batch at one moment. Counts are of items, unless they say otherwise; times are milliseconds. */
+export interface Progress {
+  /** Unknown for a lazy source until it ends. */
+  total: number | undefined;
+  /** Ended `ok`, in this run or an earlier one. */
+  done: number;
+  /** Those of `done` that came from the checkpoint. */
+  restored: number;
+  /** Ran, and ended in any other way. */
+  failed: number;
+  /** Will never start, because the batch stopped. */
+  skipped: number;
+  running: number;
+  /** Yet to start, or between attempts. Of a lazy source, only those read so far. */
+  waiting: number;
+  /** Attempts after a call's first. */
+  retries: number;
+  /** Attempts that the provider refused, with a 429 or its like. */
+  throttled: number;
+  /** Items ended per second, lately. */
+  rate: number;
+  /** How many calls may run at once now: the cap, or less if the provider takes less. */
+  concurrency: number;
+  elapsed: number;
+  /** The time left at this rate, if the total and a rate are known. */
+  eta: number | undefined;
+  /** Why calls are held back although slots are free. */
+  wait: ProgressWait | undefined;
+  /** `"ended"` in the last report, and only there. */
+  state: "running" | "stopping" | "ended";
+}
+
+export interface ProgressWait {
+  reason: string;
+  /** In epoch milliseconds, if the end is known. */
+  until: number | undefined;
+}
