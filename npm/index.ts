@@ -1,1 +1,29 @@
+export { mapLimit, mapSettled } from "./batch/map.ts";
+export { mapStream } from "./batch/stream.ts";
 export { backend } from "./binding.ts";
+export { type Classification, classify } from "./classify.ts";
+export { type ErrorCode, PacelineError } from "./errors.ts";
+export type { PacelineEvent } from "./events.ts";
+export { createLimiter } from "./limiter.ts";
+export type {
+  AttemptRecord,
+  BatchOptions,
+  Call,
+  CallOptions,
+  Counts,
+  Fetch,
+  Items,
+  Kind,
+  Limit,
+  Limiter,
+  LimiterOptions,
+  Limits,
+  Obstacle,
+  Outcome,
+  RequestSummary,
+  Stats,
+  StreamOptions,
+  Task,
+  Verdict,
+  Worker,
+} from "./types.ts";

@@ -5,6 +5,8 @@
 #![forbid(unsafe_code)]
 
 pub mod classify;
+mod collections;
+pub mod limiter;
 pub mod pace;
 pub mod review;
 pub mod time;

@@ -1,13 +1,46 @@
 //! The surface that both bindings expose: numbers through one shared buffer, text beside it.
+//! `npm/driver/wire.ts` is the other side, and names the same codes.
+//!
+//! The first [`HEAD`] words hold a request and then its reply. Events and commands use the rest,
+//! so a worker can ask a question while the driver is still reading commands.
 
+mod decode;
+mod encode;
+
+use crate::classify::classify;
+use crate::limiter::{Event, HEARTBEAT, Limiter};
+use crate::time::Instant;
+use decode::{Reader, Scratch};
+use encode::Writer;
+use siphasher::sip128::SipHasher13;
 use std::collections::VecDeque;
 
 /// The length of the shared buffer.
 pub const WORDS: usize = 8192;
+const HEAD: usize = 32;
 
+mod request {
+    pub const STEP: u32 = 0;
+    /// Events that did not fit beside the step that follows.
+    pub const PREPEND: u32 = 1;
+    /// Commands that did not fit in the last reply.
+    pub const CONTINUE: u32 = 2;
+    pub const FREE: u32 = 3;
+    pub const STATS: u32 = 4;
+    pub const CLASSIFY: u32 = 5;
+    pub const DIGEST: u32 = 6;
+    pub const HEARTBEAT: u32 = 7;
+}
+
+/// Every limiter of one JavaScript realm, by an id that the driver chooses.
 #[derive(Default)]
 pub struct Engine {
+    limiters: Vec<Option<Box<Limiter>>>,
     texts: VecDeque<String>,
+    prepended: Vec<f64>,
+    scratch: Scratch,
+    /// The time of the last step.
+    now: Instant,
 }
 
 impl Engine {
@@ -23,6 +56,79 @@ impl Engine {
 
     /// Reads a request from `words` and overwrites it with the reply.
     pub fn exchange(&mut self, words: &mut [f64; WORDS]) {
-        words[0] = self.texts.len() as f64;
+        let (head, body) = words.split_at_mut(HEAD);
+        let (id, count) = (head[1] as u32 as usize, head[3] as u32 as usize);
+        match head[0] as u32 {
+            request::STEP => {
+                self.now = Instant(head[2]);
+                head[2] = self.step(id, &body[..count]).0;
+                self.write_commands(id, head, body);
+            }
+            request::PREPEND => self.prepended.extend_from_slice(&body[..count]),
+            request::CONTINUE => self.write_commands(id, head, body),
+            request::FREE => self.limiters.get_mut(id).into_iter().for_each(|slot| *slot = None),
+            request::STATS => {
+                let (now, scope) = (Instant(head[2]), self.texts.pop_front());
+                if let Some(Some(limiter)) = self.limiters.get(id) {
+                    Writer::new(head, now).stats(&limiter.stats(now, scope.as_deref()));
+                }
+            }
+            request::CLASSIFY => {
+                let mut reader = Reader::new(&head[1..], &mut self.texts);
+                let (evidence, wall_clock) = reader.evidence(&mut self.scratch.texts);
+                let verdict = classify(&evidence, wall_clock);
+                Writer::new(head, self.now).verdict(&verdict);
+                self.push_text(verdict.reason.into());
+            }
+            request::DIGEST => {
+                let text = self.take_text();
+                self.push_text(digest(&text));
+            }
+            request::HEARTBEAT => head[0] = HEARTBEAT,
+            _ => {}
+        }
     }
+
+    fn step(&mut self, id: usize, events: &[f64]) -> Instant {
+        let mut joined = std::mem::take(&mut self.prepended);
+        if !joined.is_empty() {
+            joined.extend_from_slice(events);
+        }
+        let events = if joined.is_empty() { events } else { &joined };
+        let mut reader = Reader::new(events, &mut self.texts);
+        if self.limiters.len() <= id {
+            self.limiters.resize_with(id + 1, || None);
+        }
+        let limiter = match &mut self.limiters[id] {
+            Some(limiter) => limiter,
+            vacant => match reader.event(&mut self.scratch) {
+                Some(Event::Configure(limits)) => vacant.insert(Box::new(Limiter::new(limits))),
+                _ => return Instant::NEVER,
+            },
+        };
+        limiter.begin(self.now);
+        while let Some(event) = reader.event(&mut self.scratch) {
+            limiter.handle(event);
+        }
+        limiter.finish_step()
+    }
+
+    fn write_commands(&mut self, id: usize, head: &mut [f64], body: &mut [f64]) {
+        let mut writer = Writer::new(body, self.now);
+        if let Some(Some(limiter)) = self.limiters.get_mut(id) {
+            while writer.has_room()
+                && let Some(command) = limiter.poll_command()
+            {
+                writer.command(command);
+            }
+        }
+        (head[0], head[1]) = (writer.len() as u32 as f64, f64::from(!writer.has_room()));
+    }
+}
+
+/// 32 hex digits that are safe in any header. Providers keep these, so they must never change.
+fn digest(text: &str) -> String {
+    let bytes = SipHasher13::new().hash(text.as_bytes()).as_bytes();
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
+    bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }

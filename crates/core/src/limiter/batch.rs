@@ -1,0 +1,129 @@
+//! What a batch does beyond submitting calls: reading ahead, and saving last attempts for the end.
+
+use super::call::{Calls, List, Phase};
+use super::{BatchId, CallId, Command, Lane, Limiter};
+use crate::time::Instant;
+
+/// Bounds on the items that wait without a slot. Each lets the batch pull one more.
+const MOST_BACKING_OFF: u32 = 256;
+const MOST_HELD: u32 = 1024;
+/// Read ahead when items differ, so that one paused scope or low priority does not fill the window.
+const VARIED_LOOKAHEAD: u32 = 1024;
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub held: List,
+    pub backing_off: u32,
+    unfinished: u32,
+    /// The held call that has been let go. They run one at a time.
+    released: Option<CallId>,
+    drained: bool,
+    endless: bool,
+    varied: bool,
+    lookahead: u32,
+    opened_at: Instant,
+    changed: bool,
+}
+
+impl Batch {
+    #[inline]
+    pub fn on_submit(&mut self) {
+        self.unfinished += 1;
+        self.drained = false;
+    }
+}
+
+impl Limiter {
+    pub(super) fn open_batch(&mut self, id: BatchId, endless: bool, varied: bool) {
+        if self.batches.len() <= id as usize {
+            self.batches.resize_with(id as usize + 1, Batch::default);
+        }
+        self.batches[id as usize] =
+            Batch { endless, varied, opened_at: self.now, ..Batch::default() };
+        self.change_batch(varied.then_some(id), |_, _| {});
+    }
+
+    pub(super) fn on_drained(&mut self, id: BatchId) {
+        self.change_batch(Some(id), |batch, _| batch.drained = true);
+    }
+
+    #[inline]
+    pub(super) fn on_batch_call_finished(&mut self, id: BatchId, call: CallId) {
+        let batch = &mut self.batches[id as usize];
+        batch.unfinished -= 1;
+        batch.released.take_if(|released| *released == call);
+        if batch.held.len() > 0 {
+            self.change_batch(Some(id), |_, _| {});
+        }
+    }
+
+    /// Keeps a last attempt until the rest of its batch is done, if there is room.
+    pub(super) fn hold(&mut self, id: CallId) -> bool {
+        let batch = self.calls[id].terms.batch.map(|batch| &self.batches[batch as usize]);
+        let Some(batch) = batch.filter(|batch| batch.held.len() < MOST_HELD) else { return false };
+        let deadline = if batch.endless { self.now + self.limits.max_wait } else { Instant::NEVER };
+        self.place(id, Phase::Held, deadline);
+        true
+    }
+
+    pub(super) fn on_held_too_long(&mut self, id: CallId) {
+        self.calls[id].overdue = true;
+        self.set_deadline(id, Instant::NEVER);
+        self.change_batch(self.calls[id].terms.batch, |_, _| {});
+    }
+
+    /// False when the batch has other providers to go on with, though one has stopped.
+    pub(super) fn relies_on_one_scope(&self, id: CallId) -> bool {
+        let Some(batch) = self.calls[id].terms.batch else { return true };
+        let opened_at = self.batches[batch as usize].opened_at;
+        let (mut stopped, mut open) = (false, false);
+        for (_, scope) in self.scopes.iter() {
+            if scope.lane == Lane::Request && scope.used_at >= opened_at {
+                *(if scope.stop(self.now).is_some() { &mut stopped } else { &mut open }) = true;
+            }
+        }
+        !(stopped && open)
+    }
+
+    pub(super) fn change_batch(
+        &mut self,
+        id: Option<BatchId>,
+        change: impl FnOnce(&mut Batch, &mut Calls),
+    ) {
+        let Some(id) = id else { return };
+        let batch = &mut self.batches[id as usize];
+        change(batch, &mut self.calls);
+        if !std::mem::replace(&mut batch.changed, true) {
+            self.changed_batches.push(id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn review_batches(&mut self) {
+        while let Some(id) = self.changed_batches.pop() {
+            self.batches[id as usize].changed = false;
+            self.release_held(id);
+            let batch = &mut self.batches[id as usize];
+            let items = batch.backing_off.min(MOST_BACKING_OFF)
+                + batch.held.len()
+                + if batch.varied { VARIED_LOOKAHEAD } else { 0 };
+            if std::mem::replace(&mut batch.lookahead, items) != items {
+                self.command(Command::Lookahead { batch: id, items });
+            }
+        }
+    }
+
+    fn release_held(&mut self, id: BatchId) {
+        let batch = &mut self.batches[id as usize];
+        let Some(next) = batch.held.first().filter(|_| batch.released.is_none()) else { return };
+        let call = &self.calls[next];
+        if call.overdue || (batch.drained && batch.unfinished == batch.held.len()) {
+            batch.released = Some(next);
+            if self.now < call.attempt_at {
+                self.place(next, Phase::BackingOff, call.attempt_at);
+            } else {
+                self.enqueue(next);
+            }
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Tasks that submit to their own limiter. Such a task is taken to be waiting for its children:
+//! it lends them its slot, and its deadline stands still while any of them is queueing.
+
+use super::call::{Call, Phase, Slot};
+use super::ceilings::Receipt;
+use super::{CallId, Lane, Limiter};
+use crate::time::{Instant, Millis};
+
+/// One attempt of a task. Children may outlive it, and its id may be used again.
+#[derive(Clone, Copy, Debug)]
+pub struct Parent {
+    pub id: CallId,
+    serial: u64,
+}
+
+#[derive(Debug, Default)]
+pub struct Family {
+    serial: u64,
+    borrowers: u32,
+    waiting: u32,
+    /// What is left of the deadline while it stands still.
+    time_left: Millis,
+    /// The charge of the request last sent for it, which is what its usage describes.
+    request: Option<Receipt>,
+}
+
+impl Call {
+    pub fn has_waiting_children(&self) -> bool {
+        self.family.as_ref().is_some_and(|family| family.waiting > 0)
+    }
+}
+
+impl Limiter {
+    pub(super) fn adopt(&mut self, id: CallId) -> Option<Parent> {
+        self.calls.phase(id).filter(|&phase| phase == Phase::Running)?;
+        self.serial += 1;
+        let serial = self.serial;
+        let family = self.calls[id]
+            .family
+            .get_or_insert_with(|| Family { serial, ..Family::default() }.into());
+        Some(Parent { id, serial: family.serial })
+    }
+
+    /// The parent takes its slot back as the last borrower finishes, before anyone else can.
+    pub(super) fn set_borrowing(&mut self, child: CallId, borrows: bool) {
+        if std::mem::replace(&mut self.calls[child].borrows, borrows) == borrows {
+            return;
+        }
+        let Some((id, family)) = self.family_of(child) else { return };
+        family.borrowers = if borrows { family.borrowers + 1 } else { family.borrowers - 1 };
+        let lends = family.borrowers > 0;
+        let (slot, in_use) =
+            (&mut self.calls[id].slot, &mut self.lanes[Lane::Task as usize].in_use);
+        match *slot {
+            Slot::Held if lends => (*slot, *in_use) = (Slot::Lent, *in_use - 1),
+            Slot::Lent if !lends => (*slot, *in_use) = (Slot::Held, *in_use + 1),
+            _ => {}
+        }
+    }
+
+    /// A request has its own lane, and borrows only so that another task can probe in its place.
+    pub(super) fn set_borrowing_by_request(&mut self, child: CallId, borrows: bool) {
+        if self.calls[child].terms.lane == Lane::Request {
+            self.set_borrowing(child, borrows);
+        }
+    }
+
+    pub(super) fn on_nested_request_start(&mut self, child: CallId) {
+        self.set_borrowing(child, false);
+        let receipt = self.calls[child].receipt;
+        if let Some((_, family)) = self.family_of(child) {
+            family.request = Some(receipt);
+        }
+    }
+
+    /// Stops or restarts the deadlines above a call that has begun or ceased to wait.
+    pub(super) fn tell_parents(&mut self, mut child: CallId) {
+        loop {
+            let call = &mut self.calls[child];
+            let waits =
+                call.is_waiting() || (call.phase == Phase::Running && call.has_waiting_children());
+            if std::mem::replace(&mut call.waits, waits) == waits {
+                return;
+            }
+            let Some((id, family)) = self.family_of(child) else { return };
+            family.waiting = if waits { family.waiting + 1 } else { family.waiting - 1 };
+            if family.waiting != u32::from(waits) || self.calls[id].phase != Phase::Running {
+                return;
+            }
+            let Call { deadline, family: Some(family), terms, .. } = &mut self.calls[id] else {
+                return;
+            };
+            if waits {
+                family.time_left = (*deadline - self.now).min(terms.timeout);
+            }
+            let deadline = if waits { Instant::NEVER } else { self.now + family.time_left };
+            self.set_deadline(id, deadline);
+            child = id;
+        }
+    }
+
+    pub(super) fn on_usage(&mut self, id: CallId, tokens: f64) {
+        let Some(call) = self.calls.get(id) else { return };
+        let request = call.family.as_ref().and_then(|family| family.request);
+        self.lanes[call.terms.lane as usize].ceilings.settle(self.now, call.receipt, tokens);
+        if let Some(receipt) = request {
+            self.lanes[Lane::Request as usize].ceilings.settle(self.now, receipt, tokens);
+        }
+    }
+
+    /// The child's parent, while the attempt that submitted it lasts.
+    fn family_of(&mut self, child: CallId) -> Option<(CallId, &mut Family)> {
+        let Parent { id, serial } = self.calls[child].terms.parent?;
+        self.calls.get(id)?;
+        let family = self.calls[id].family.as_deref_mut()?;
+        (family.serial == serial).then_some((id, family))
+    }
+}

@@ -1,0 +1,148 @@
+//! Events, from words and texts. An absent number is NaN.
+
+use crate::classify::{Budget, Evidence, Kind, budgets, classify};
+use crate::limiter::{Answer, Event, Limits, Order, Relay, RequestFacts};
+use crate::pace::Cost;
+use std::collections::VecDeque;
+
+const KINDS: [Kind; 5] = [Kind::Ok, Kind::Throttled, Kind::Quota, Kind::Transient, Kind::Permanent];
+
+/// What the event that was read last borrows from.
+#[derive(Default)]
+pub struct Scratch {
+    pub texts: [String; 3],
+    budgets: Vec<Budget>,
+}
+
+pub struct Reader<'a> {
+    words: std::slice::Iter<'a, f64>,
+    texts: &'a mut VecDeque<String>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(words: &'a [f64], texts: &'a mut VecDeque<String>) -> Self {
+        Self { words: words.iter(), texts }
+    }
+
+    #[inline]
+    pub fn event<'s>(&mut self, scratch: &'s mut Scratch) -> Option<Event<'s>> {
+        let code = *self.words.next()? as u32;
+        let id = self.whole();
+        Some(match code {
+            0 => Event::Submit(id),
+            1 => Event::Succeeded(id),
+            2 => Event::Order(self.order(&mut scratch.texts)),
+            3 => Event::Answered(id, self.answer(scratch)),
+            4 => {
+                let (evidence, wall_clock) = self.evidence(&mut scratch.texts);
+                Event::Glimpsed(id, classify(&evidence, wall_clock).kind)
+            }
+            5 => Event::Release { call: id, jitter: self.number() },
+            6 => Event::Withdraw(id),
+            7 => Event::Abort(id),
+            8 => Event::Drop(id),
+            9 => Event::Usage { call: id, tokens: self.number() },
+            10 => Event::Progress(id),
+            11 => Event::Unread(id),
+            12 => Event::Configure(self.limits()),
+            13 => Event::SetPaused(self.flag()),
+            14 => Event::OpenBatch { batch: id, endless: self.flag(), varied: self.flag() },
+            15 => Event::Drained(id),
+            16 => Event::Renew(id),
+            17 => Event::EndLease(id),
+            _ => return None,
+        })
+    }
+
+    /// With the wall clock at the time.
+    pub fn evidence<'s>(&mut self, texts: &'s mut [String; 3]) -> (Evidence<'s>, f64) {
+        let status = Some(self.number() as u16).filter(|&status| status != 0);
+        let wall_clock = self.number();
+        let [headers, body, error] = self.texts(texts);
+        (Evidence { status, headers, body, error }, wall_clock)
+    }
+
+    fn limits(&mut self) -> Limits {
+        Limits {
+            concurrency: self.whole(),
+            requests_per_second: self.optional(),
+            requests_per_minute: self.optional(),
+            tokens_per_minute: self.optional(),
+            max_wait: self.number(),
+            max_queue: self.whole(),
+        }
+    }
+
+    fn order<'s>(&mut self, texts: &'s mut [String; 3]) -> Order<'s> {
+        let [scope, tenant, method] = self.texts(texts);
+        let request = RequestFacts {
+            method,
+            has_idempotency_key: self.flag(),
+            has_one_shot_body: self.flag(),
+        };
+        let estimate = Cost::Request { bytes: self.number(), max_output: self.number() };
+        let request = (!method.is_empty()).then_some(request);
+        let unstated = if request.is_some() { estimate } else { Cost::Tokens(0.0) };
+        Order {
+            request,
+            scope,
+            tenant,
+            cost: self.optional().map_or(unstated, Cost::Tokens),
+            priority: self.number(),
+            batch: self.optional().map(|id| id as u32),
+            parent: self.optional().map(|id| id as u32),
+            timeout: self.number(),
+            total_timeout: self.number(),
+            idle_timeout: self.number(),
+            max_attempts: self.whole(),
+            idempotent: self.optional().map(|flag| flag != 0.0),
+            lingers: self.flag(),
+        }
+    }
+
+    fn answer<'s>(&mut self, scratch: &'s mut Scratch) -> Answer<'s> {
+        let (evidence, wall_clock) = self.evidence(&mut scratch.texts);
+        let mut verdict = classify(&evidence, wall_clock);
+        scratch.budgets = budgets(&evidence, wall_clock);
+        if let Some(&kind) = self.optional().and_then(|code| KINDS.get(code as usize)) {
+            verdict.kind = kind;
+        }
+        verdict.wait = self.optional().or(verdict.wait);
+        let (is_relayed, relay) = (self.flag(), Relay { spent: self.flag(), halts: self.flag() });
+        Answer {
+            verdict,
+            budgets: &scratch.budgets,
+            relay: is_relayed.then_some(relay),
+            redirected: self.flag(),
+            jitter: self.number(),
+        }
+    }
+
+    /// One word says which of three texts were sent. The others are empty.
+    fn texts<'s>(&mut self, texts: &'s mut [String; 3]) -> [&'s str; 3] {
+        let sent = self.whole();
+        for (bit, text) in texts.iter_mut().enumerate() {
+            let next = if sent >> bit & 1 == 1 { self.texts.pop_front() } else { None };
+            *text = next.unwrap_or_default();
+        }
+        texts.each_ref().map(String::as_str)
+    }
+
+    #[inline]
+    fn number(&mut self) -> f64 {
+        self.words.next().copied().unwrap_or_default()
+    }
+
+    fn optional(&mut self) -> Option<f64> {
+        Some(self.number()).filter(|number| !number.is_nan())
+    }
+
+    #[inline]
+    fn whole(&mut self) -> u32 {
+        self.number() as u32
+    }
+
+    fn flag(&mut self) -> bool {
+        self.number() != 0.0
+    }
+}

@@ -1,0 +1,117 @@
+//! Commands and reports, as words. An absent number is NaN, and times are counted from now.
+
+use crate::classify::Verdict;
+use crate::limiter::{Command, Ending, Fault, Notice, Stats};
+use crate::pace::Pace;
+use crate::time::Instant;
+
+const LONGEST_COMMAND: usize = 16;
+
+pub struct Writer<'a> {
+    words: &'a mut [f64],
+    len: usize,
+    now: Instant,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(words: &'a mut [f64], now: Instant) -> Self {
+        Self { words, len: 0, now }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.len + LONGEST_COMMAND <= self.words.len()
+    }
+
+    /// A code, an id, and for all but the two commonest, the number of words that follow.
+    #[inline]
+    pub fn command(&mut self, command: Command) {
+        match command {
+            Command::Start(call) => self.put(&[0.0, call.into()]),
+            Command::Done(call) => self.put(&[1.0, call.into()]),
+            _ => self.rare_command(command),
+        }
+    }
+
+    pub fn verdict(&mut self, verdict: &Verdict) {
+        self.put(&[(verdict.kind as u8).into(), or_nan(verdict.wait)]);
+    }
+
+    pub fn stats(&mut self, stats: &Stats) {
+        for lane in stats.lanes {
+            self.put(&[lane.running.into(), lane.waiting.into()]);
+            self.put(
+                &[lane.succeeded, lane.failed, lane.retries, lane.throttled].map(|n| n as f64),
+            );
+        }
+        self.put(&[
+            or_nan(stats.obstacle.map(|(obstacle, _)| obstacle as u8)),
+            or_nan(stats.obstacle.map(|(_, until)| until - self.now)),
+        ]);
+        self.put(&pace(stats.pace));
+    }
+
+    fn rare_command(&mut self, command: Command) {
+        match command {
+            Command::Start(_) | Command::Done(_) => {}
+            Command::Expire(call, deadline) => self.record(2, call, &[(deadline as u8).into()]),
+            Command::Judged { call, kind, wait, counted } => {
+                self.record(3, call, &[(kind as u8).into(), or_nan(wait), counted.into()]);
+            }
+            Command::Retry { call, delay } => self.record(4, call, &[delay]),
+            Command::Finish(call, Ending { kind, fault, keeps_result, relay }) => {
+                let fields = [
+                    (kind as u8).into(),
+                    or_nan(fault.map(fault_code)),
+                    or_nan(fault.and_then(Fault::retry_at).map(|at| at - self.now)),
+                    keeps_result.into(),
+                    relay.spent.into(),
+                    relay.halts.into(),
+                ];
+                self.record(5, call, &fields);
+            }
+            Command::Forget(call) => self.record(6, call, &[]),
+            Command::Lookahead { batch, items } => self.record(7, batch, &[items.into()]),
+            Command::Lapsed(lease) => self.record(8, lease, &[]),
+            Command::Notice(call, notice) => match notice {
+                Notice::Paused { until } => self.record(9, call, &[until - self.now]),
+                Notice::Paced(new) => self.record(10, call, &pace(new)),
+                Notice::UnreadBody => self.record(11, call, &[]),
+            },
+        }
+    }
+
+    fn record(&mut self, code: u8, id: u32, fields: &[f64]) {
+        self.put(&[code.into(), id.into(), fields.len() as f64]);
+        self.put(fields);
+    }
+
+    #[inline]
+    fn put(&mut self, words: &[f64]) {
+        self.words[self.len..self.len + words.len()].copy_from_slice(words);
+        self.len += words.len();
+    }
+}
+
+fn or_nan(number: Option<impl Into<f64>>) -> f64 {
+    number.map_or(f64::NAN, Into::into)
+}
+
+fn pace(pace: Pace) -> [f64; 3] {
+    [or_nan(pace.requests_per_second), or_nan(pace.tokens_per_minute), or_nan(pace.concurrency)]
+}
+
+fn fault_code(fault: Fault) -> u8 {
+    match fault {
+        Fault::Cancelled => 0,
+        Fault::TotalTimeout => 1,
+        Fault::Quota { .. } => 2,
+        Fault::WaitTooLong { .. } => 3,
+        Fault::Stalled => 4,
+        Fault::QueueFull => 5,
+        Fault::TooLarge => 6,
+    }
+}

@@ -1,0 +1,63 @@
+import { type ErrorCode, PacelineError } from "../errors.ts";
+import type { AttemptRecord, Kind, Outcome } from "../types.ts";
+
+/** An item that has its result. */
+export interface Ended<Item> {
+  readonly item: Item;
+  readonly index: number;
+  readonly result: unknown;
+  readonly rejected: boolean;
+  readonly kind: Kind;
+  records(): AttemptRecord[];
+}
+
+/** Why a batch starts nothing more. */
+export interface Stop {
+  code: ErrorCode;
+  cause: unknown;
+  /** What the items that never started are said to be. */
+  kind: Kind;
+}
+
+/** Where a batch's results go. */
+export interface Sink<Item> {
+  /** False while no more items should be pulled. The sink calls `fill` when that changes. */
+  readonly hasRoom: boolean;
+  /** Only an unfinished item can make room. */
+  readonly isJammed: boolean;
+  put(ended: Ended<Item>): void;
+  /** The batch has stopped, though calls may still be running. */
+  onStop?(stop: Stop): void;
+  /** Every item that was pulled has been put. `cut` is set if the source may have had more. */
+  end(cut: Stop | undefined): void;
+}
+
+export function outcomeOf<Item, Result>(ended: Ended<Item>): Outcome<Item, Result> {
+  const { item, index, kind, result } = ended;
+  const attempts = ended.records();
+  return ended.rejected
+    ? { status: "rejected", reason: result, item, index, kind, attempts }
+    : { status: "fulfilled", value: result as Result, item, index, kind, attempts };
+}
+
+const REASONS: Partial<Record<ErrorCode, string>> = {
+  STOPPED: "it was told to stop",
+  ABORTED: "it was aborted",
+  SOURCE_FAILED: "its source threw",
+};
+
+function reasonOf({ code, cause }: Stop): string {
+  return REASONS[code] ?? (cause as PacelineError).message;
+}
+
+export function skippedError(stop: Stop): PacelineError {
+  const message = `the item never started, because its batch ended: ${reasonOf(stop)}`;
+  return new PacelineError("SKIPPED", message, { cause: stop.cause });
+}
+
+export function cutShortError(stop: Stop, outcomes?: Outcome[]): PacelineError {
+  const { code, cause } = stop;
+  const retryAt = cause instanceof PacelineError ? cause.retryAt : undefined;
+  const message = `the batch was cut short: ${reasonOf(stop)}`;
+  return new PacelineError(code, message, { cause, retryAt, ...(outcomes && { outcomes }) });
+}

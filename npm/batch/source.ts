@@ -1,0 +1,109 @@
+import { ignore } from "../events.ts";
+import { badValue } from "../options.ts";
+import type { Items } from "../types.ts";
+
+/** What `pull` gives in place of an item. */
+export const ENDED = Symbol("ended");
+export const PENDING = Symbol("pending");
+
+/** A batch's items, pulled one at a time. */
+export interface Source<Item> {
+  /** Known for a collection, whose every item can then be accounted for. */
+  readonly size: number | undefined;
+  /** May throw. After `PENDING`, the source calls `onReady` when it is worth asking again. */
+  pull(): Item | typeof ENDED | typeof PENDING;
+  /** Never rejects. */
+  close(): Promise<void> | undefined;
+}
+
+export function sourceOf<Item>(items: Items<Item>, onReady: () => void): Source<Item> {
+  // Copied, as `items.map` would have read them all before any worker could change them.
+  if (Array.isArray(items)) return new ListSource<Item>(items.slice());
+  if (items instanceof Set || items instanceof Map) return new ListSource([...items] as Item[]);
+  const source = Object(items) as Partial<Iterable<Item> & AsyncIterable<Item>>;
+  if (source[Symbol.asyncIterator]) return new AsyncSource(items as AsyncIterable<Item>, onReady);
+  if (source[Symbol.iterator]) return new SyncSource(items as Iterable<Item>);
+  throw badValue("items", "an iterable or an async iterable", items);
+}
+
+class ListSource<Item> implements Source<Item> {
+  readonly size: number;
+  private readonly items: Item[];
+  private next = 0;
+
+  constructor(items: Item[]) {
+    this.items = items;
+    this.size = items.length;
+  }
+
+  pull(): Item | typeof ENDED {
+    return this.next < this.size ? this.items[this.next++]! : ENDED;
+  }
+
+  close(): undefined {}
+}
+
+class SyncSource<Item> implements Source<Item> {
+  readonly size = undefined;
+  private readonly items: Iterable<Item>;
+  private iterator: Iterator<Item> | undefined = undefined;
+
+  constructor(items: Iterable<Item>) {
+    this.items = items;
+  }
+
+  pull(): Item | typeof ENDED {
+    const next = (this.iterator ??= this.items[Symbol.iterator]()).next();
+    return next.done ? ENDED : next.value;
+  }
+
+  close(): Promise<void> {
+    // Later, because the generator may be the one that is stopping the batch.
+    return Promise.resolve()
+      .then(() => this.iterator?.return?.())
+      .then(ignore, ignore);
+  }
+}
+
+class AsyncSource<Item> implements Source<Item> {
+  readonly size = undefined;
+  private readonly items: AsyncIterable<Item>;
+  private readonly onReady: () => void;
+  private iterator: AsyncIterator<Item> | undefined = undefined;
+  private isPending = false;
+  private ready: PromiseSettledResult<IteratorResult<Item>> | undefined = undefined;
+
+  constructor(items: AsyncIterable<Item>, onReady: () => void) {
+    this.items = items;
+    this.onReady = onReady;
+  }
+
+  pull(): Item | typeof ENDED | typeof PENDING {
+    const { ready } = this;
+    this.ready = undefined;
+    if (ready?.status === "rejected") throw ready.reason;
+    if (ready) return ready.value.done ? ENDED : ready.value.value;
+    if (!this.isPending) void this.request();
+    return PENDING;
+  }
+
+  close(): Promise<void> | undefined {
+    const closed = (async () => void (await this.iterator?.return?.()))().catch(ignore);
+    // A generator closes only after the item that it is working on, which may never come.
+    return this.isPending ? undefined : closed;
+  }
+
+  private async request(): Promise<void> {
+    this.isPending = true;
+    try {
+      const value = await (this.iterator ??= this.items[Symbol.asyncIterator]()).next();
+      this.ready = { status: "fulfilled", value };
+    } catch (reason) {
+      // An iterator that throws at once must not be heard from before `pull` has returned.
+      await undefined;
+      this.ready = { status: "rejected", reason };
+    }
+    this.isPending = false;
+    this.onReady();
+  }
+}

@@ -1,0 +1,127 @@
+import { STREAM_RULES, checkOptions } from "../options.ts";
+import type { Items, Limit, Outcome, StreamOptions, Worker } from "../types.ts";
+import { Batch } from "./batch.ts";
+import { type Ended, type Sink, type Stop, cutShortError, outcomeOf } from "./sink.ts";
+
+const DEFAULT_BUFFER = 1000;
+
+/**
+ * Outcomes as they finish, or in input order with `ordered`. It starts when it is first read, pulls
+ * no faster than it is read, and closes its source when the reader leaves.
+ */
+export function mapStream<Item, Result>(
+  items: Items<Item>,
+  limit: Limit,
+  worker: Worker<Item, Result>,
+  options: StreamOptions<Item> = {},
+): AsyncIterableIterator<Outcome<Item, Result>> {
+  checkOptions(options, STREAM_RULES);
+  const stream = new Stream(items, limit, worker, options);
+  return {
+    next: () => stream.next(),
+    return: () => stream.leave(),
+    [Symbol.asyncIterator]() {
+      return this;
+    },
+  };
+}
+
+type Next<Value> = IteratorResult<Value, undefined>;
+
+class Stream<Item, Result> implements Sink<Item> {
+  private readonly batch: Batch<Item>;
+  private readonly buffer: number;
+  /** Outcomes that can be yielded, from `head` on. */
+  private ready: Outcome<Item, Result>[] = [];
+  private head = 0;
+  /** With `ordered`: outcomes that wait for the item at `nextIndex`. */
+  private readonly early: Map<number, Outcome<Item, Result>> | undefined;
+  private nextIndex = 0;
+  private readonly readers: ((next: Next<Outcome<Item, Result>> | Promise<never>) => void)[] = [];
+  private state: "new" | "open" | "ended" | "left" = "new";
+  private cut: Stop | undefined = undefined;
+
+  constructor(
+    items: Items<Item>,
+    limit: Limit,
+    worker: Worker<Item, Result>,
+    options: StreamOptions<Item>,
+  ) {
+    this.batch = new Batch(items, limit, worker, options, this);
+    this.buffer = options.buffer ?? DEFAULT_BUFFER;
+    this.early = options.ordered ? new Map() : undefined;
+  }
+
+  get hasRoom(): boolean {
+    return this.ready.length - this.head < this.batch.driver.options.concurrency && !this.isJammed;
+  }
+
+  get isJammed(): boolean {
+    return this.early !== undefined && this.early.size >= this.buffer;
+  }
+
+  next(): Promise<Next<Outcome<Item, Result>>> {
+    if (this.state === "new") {
+      this.batch.start();
+      if (this.state === "new") this.state = "open";
+    }
+    if (this.head < this.ready.length) return Promise.resolve({ value: this.take(), done: false });
+    if (this.state !== "open") return Promise.resolve(this.last());
+    return new Promise((resolve) => this.readers.push(resolve));
+  }
+
+  async leave(): Promise<Next<never>> {
+    const wasOpen = this.state === "open";
+    this.ready = [];
+    this.early?.clear();
+    this.finish("left", undefined);
+    if (wasOpen) this.batch.abandon(new Error("the stream's reader has left"));
+    await this.batch.closing;
+    return { value: undefined, done: true };
+  }
+
+  put(ended: Ended<Item>): void {
+    if (this.state === "left") return;
+    const { early } = this;
+    let outcome: Outcome<Item, Result> | undefined = outcomeOf(ended);
+    if (!early) return this.offer(outcome);
+    if (ended.index !== this.nextIndex) return void early.set(ended.index, outcome);
+    do {
+      this.offer(outcome);
+      outcome = early.size > 0 ? early.get(++this.nextIndex) : void ++this.nextIndex;
+    } while (outcome && early.delete(this.nextIndex));
+  }
+
+  end(cut: Stop | undefined): void {
+    if (this.state !== "left") this.finish("ended", cut);
+  }
+
+  private offer(value: Outcome<Item, Result>): void {
+    if (this.readers.length > 0) this.readers.shift()!({ value, done: false });
+    else this.ready.push(value);
+  }
+
+  private take(): Outcome<Item, Result> {
+    const outcome = this.ready[this.head++]!;
+    if (this.head === this.ready.length || this.head * 2 > this.ready.length + 64) {
+      this.ready = this.ready.slice(this.head);
+      this.head = 0;
+    }
+    this.batch.fill();
+    return outcome;
+  }
+
+  private finish(state: "ended" | "left", cut: Stop | undefined): void {
+    this.state = state;
+    this.cut = cut;
+    for (const reader of this.readers.splice(0)) reader(this.last());
+  }
+
+  /** A stream that was cut short throws once, so that it cannot be taken for complete. */
+  private last(): Next<never> | Promise<never> {
+    const { cut } = this;
+    this.cut = undefined;
+    if (!cut) return { value: undefined, done: true };
+    return Promise.reject(cut.code === "STOPPED" ? cutShortError(cut) : cut.cause);
+  }
+}

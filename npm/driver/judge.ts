@@ -1,0 +1,82 @@
+// Shows the core an error or a Response, with what the user's `verdict` and inner layers say of it.
+
+import { type Evidence, evidenceOfError, evidenceOfHead, peekBody } from "../evidence.ts";
+import type { CallOptions, Kind } from "../types.ts";
+import type { Call } from "./call.ts";
+import { type GivenUp, recallWithin } from "./given-up.ts";
+import { KINDS, Tell } from "./wire.ts";
+
+interface Override {
+  kind: Kind;
+  waitMs?: number | undefined;
+}
+
+export function judgeError(call: Call, error: unknown): void {
+  const evidence = evidenceOfError(error);
+  // What is thrown has failed, even if all it says is `{ status: 200 }`.
+  evidence.error ||= "thrown: true";
+  void judge(call, error, evidence, undefined);
+}
+
+export function judgeResponse(call: Call, response: Response): void {
+  void judge(call, response, evidenceOfHead(response), response);
+}
+
+/** Runs to its end at once, unless there is a body or a verdict to wait for. */
+async function judge(
+  call: Call,
+  result: unknown,
+  evidence: Evidence,
+  response: Response | undefined,
+): Promise<void> {
+  const inner = recallWithin(call, evidence);
+  const { verdict } = call.terms;
+  let override: Override | undefined = inner;
+  if (!inner && (verdict || (response && evidence.status >= 400))) {
+    post(call, Tell.glimpsed, evidence, []);
+    if (response && evidence.status >= 400) evidence.body = await peekBody(response);
+    if (verdict) override = await consult(call, verdict, result);
+    if (!response && override?.kind === "ok") override = undefined;
+  }
+  if (call.settle(result, !response, evidence.status, inner)) {
+    post(call, Tell.answered, evidence, fieldsOf(override, inner, response));
+  }
+}
+
+function post(call: Call, event: number, evidence: Evidence, fields: number[]): void {
+  if (call.id < 0) return;
+  const events = call.driver.events();
+  events.put(event, call.id);
+  events.evidence(evidence, Date.now());
+  events.append(fields);
+}
+
+function fieldsOf(override?: Override, inner?: GivenUp, response?: Response): number[] {
+  return [
+    override ? KINDS.indexOf(override.kind) : NaN,
+    override?.waitMs ?? NaN,
+    ...[inner, inner?.spent, inner?.stop, response?.redirected].map((flag) => (flag ? 1 : 0)),
+    Math.random(),
+  ];
+}
+
+/** A `verdict` that fails costs the call nothing: the classifier decides instead. */
+async function consult(
+  call: Call,
+  verdict: NonNullable<CallOptions["verdict"]>,
+  result: unknown,
+): Promise<Override | undefined> {
+  let problem = `must return undefined, one of ${KINDS.join(", ")}, or { kind, waitMs }`;
+  try {
+    const answer = await verdict(result);
+    if (answer === undefined) return undefined;
+    const { kind, waitMs }: Override = typeof answer === "string" ? { kind: answer } : answer;
+    const isWait = waitMs === undefined || (Number.isFinite(waitMs) && waitMs >= 0);
+    if (KINDS.includes(kind) && isWait) return { kind, waitMs };
+  } catch {
+    problem = "threw";
+  }
+  const message = `verdict ${problem}, so the classifier decided`;
+  call.emit({ type: "warning", code: "BAD_VERDICT", message });
+  return undefined;
+}

@@ -1,0 +1,33 @@
+// However many calls share a signal, it has one listener while any of them is live, then none.
+
+export interface Watcher {
+  onAbort(signal: AbortSignal): void;
+}
+
+const watchers = new WeakMap<AbortSignal, Set<Watcher>>();
+
+/** Tells `watcher` at once if one of the signals has aborted already. */
+export function watch(signals: readonly AbortSignal[], watcher: Watcher): void {
+  for (const signal of signals) {
+    if (signal.aborted) return watcher.onAbort(signal);
+    let set = watchers.get(signal);
+    if (!set) {
+      watchers.set(signal, (set = new Set()));
+      signal.addEventListener("abort", onAbort);
+    }
+    set.add(watcher);
+  }
+}
+
+export function unwatch(signals: readonly AbortSignal[], watcher: Watcher): void {
+  for (const signal of signals) {
+    const set = watchers.get(signal);
+    if (!set?.delete(watcher) || set.size > 0) continue;
+    watchers.delete(signal);
+    signal.removeEventListener("abort", onAbort);
+  }
+}
+
+function onAbort(this: AbortSignal): void {
+  for (const watcher of watchers.get(this) ?? []) watcher.onAbort(this);
+}

@@ -1,0 +1,93 @@
+// The codes of the shared buffer. `crates/core/src/wire` is the other side.
+// An absent number is NaN, and the core gives times as spans from the time of the step.
+
+import type { Kind, Obstacle, Pace } from "../types.ts";
+
+/** The words that hold a request and its reply. Events and commands follow them. */
+export const HEAD = 32;
+
+export const Ask = {
+  step: 0,
+  prepend: 1,
+  continue: 2,
+  free: 3,
+  stats: 4,
+  classify: 5,
+  digest: 6,
+  heartbeat: 7,
+} as const;
+
+export const Tell = {
+  submit: 0,
+  succeeded: 1,
+  order: 2,
+  answered: 3,
+  glimpsed: 4,
+  release: 5,
+  withdraw: 6,
+  abort: 7,
+  drop: 8,
+  usage: 9,
+  progress: 10,
+  unread: 11,
+  configure: 12,
+  setPaused: 13,
+  openBatch: 14,
+  drained: 15,
+  renew: 16,
+  endLease: 17,
+} as const;
+
+export const Command = {
+  start: 0,
+  done: 1,
+  expire: 2,
+  judged: 3,
+  retry: 4,
+  finish: 5,
+  forget: 6,
+  lookahead: 7,
+  lapsed: 8,
+  paused: 9,
+  paced: 10,
+  unreadBody: 11,
+} as const;
+
+export const Fault = {
+  cancelled: 0,
+  totalTimeout: 1,
+  quota: 2,
+  waitTooLong: 3,
+  stalled: 4,
+  queueFull: 5,
+  tooLarge: 6,
+} as const;
+
+export const DEADLINES = ["timeout", "totalTimeout", "idleTimeout"] as const;
+export type Deadline = (typeof DEADLINES)[number];
+
+export const KINDS: readonly Kind[] = ["ok", "throttled", "quota", "transient", "permanent"];
+
+export const OBSTACLES: readonly Obstacle[] = [
+  "concurrency",
+  "paused",
+  "throttled",
+  "pace",
+  "backoff",
+  "requestsPerSecond",
+  "requestsPerMinute",
+  "tokensPerMinute",
+  "quota",
+];
+
+export function optional(word: number | undefined): number | undefined {
+  return Number.isFinite(word) ? word : undefined;
+}
+
+export function paceOf(words: ArrayLike<number>, cap: number): Pace {
+  return {
+    concurrency: Math.min(optional(words[2]) ?? cap, cap),
+    requestsPerSecond: optional(words[0]),
+    tokensPerMinute: optional(words[1]),
+  };
+}

@@ -1,0 +1,149 @@
+// On Cloudflare Workers a request may not touch another's I/O, and its timers and `finally` blocks
+// die with it. So each request that uses a shared limiter keeps its own timer, carries out its own
+// commands, and holds a lease that it renews for as long as it lives.
+
+import { PacelineError } from "../errors.ts";
+import type { Driver } from "./driver.ts";
+import { type Context, type Host, currentContext } from "./host.ts";
+import { Ids } from "./ids.ts";
+import { ask } from "./queries.ts";
+import { Ask, Tell } from "./wire.ts";
+
+export function isWorkers(): boolean {
+  return globalThis.navigator?.userAgent === "Cloudflare-Workers";
+}
+
+export class WorkersHost implements Host {
+  readonly isRemote = true;
+  readonly driver: Driver;
+  readonly visits = new Ids<Visit>();
+  readonly heartbeat = ask(Ask.heartbeat)[0]!;
+  due = Infinity;
+  /** The visit whose request is running now, for as long as that is certain. */
+  private current: Visit | undefined = undefined;
+  /** The one most likely to be alive. If it is not, another's heartbeat stands in. */
+  private latest: Visit | undefined = undefined;
+
+  constructor(driver: Driver) {
+    this.driver = driver;
+  }
+
+  context(): Context {
+    return new VisitContext(this.current ?? this.enter(new Visit(this)));
+  }
+
+  /** Submissions of one turn share a visit, and so a timer: a request may hold only so many. */
+  enter(visit: Visit): Visit {
+    if (!this.current) void Promise.resolve().then(() => (this.current = undefined));
+    return (this.current = this.latest = visit);
+  }
+
+  wakeAt(due: number): void {
+    const isSooner = due < this.due;
+    this.due = due;
+    if (isSooner) this.latest?.wake();
+  }
+
+  retain(context: Context): void {
+    (context as VisitContext).visit.retain();
+  }
+
+  release(context: Context): void {
+    (context as VisitContext).visit.release();
+  }
+
+  lapse(lease: number): void {
+    const visit = this.visits.values[lease]!;
+    visit.endLease();
+    if (this.latest === visit) this.latest = undefined;
+    const error = new PacelineError("STALLED", "the request that made this call stopped running");
+    for (const member of [...this.driver.calls.values, ...this.driver.batches.values]) {
+      if ((member?.context as VisitContext | undefined)?.visit === visit) member?.drop(error);
+    }
+  }
+}
+
+class VisitContext implements Context {
+  readonly visit: Visit;
+  private readonly inner = currentContext();
+
+  constructor(visit: Visit) {
+    this.visit = visit;
+  }
+
+  runInAsyncScope<This>(action: (this: This) => void, self: This): void {
+    const { inner } = this;
+    this.visit.send(inner ? () => inner.runInAsyncScope(action, self) : action.bind(self));
+  }
+}
+
+/** One request's stay with a limiter. */
+class Visit {
+  private readonly host: WorkersHost;
+  private mail: (() => void)[] = [];
+  private members = 0;
+  private lease = -1;
+  private isServing = false;
+  private alarm: (() => void) | undefined = undefined;
+
+  constructor(host: WorkersHost) {
+    this.host = host;
+  }
+
+  /** Called only from the visit's own request, which is where the loop then lives. */
+  retain(): void {
+    this.members++;
+    if (!this.isServing) void this.serve();
+  }
+
+  release(): void {
+    if (--this.members === 0) this.wake();
+  }
+
+  send(action: () => void): void {
+    this.mail.push(action);
+    this.wake();
+  }
+
+  /** The runtime resumes a promise in the request that made it, whoever resolves it. */
+  wake(): void {
+    this.alarm?.();
+    this.alarm = undefined;
+  }
+
+  endLease(): void {
+    if (this.lease < 0) return;
+    this.host.visits.remove(this.lease);
+    this.host.driver.tell(Tell.endLease, this.lease);
+    this.lease = -1;
+  }
+
+  private async serve(): Promise<void> {
+    const { host } = this;
+    const { driver } = host;
+    this.isServing = true;
+    host.enter(this);
+    while (this.members > 0 || this.mail.length > 0) {
+      if (this.lease < 0) this.lease = host.visits.add(this);
+      driver.tell(Tell.renew, this.lease);
+      // The step that this schedules runs first, and says when the next is due.
+      await undefined;
+      if (this.mail.length === 0 && this.members > 0) await this.sleep();
+      host.enter(this);
+      for (const action of this.mail.splice(0)) action();
+    }
+    this.endLease();
+    this.isServing = false;
+  }
+
+  private async sleep(): Promise<void> {
+    const { due, heartbeat, driver } = this.host;
+    const delay = Math.max(1, Math.min(heartbeat, Math.ceil(due - driver.clock.now)));
+    let timer: ReturnType<typeof setTimeout> | undefined;
+    await new Promise<void>((resolve) => {
+      this.alarm = resolve;
+      timer = setTimeout(resolve, delay);
+    });
+    clearTimeout(timer);
+  }
+}

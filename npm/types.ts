@@ -1,0 +1,196 @@
+import type { Listener } from "./events.ts";
+
+/** What an answer or an error means. */
+export type Kind = "ok" | "throttled" | "quota" | "transient" | "permanent";
+
+/** A kind, with the least time to wait before the next call if there is one. */
+export type Verdict = Kind | { kind: Kind; waitMs?: number | undefined };
+
+/** Options of one call. A limiter or a batch sets their defaults. Times are milliseconds. */
+export interface CallOptions {
+  /** For each attempt, from its start. Default: 10 minutes. `Infinity` turns it off. */
+  timeout?: number | undefined;
+  /** For the whole call, queueing and retries included. Default: none. */
+  totalTimeout?: number | undefined;
+  /** The longest silence in the body of a response to `fetch`. Default: `timeout`. */
+  idleTimeout?: number | undefined;
+  /** The first call counts, and so do 429s. Default: 3. */
+  maxAttempts?: number | undefined;
+  /** `true` if running twice is harmless. A worker is retried only then. `false` forbids it. */
+  idempotent?: boolean | undefined;
+  /** Sees each thrown error and each `Response`. Returns `undefined` to leave it to `classify`. */
+  verdict?:
+    | ((result: unknown) => Verdict | undefined | PromiseLike<Verdict | undefined>)
+    | undefined;
+  /** Who shares a pause, a stop and a learned rate. Default: the origin for `fetch`, else one. */
+  scope?: string | undefined;
+  /** Tokens to reserve. Default: an estimate for `fetch`, else none. */
+  cost?: number | undefined;
+  /** Higher goes first. Default: 0. */
+  priority?: number | undefined;
+  /** Tenants of the same priority take turns. */
+  tenant?: string | undefined;
+  /** Aborts now, running attempts too. */
+  signal?: AbortSignal | undefined;
+  onEvent?: Listener | undefined;
+}
+
+/** What `configure` can change while calls are running. */
+export interface Limits {
+  /** The most calls at once. */
+  concurrency: number;
+  /** Ceilings that hold over every sliding window. Default: what the provider turns out to allow. */
+  requestsPerSecond?: number | undefined;
+  requestsPerMinute?: number | undefined;
+  tokensPerMinute?: number | undefined;
+  /** The longest pause, and the longest run of refusals with no success. Default: 5 minutes. */
+  maxWait?: number | undefined;
+  /** The most calls that may wait, batches aside. Default: 1,000,000. */
+  maxQueue?: number | undefined;
+}
+
+export interface LimiterOptions extends Limits, CallOptions {
+  /** What the limiter's `fetch` wraps. Default: the global, looked up at each call. */
+  fetch?: typeof fetch | undefined;
+  /** Options for each request, for when an SDK is the one that calls `fetch`. */
+  perRequest?: ((request: RequestSummary) => CallOptions | undefined) | undefined;
+}
+
+export interface RequestSummary {
+  url: string;
+  method: string;
+  headers: Headers;
+  /** The body, if it was given as text. */
+  body: string | undefined;
+}
+
+/** `fetch`, with call options under `init.paceline`. */
+export type Fetch = (
+  input: string | URL | Request,
+  init?: RequestInit & { paceline?: CallOptions | undefined },
+) => Promise<Response>;
+
+export type Task<Result> = (call: Call) => Result | PromiseLike<Result>;
+export type Run = <Result>(task: Task<Result>, options?: CallOptions) => Promise<Result>;
+
+/** One attempt, as its worker or task sees it. */
+export interface Call {
+  /** Aborts at the deadline, or when the caller aborts. Pass it to whatever does the work. */
+  readonly signal: AbortSignal;
+  /** From 1. */
+  readonly attempt: number;
+  /** The same on every attempt, and safe to put in a header. */
+  readonly idempotencyKey: string;
+  /** Replaces the reserved `cost` with the tokens that were really used. */
+  readonly reportUsage: (tokens: number) => void;
+  /** Bound to this call's limiter and signal. */
+  readonly fetch: Fetch;
+  readonly run: Run;
+}
+
+export interface Limiter {
+  readonly run: Run;
+  readonly fetch: Fetch;
+  /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
+  readonly stats: (scope?: string) => Stats;
+  /** Limits apply at once; call options apply to the calls submitted afterwards. */
+  readonly configure: (options: Partial<LimiterOptions>) => void;
+  /** Starts nothing until `resume`. Running calls go on. */
+  readonly pause: () => void;
+  readonly resume: () => void;
+}
+
+export interface Counts {
+  /** Slots in use. */
+  running: number;
+  /** Calls that are queued, or between attempts. */
+  waiting: number;
+  succeeded: number;
+  failed: number;
+  retries: number;
+  /** Refusals, such as 429s. */
+  throttled: number;
+}
+
+export type Obstacle =
+  | "concurrency"
+  | "paused"
+  | "throttled"
+  | "pace"
+  | "backoff"
+  | "requestsPerSecond"
+  | "requestsPerMinute"
+  | "tokensPerMinute"
+  | "quota";
+
+/** The pace in use. A rate is absent while nothing is known to limit it. */
+export interface Pace {
+  concurrency: number;
+  requestsPerSecond: number | undefined;
+  tokensPerMinute: number | undefined;
+}
+
+export interface Stats extends Pace, Pick<Counts, "running" | "waiting" | "retries" | "throttled"> {
+  /** Why the next call cannot start now. */
+  limitedBy: Obstacle | undefined;
+  /** When that ends, if it is known, in milliseconds since the epoch. */
+  limitedUntil: number | undefined;
+  /** Workers and `run`. */
+  tasks: Counts;
+  /** `fetch`. */
+  requests: Counts;
+}
+
+export interface AttemptRecord {
+  kind: Kind;
+  /** The HTTP status, if there was one. */
+  status?: number;
+  error?: unknown;
+  /** The delay set before the next attempt or, after the last, the provider's hint. */
+  waitMs?: number;
+  durationMs: number;
+}
+
+/** A `PromiseSettledResult`, with how it came about. */
+export type Outcome<Item = unknown, Result = unknown> = PromiseSettledResult<Result> & {
+  item: Item;
+  index: number;
+  kind: Kind;
+  attempts: AttemptRecord[];
+};
+
+export type Items<Item> = Iterable<Item> | AsyncIterable<Item>;
+
+/** A cap, the options of a limiter for this batch alone, a limiter, or the enclosing call. */
+export type Limit = number | LimiterOptions | Limiter | Call;
+
+export type Worker<Item, Result> = (
+  item: Item,
+  index: number,
+  call: Call,
+) => Result | PromiseLike<Result>;
+
+export type PerItemOption = "scope" | "cost" | "priority" | "tenant";
+
+type PerItem<Item> = {
+  [Name in PerItemOption]?: CallOptions[Name] | ((item: Item, index: number) => CallOptions[Name]);
+};
+
+export interface BatchOptions<Item = unknown>
+  extends Omit<CallOptions, PerItemOption>, PerItem<Item> {
+  /** Starts nothing new, and keeps what finishes. */
+  stopSignal?: AbortSignal | undefined;
+  /** Refuses a longer input. An array is refused before any call. */
+  maxItems?: number | undefined;
+  /** Names the batch. Default: random. */
+  job?: string | undefined;
+  /** Names each item. Default: its index. */
+  key?: ((item: Item, index: number) => string | number) | undefined;
+}
+
+export interface StreamOptions<Item = unknown> extends BatchOptions<Item> {
+  /** Yields in input order rather than as calls finish. */
+  ordered?: boolean | undefined;
+  /** With `ordered`, how many outcomes may wait behind a slow item. Default: 1,000. */
+  buffer?: number | undefined;
+}
