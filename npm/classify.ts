@@ -1,7 +1,7 @@
 import { recall } from "./driver/given-up.ts";
 import { classifyEvidence } from "./driver/queries.ts";
 import { evidenceOfError, evidenceOfHead, isResponse, peekBody } from "./evidence.ts";
-import { FINITE, checkOptions } from "./options.ts";
+import { checkOptions, FINITE } from "./options.ts";
 import type { Kind } from "./types.ts";
 
 export interface Classification {

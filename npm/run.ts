@@ -2,7 +2,7 @@ import type { Attempt } from "./driver/attempt.ts";
 import type { Driver } from "./driver/driver.ts";
 import { PromisedCall } from "./driver/promised.ts";
 import { type Terms, termsFor } from "./driver/terms.ts";
-import { CALL_RULES, FUNCTION, check, checkOptions } from "./options.ts";
+import { CALL_RULES, check, checkOptions, FUNCTION } from "./options.ts";
 import type { CallOptions, Task } from "./types.ts";
 
 /** Submits one task. `through` is the attempt whose `run` was used. */

@@ -177,7 +177,8 @@ type PerItem<Item> = {
 };
 
 export interface BatchOptions<Item = unknown>
-  extends Omit<CallOptions, PerItemOption>, PerItem<Item> {
+  extends Omit<CallOptions, PerItemOption>,
+    PerItem<Item> {
   /** Starts nothing new, and keeps what finishes. */
   stopSignal?: AbortSignal | undefined;
   /** Refuses a longer input. An array is refused before any call. */

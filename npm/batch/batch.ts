@@ -1,11 +1,11 @@
 import { randomName } from "../driver/call.ts";
 import type { Driver, Feeder } from "../driver/driver.ts";
 import type { Context } from "../driver/host.ts";
-import { type Watcher, unwatch, watch } from "../driver/signals.ts";
-import { type Terms, override } from "../driver/terms.ts";
+import { unwatch, type Watcher, watch } from "../driver/signals.ts";
+import { override, type Terms } from "../driver/terms.ts";
 import { Tell } from "../driver/wire.ts";
 import { PacelineError } from "../errors.ts";
-import { FUNCTION, badValue, check } from "../options.ts";
+import { badValue, check, FUNCTION } from "../options.ts";
 import type { BatchOptions, Items, Kind, Limit, Worker } from "../types.ts";
 import { ItemCall } from "./item.ts";
 import { type Plan, plan } from "./plan.ts";
@@ -149,11 +149,12 @@ export class Batch<Item> implements Feeder, Watcher {
   private pull(): boolean {
     const { source, sink, driver } = this;
     for (;;) {
-      if (this.halt && (source.size === undefined || this.isAbandoned)) return this.cutShort(this.halt);
+      if (this.halt && (source.size === undefined || this.isAbandoned))
+        return this.cutShort(this.halt);
       if (this.pulled === source.size) return false;
       const window = this.halt ? Infinity : driver.options.concurrency + this.lookahead;
       if (this.active >= window || !sink.hasRoom) return true;
-      let item;
+      let item: ReturnType<Source<Item>["pull"]>;
       try {
         item = source.pull();
       } catch (cause) {

@@ -1,7 +1,7 @@
 import { BATCH_RULES, checkOptions } from "../options.ts";
 import type { BatchOptions, Items, Limit, Outcome, Worker } from "../types.ts";
 import { Batch } from "./batch.ts";
-import { type Ended, type Sink, type Stop, cutShortError, outcomeOf } from "./sink.ts";
+import { cutShortError, type Ended, outcomeOf, type Sink, type Stop } from "./sink.ts";
 
 /**
  * `Promise.all` with a cap: the workers' values, in input order. At the first failure it rejects

@@ -1,7 +1,7 @@
-import { STREAM_RULES, checkOptions } from "../options.ts";
+import { checkOptions, STREAM_RULES } from "../options.ts";
 import type { Items, Limit, Outcome, StreamOptions, Worker } from "../types.ts";
 import { Batch } from "./batch.ts";
-import { type Ended, type Sink, type Stop, cutShortError, outcomeOf } from "./sink.ts";
+import { cutShortError, type Ended, outcomeOf, type Sink, type Stop } from "./sink.ts";
 
 const DEFAULT_BUFFER = 1000;
 

@@ -1,7 +1,5 @@
-import { limitedFetch } from "../fetch/request.ts";
-import { TOKENS, check } from "../options.ts";
-import { run } from "../run.ts";
-import type { Call as PublicCall, Fetch, Run } from "../types.ts";
+import { check, TOKENS } from "../options.ts";
+import type { Fetch, Call as PublicCall, Run } from "../types.ts";
 import type { Call } from "./call.ts";
 import { Tell } from "./wire.ts";
 
@@ -35,16 +33,19 @@ export class Attempt implements PublicCall {
   }
 
   get fetch(): Fetch {
-    return (input, init) => limitedFetch(this.#call.driver, input, init, this);
+    const { driver } = this.#call;
+    return (input, init) => driver.lanes.fetch(driver, input, init, this);
   }
 
   get run(): Run {
-    return (task, options) => run(this.#call.driver, task, options, this);
+    const { driver } = this.#call;
+    return (task, options) => driver.lanes.run(driver, task, options, this);
   }
 
   // The driver's way in, which users do not see on the object.
   static {
     callOf = (attempt) => attempt.#call;
-    abortAttempt = (attempt, reason) => (attempt.#controller ??= new AbortController()).abort(reason);
+    abortAttempt = (attempt, reason) =>
+      (attempt.#controller ??= new AbortController()).abort(reason);
   }
 }

@@ -10,7 +10,7 @@ import { type Context, running } from "./host.ts";
 import { judgeError, judgeResponse } from "./judge.ts";
 import { digest } from "./queries.ts";
 import type { Terms } from "./terms.ts";
-import { Command, DEADLINES, type Deadline, Fault, KINDS, Tell, optional, paceOf } from "./wire.ts";
+import { Command, DEADLINES, type Deadline, Fault, KINDS, optional, paceOf, Tell } from "./wire.ts";
 
 /** What most calls never need, kept apart so that they are quick to make. */
 class Details {
@@ -122,7 +122,14 @@ export abstract class Call {
     if (listeners.length === 0) return;
     const callId = (this.details().serial ??= ++serial);
     const lane = request ? "request" : "task";
-    const event = { ...detail, callId, lane, scope, index: this.place(), attempt: this.attempts } as const;
+    const event = {
+      ...detail,
+      callId,
+      lane,
+      scope,
+      index: this.place(),
+      attempt: this.attempts,
+    } as const;
     for (const listener of listeners) notify(listener, event);
   }
 
@@ -145,7 +152,10 @@ export abstract class Call {
 
   /** Takes an attempt's result, unless it comes too late. */
   settle(result: unknown, rejected: boolean, status: number, inner: GivenUp | undefined): boolean {
-    if (!this.attempt) return (this.settleLate(result, rejected), false);
+    if (!this.attempt) {
+      this.settleLate(result, rejected);
+      return false;
+    }
     this.attempt = undefined;
     this.result = result;
     this.rejected = rejected;

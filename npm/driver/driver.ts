@@ -1,13 +1,15 @@
 import { binding } from "../binding.ts";
+import type { limitedFetch } from "../fetch/request.ts";
+import type { run } from "../run.ts";
 import type { LimiterOptions } from "../types.ts";
 import type { Call } from "./call.ts";
 import { Clock } from "./clock.ts";
 import { type Context, type Host, LocalHost } from "./host.ts";
 import { Ids } from "./ids.ts";
 import { Outbox } from "./outbox.ts";
-import { type Terms, defaultTerms } from "./terms.ts";
+import { defaultTerms, type Terms } from "./terms.ts";
 import { Ask, Command, HEAD, Tell } from "./wire.ts";
-import { WorkersHost, isWorkers } from "./workers.ts";
+import { isWorkers, WorkersHost } from "./workers.ts";
 
 /** A batch, as its driver sees it. */
 export interface Feeder {
@@ -16,6 +18,12 @@ export interface Feeder {
   lookahead: number;
   fill(): void;
   drop(reason: unknown): void;
+}
+
+/** The ways to submit a call. They are built on the driver, so it is handed them. */
+export interface Lanes {
+  run: typeof run;
+  fetch: typeof limitedFetch;
 }
 
 const limiters = new Ids<true>();
@@ -34,6 +42,7 @@ function free(id: number): void {
 export class Driver {
   /** False for the limiter of a single batch, which nothing else can reach. */
   readonly isShared: boolean;
+  readonly lanes: Lanes;
   readonly calls = new Ids<Call>();
   readonly batches = new Ids<Feeder>();
   readonly clock = new Clock();
@@ -50,7 +59,8 @@ export class Driver {
   private isCollectable = false;
   private chosenHost: Host | undefined = undefined;
 
-  constructor(options: LimiterOptions, isShared: boolean) {
+  constructor(options: LimiterOptions, isShared: boolean, lanes: Lanes) {
+    this.lanes = lanes;
     this.options = options;
     this.defaults = defaultTerms(options);
     this.isShared = isShared;

@@ -2,7 +2,7 @@ import type { PacelineError } from "../errors.ts";
 import { Call } from "./call.ts";
 import type { Driver } from "./driver.ts";
 import type { GivenUp } from "./given-up.ts";
-import { type Watcher, unwatch, watch } from "./signals.ts";
+import { unwatch, type Watcher, watch } from "./signals.ts";
 import type { Terms } from "./terms.ts";
 
 /** A call that stands alone, with its own promise and signals. */

@@ -4,7 +4,7 @@
 
 import { PacelineError } from "../errors.ts";
 import type { Driver } from "./driver.ts";
-import { type Context, type Host, currentContext } from "./host.ts";
+import { type Context, currentContext, type Host } from "./host.ts";
 import { Ids } from "./ids.ts";
 import { ask } from "./queries.ts";
 import { Ask, Tell } from "./wire.ts";

@@ -4,7 +4,7 @@ import { timeoutError } from "../driver/faults.ts";
 import { type GivenUp, remember, rememberHeaders } from "../driver/given-up.ts";
 import { PromisedCall } from "../driver/promised.ts";
 import { unwatch, watch } from "../driver/signals.ts";
-import { type Terms, override, requestTerms } from "../driver/terms.ts";
+import { override, requestTerms, type Terms } from "../driver/terms.ts";
 import { type Deadline, Tell } from "../driver/wire.ts";
 import type { PacelineError } from "../errors.ts";
 import { evidenceOfHead } from "../evidence.ts";
