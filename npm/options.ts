@@ -2,7 +2,7 @@
 export type Rule = readonly [allowed: string, test: (value: unknown) => boolean];
 export type Rules = Readonly<Record<string, Rule>>;
 
-const number = (allowed: string, test: (value: number) => boolean): Rule => [
+export const number = (allowed: string, test: (value: number) => boolean): Rule => [
   allowed,
   (value) => typeof value === "number" && test(value),
 ];
@@ -12,13 +12,13 @@ export const TOKENS = number("a number of tokens, 0 or more", (n) => n >= 0 && n
 export const FINITE = number("a finite number", Number.isFinite);
 export const STRING: Rule = ["a string", (value) => typeof value === "string"];
 export const FUNCTION: Rule = ["a function", (value) => typeof value === "function"];
-const COUNT = number(
+export const COUNT = number(
   "an integer of 0 or more, or Infinity",
   (n) => n >= 0 && (Number.isInteger(n) || n === Infinity),
 );
 const DURATION = number("a positive number of milliseconds, or Infinity", (n) => n > 0);
-const RATE = number("a positive, finite number", (n) => n > 0 && n < Infinity);
-const BOOLEAN: Rule = ["true or false", (value) => typeof value === "boolean"];
+export const RATE = number("a positive, finite number", (n) => n > 0 && n < Infinity);
+export const BOOLEAN: Rule = ["true or false", (value) => typeof value === "boolean"];
 const SIGNAL: Rule = [
   "an AbortSignal",
   (value) => isObject(value) && "aborted" in value && "addEventListener" in value,

@@ -204,13 +204,13 @@ test("probe fails code that does not make its calls", async () => {
 
 test("a bad option is a TypeError that names it", () => {
   for (const [options, message] of [
-    [{ latancy: 5 }, /no option "latancy"/],
-    [{ latency: "5" }, /latency must be a number.*received "5" \(string\)/],
+    [{ latancy: 5 }, /unknown option "latancy"/],
+    [{ latency: "5" }, /latency must be a finite number.*received "5" \(string\)/],
     [{ dialect: "OpenAI" }, /dialect must be one of/],
     [{ limits: [{ per: 1000 }] }, /exactly one of requests, tokens and inFlight/],
-    [{ limits: [{ requests: 0 }] }, /requests must be a positive number/],
+    [{ limits: [{ requests: 0 }] }, /requests must be a positive, finite number/],
     [{ faults: ["crash"] }, /a fault must be a status/],
-    [{ faults: [{ status: 429, retryAfter: 2 }] }, /no option "retryAfter".*waitMs/],
+    [{ faults: [{ status: 429, retryAfter: 2 }] }, /unknown option "retryAfter".*waitMs/],
   ]) {
     assert.throws(() => mockVendor(options), { name: "TypeError", message });
   }

@@ -15,6 +15,7 @@ export const Ask = {
   classify: 5,
   digest: 6,
   heartbeat: 7,
+  review: 8,
 } as const;
 
 export const Tell = {

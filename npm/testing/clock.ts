@@ -1,4 +1,5 @@
-import { check, checkOptions, finite, span } from "./check.ts";
+import { check, checkOptions, FINITE } from "../options.ts";
+import { SPAN } from "./rules.ts";
 import { UNRECORDED } from "./sleep.ts";
 import { Timer, TimerQueue } from "./timers.ts";
 
@@ -38,7 +39,7 @@ const INSTALLED = Symbol.for("paceline.testing.clock");
 
 /** Replaces the global timers, `Date`, `performance.now` and `Math.random` until `restore()`. */
 export function fakeClock(options: FakeClockOptions = {}): FakeClock {
-  checkOptions("fakeClock", options, { now: finite, seed: finite });
+  checkOptions(options, { now: FINITE, seed: FINITE });
   if (INSTALLED in globalThis) {
     throw new Error("A fake clock is already installed; call its restore() first");
   }
@@ -82,7 +83,7 @@ export function fakeClock(options: FakeClockOptions = {}): FakeClock {
       return queue.size;
     },
     async advance(ms) {
-      check("ms", ms, span);
+      check("ms", ms, SPAN);
       const until = queue.now + ms;
       await real.turn();
       while (queue.next && queue.next.due <= until) {
@@ -92,7 +93,7 @@ export function fakeClock(options: FakeClockOptions = {}): FakeClock {
       queue.now = Math.max(queue.now, until);
     },
     async run(work, limits = {}) {
-      checkOptions("run", limits, { within: span, patience: span });
+      checkOptions(limits, { within: SPAN, patience: SPAN });
       const { within = WEEK, patience = 1000 } = limits;
       const until = queue.now + within;
       let settled = false;
@@ -118,7 +119,7 @@ export function fakeClock(options: FakeClockOptions = {}): FakeClock {
       return work;
     },
     jumpWallClock(ms) {
-      check("ms", ms, finite);
+      check("ms", ms, FINITE);
       epoch += ms;
     },
     restore() {

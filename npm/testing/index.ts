@@ -2,6 +2,7 @@ export { type FakeClock, type FakeClockOptions, fakeClock, type RunOptions } fro
 export type { DialectName } from "./dialects.ts";
 export type { VendorLimit } from "./limits.ts";
 export { type ProbeOptions, type ProbeReport, probe } from "./probe.ts";
+export { type RetryCase, type RetryReview, reviewRetry } from "./review.ts";
 export type {
   Endpoint,
   Fault,

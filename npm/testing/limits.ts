@@ -1,4 +1,5 @@
-import { check, checkOptions, flag, oneOf, positive, size } from "./check.ts";
+import { BOOLEAN, check, checkOptions, POSITIVE_INTEGER, RATE } from "../options.ts";
+import { oneOf } from "./rules.ts";
 
 interface Rate {
   /** The period, in milliseconds. Default: a second for requests, a minute for tokens. */
@@ -32,19 +33,19 @@ type Algorithm = Pick<Meter, "waitFor" | "charge" | "read">;
 const EPSILON = 1e-6;
 
 const RATE_RULES = {
-  requests: positive,
-  tokens: positive,
-  per: positive,
+  requests: RATE,
+  tokens: RATE,
+  per: RATE,
   kind: oneOf(["bucket", "fixed", "sliding"]),
-  burst: positive,
-  countsRefusals: flag,
+  burst: RATE,
+  countsRefusals: BOOLEAN,
 };
 
 export function buildLimits(limits: readonly VendorLimit[]): { meters: Meter[]; seats: number } {
   const meters: Meter[] = [];
   let seats = Infinity;
   for (const limit of limits) {
-    checkOptions("a limit", limit, "inFlight" in limit ? { inFlight: size } : RATE_RULES);
+    checkOptions(limit, "inFlight" in limit ? { inFlight: POSITIVE_INTEGER } : RATE_RULES);
     if ("inFlight" in limit) seats = Math.min(seats, limit.inFlight);
     else meters.push(meterFor(limit));
   }
@@ -59,7 +60,7 @@ function meterFor(limit: Rate & { requests?: number; tokens?: number }): Meter {
   const amount = limit[unit] as number;
   const { per = unit === "tokens" ? 60_000 : 1000, kind = "bucket", burst } = limit;
   if (burst !== undefined) check("the kind of a limit with a burst", kind, oneOf(["bucket"]));
-  if (kind !== "bucket") check(`${unit} in a window`, amount, size);
+  if (kind !== "bucket") check(`${unit} in a window`, amount, POSITIVE_INTEGER);
   const capacity = burst ?? Math.max(1, amount);
   const algorithm =
     kind === "bucket"

@@ -1,4 +1,4 @@
-import { callable, check, checkOptions, flag, size } from "./check.ts";
+import { BOOLEAN, check, checkOptions, FUNCTION, POSITIVE_INTEGER } from "../options.ts";
 import { VENDOR_RULES } from "./service.ts";
 import type { Endpoint, VendorOptions } from "./types.ts";
 import { mockVendor } from "./vendor.ts";
@@ -31,17 +31,17 @@ export async function probe(
   options: ProbeOptions,
   fanOut: (items: number[], vendor: Endpoint) => unknown,
 ): Promise<ProbeReport> {
-  checkOptions("probe", options, {
-    n: size,
-    limit: size,
-    http: flag,
-    log: callable,
+  checkOptions(options, {
+    n: POSITIVE_INTEGER,
+    limit: POSITIVE_INTEGER,
+    http: BOOLEAN,
+    log: FUNCTION,
     ...VENDOR_RULES,
   });
   const { n, limit, http, log = console.log, ...behaviour } = options;
-  check("n", n, size);
-  check("limit", limit, size);
-  check("fanOut", fanOut, callable);
+  check("n", n, POSITIVE_INTEGER);
+  check("limit", limit, POSITIVE_INTEGER);
+  check("fanOut", fanOut, FUNCTION);
 
   const vendor = mockVendor({ latency: LATENCY, ...behaviour });
   const server = http ? await vendor.listen() : undefined;

@@ -1,8 +1,17 @@
+import {
+  BOOLEAN,
+  COUNT,
+  check,
+  checkOptions,
+  FUNCTION,
+  POSITIVE_INTEGER,
+  type Rule,
+} from "../options.ts";
 import { broken, type Content, estimateTokens, Reset, success, whole } from "./bodies.ts";
-import * as is from "./check.ts";
 import { DIALECTS, type Dialect, defaultError, type Problem, retryAfter } from "./dialects.ts";
 import { Gate } from "./gate.ts";
 import { buildLimits } from "./limits.ts";
+import { ANYTHING, ARRAY, either, OBJECT, oneOf, SPAN, STATUS } from "./rules.ts";
 import { sleep } from "./sleep.ts";
 import type { Fault, FaultAnswer, VendorOptions, VendorRequest } from "./types.ts";
 
@@ -21,18 +30,18 @@ export interface Answer extends Content {
 
 type Ending = NonNullable<VendorRequest["ending"]>;
 
-export const VENDOR_RULES: Record<keyof VendorOptions, is.Rule> = {
-  latency: is.either(is.span, is.callable),
-  refusalLatency: is.span,
-  limits: is.list,
-  quota: is.count,
-  dialect: is.oneOf(Object.keys(DIALECTS)),
-  faults: is.either(is.list, is.callable),
-  tokens: is.callable,
-  reply: is.callable,
-  bytes: is.count,
-  stream: is.object,
-  record: is.flag,
+export const VENDOR_RULES: Record<keyof VendorOptions, Rule> = {
+  latency: either(SPAN, FUNCTION),
+  refusalLatency: SPAN,
+  limits: ARRAY,
+  quota: COUNT,
+  dialect: oneOf(Object.keys(DIALECTS)),
+  faults: either(ARRAY, FUNCTION),
+  tokens: FUNCTION,
+  reply: FUNCTION,
+  bytes: COUNT,
+  stream: OBJECT,
+  record: BOOLEAN,
 };
 
 /** The vendor itself, apart from how requests reach it. */
@@ -48,11 +57,11 @@ export class Service {
   #firstScripted = 0;
 
   configure(changes: VendorOptions): void {
-    is.checkOptions("mockVendor", changes, VENDOR_RULES);
+    checkOptions(changes, VENDOR_RULES);
     if (Array.isArray(changes.faults)) changes.faults.forEach(checkFault);
     if (changes.stream) {
-      is.check("stream.chunks", changes.stream.chunks, is.size);
-      is.check("stream.every", changes.stream.every, is.span);
+      check("stream.chunks", changes.stream.chunks, POSITIVE_INTEGER);
+      check("stream.every", changes.stream.every, SPAN);
     }
     if ("limits" in changes) Object.assign(this.#gate, buildLimits(changes.limits ?? []));
     if ("quota" in changes) this.#gate.quota = changes.quota ?? Infinity;
@@ -131,7 +140,7 @@ export class Service {
     return typeof latency === "function" ? latency(request) : latency;
   }
 
-  /** The headers describe the moment of admission, so they are stale on arrival, as real ones are. */
+  /** The headers describe the moment of admission, so they arrive stale, as real ones do. */
   async #meter(request: VendorRequest, signal: Arrival["signal"], onSeat: () => void) {
     const [options, dialect, now] = [this.#options, this.#dialect, performance.now()];
     const refusal = this.#gate.enter(request.tokens, dialect, now);
@@ -177,14 +186,14 @@ async function* watch(body: AsyncIterable<string>, end: (ending: Ending) => void
   }
 }
 
-const FAULT = is.either(is.status, is.oneOf(["hang", "reset", "stall", "cut"]));
-const FAULT_RULES = { status: is.status, waitMs: is.span, headers: is.object, body: is.anything };
+const FAULT = either(STATUS, oneOf(["hang", "reset", "stall", "cut"]));
+const FAULT_RULES = { status: STATUS, waitMs: SPAN, headers: OBJECT, body: ANYTHING };
 
 function checkFault(fault: Fault): void {
   if (typeof fault === "object") {
-    is.checkOptions("a fault", fault, FAULT_RULES);
-    is.check("status", fault.status, is.status);
+    checkOptions(fault, FAULT_RULES);
+    check("status", fault.status, STATUS);
   } else if (fault !== undefined) {
-    is.check("a fault", fault, FAULT);
+    check("a fault", fault, FAULT);
   }
 }

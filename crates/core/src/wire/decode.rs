@@ -3,6 +3,7 @@
 use crate::classify::{Budget, Evidence, Kind, budgets, classify};
 use crate::limiter::{Answer, Event, Limits, Order, Relay, RequestFacts};
 use crate::pace::Cost;
+use crate::review::RetryCase;
 use std::collections::VecDeque;
 
 const KINDS: [Kind; 5] = [Kind::Ok, Kind::Throttled, Kind::Quota, Kind::Transient, Kind::Permanent];
@@ -60,6 +61,17 @@ impl<'a> Reader<'a> {
         let wall_clock = self.number();
         let [headers, body, error] = self.texts(texts);
         (Evidence { status, headers, body, error }, wall_clock)
+    }
+
+    pub fn retry_case(&mut self) -> RetryCase {
+        RetryCase {
+            status: Some(self.whole() as u16).filter(|&status| status != 0),
+            attempt: self.number(),
+            max_attempts: self.number(),
+            idempotent: self.flag(),
+            writes_side_effect: self.flag(),
+            honors_retry_after: self.flag(),
+        }
     }
 
     fn limits(&mut self) -> Limits {

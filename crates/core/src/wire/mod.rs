@@ -9,6 +9,7 @@ mod encode;
 
 use crate::classify::classify;
 use crate::limiter::{Event, HEARTBEAT, Limiter};
+use crate::review::review_retry;
 use crate::time::Instant;
 use decode::{Reader, Scratch};
 use encode::Writer;
@@ -30,6 +31,7 @@ mod request {
     pub const CLASSIFY: u32 = 5;
     pub const DIGEST: u32 = 6;
     pub const HEARTBEAT: u32 = 7;
+    pub const REVIEW: u32 = 8;
 }
 
 /// Every limiter of one JavaScript realm, by an id that the driver chooses.
@@ -85,6 +87,10 @@ impl Engine {
                 self.push_text(digest(&text));
             }
             request::HEARTBEAT => head[0] = HEARTBEAT,
+            request::REVIEW => {
+                let case = Reader::new(&head[1..], &mut self.texts).retry_case();
+                head[0] = f64::from(review_retry(&case) as u8);
+            }
             _ => {}
         }
     }

@@ -1,0 +1,21 @@
+// The kit's own kinds of option. A misspelt one would quietly make a test prove nothing.
+
+import { isObject, number, type Rule } from "../options.ts";
+
+export const SPAN = number("a finite number, 0 or more", (n) => n >= 0 && n < Infinity);
+export const STATUS = number(
+  "a status from 200 to 599",
+  (n) => Number.isInteger(n) && n >= 200 && n <= 599,
+);
+export const ARRAY: Rule = ["an array", Array.isArray];
+export const OBJECT: Rule = ["an object", isObject];
+export const ANYTHING: Rule = ["anything", () => true];
+
+export function oneOf(names: readonly unknown[]): Rule {
+  return [`one of ${names.map((name) => `"${name}"`).join(", ")}`, (v) => names.includes(v)];
+}
+
+export function either(...rules: Rule[]): Rule {
+  const allowed = rules.map(([words]) => words).join(", or ");
+  return [allowed, (value) => rules.some(([, test]) => test(value))];
+}
