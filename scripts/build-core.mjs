@@ -1,5 +1,6 @@
 import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
+import { inlineModule } from "./inline.mjs";
 import { root, run, tool } from "./shell.mjs";
 
 const target = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
@@ -27,10 +28,5 @@ export function buildWasm({ quick }) {
 
   const wasm = join(generated, "core_bg.wasm");
   if (!quick) tool("wasm-opt", ["-Os", "--strip-debug", "--strip-producers", wasm, "-o", wasm]);
-  const text = JSON.stringify(readFileSync(wasm).toString("base64"));
-  writeFileSync(join(generated, "inline.js"), `export default ${text};\n`);
-  writeFileSync(
-    join(generated, "inline.d.ts"),
-    "declare const text: string;\nexport default text;\n",
-  );
+  writeFileSync(join(generated, "inline.ts"), inlineModule(readFileSync(wasm)));
 }

@@ -60,8 +60,6 @@ function bundle(format, extension, runtimes) {
           if (entries.has(id)) return id;
           const wasm = /\.wasm(\?module)?$/.exec(id);
           if (wasm) return { id: `./core${wasm[0]}`, external: true };
-          // The manifest's `sideEffects` describes dist/, and would have the loaders dropped.
-          if (id.startsWith(join(root, "npm/entries"))) return { id, moduleSideEffects: true };
         },
         load: (id) => entries.get(id),
       },

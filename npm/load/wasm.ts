@@ -8,6 +8,9 @@ import {
   wordsAddress,
 } from "../generated/core.js";
 
+/** Well under the number of arguments that any engine accepts. */
+const UNITS_PER_CALL = 8192;
+
 export function loadWasm(module: WebAssembly.Module): Binding {
   const { memory } = initSync({ module });
   const view = () => new Float64Array(memory.buffer, wordsAddress(), wordCount());
@@ -19,8 +22,22 @@ export function loadWasm(module: WebAssembly.Module): Binding {
       if (words.length === 0) words = view();
       return words;
     },
-    pushText,
-    takeText,
+    pushText: (text) => pushText(toUnits(text)),
+    takeText: () => fromUnits(takeText()),
     exchange,
   };
+}
+
+function toUnits(text: string): Uint16Array {
+  const units = new Uint16Array(text.length);
+  for (let index = 0; index < text.length; index++) units[index] = text.charCodeAt(index);
+  return units;
+}
+
+function fromUnits(units: Uint16Array): string {
+  let text = "";
+  for (let start = 0; start < units.length; start += UNITS_PER_CALL) {
+    text += Reflect.apply(String.fromCharCode, null, units.subarray(start, start + UNITS_PER_CALL));
+  }
+  return text;
 }

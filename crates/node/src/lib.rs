@@ -1,13 +1,16 @@
-//! The core as a Node addon.
+//! The core as a Node addon. A panic reaches JavaScript as an error, and the process lives on.
+
+mod bare_function;
 
 use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
-use napi::bindgen_prelude::{Float64Array, Function, FunctionCallContext, Object, ToNapiValue};
-use napi::{Env, Error, Result};
+use napi::bindgen_prelude::{Float64Array, Function, Object};
+use napi::{Env, Result};
 use napi_derive::napi;
 use paceline_core::wire::{Engine, WORDS};
+
+use crate::bare_function::bare_function;
 
 /// The length of the buffer that `open` takes.
 #[napi]
@@ -15,51 +18,34 @@ pub fn word_count() -> u32 {
     WORDS as u32
 }
 
-struct Session {
-    engine: Engine,
-    words: Float64Array,
-}
-
-impl Session {
-    fn exchange(&mut self) -> Result<()> {
-        // SAFETY: the buffer is private to the driver, which never detaches it, and no JavaScript
-        // runs while the borrow lasts.
-        let words = unsafe { self.words.as_mut() };
-        let words = words.try_into().map_err(|_| Error::from_reason("wrong buffer length"))?;
-        self.engine.exchange(words);
-        Ok(())
-    }
-}
-
 /// Makes an engine that talks through `words`.
 ///
-/// The state lives in the returned closures, not in a static: one loaded library serves every
+/// The state lives in the returned functions, not in a static: one loaded library serves every
 /// worker thread, and every copy of the module that a test runner makes.
-#[napi]
-pub fn open(env: &Env, words: Float64Array) -> Result<Object<'_>> {
-    let session = Rc::new(RefCell::new(Session { engine: Engine::default(), words }));
-    let mut surface = Object::new(env)?;
-    surface.set("exchange", method(env, &session, |session, _| session.exchange())?)?;
-    surface.set("takeText", method(env, &session, |session, _| Ok(session.engine.take_text()))?)?;
-    surface.set(
-        "pushText",
-        method(env, &session, |session, call| {
-            session.engine.push_text(call.get(0)?);
-            Ok(())
-        })?,
-    )?;
-    Ok(surface)
-}
+#[napi(catch_unwind)]
+pub fn open(env: &Env, mut words: Float64Array) -> Result<Object<'_>> {
+    let shared = Rc::new(RefCell::new(Engine::default()));
 
-fn method<'env, Return: ToNapiValue>(
-    env: &'env Env,
-    session: &Rc<RefCell<Session>>,
-    body: impl Fn(&mut Session, FunctionCallContext) -> Result<Return> + 'static,
-) -> Result<Function<'env, (), Return>> {
-    let session = Rc::clone(session);
-    env.create_function_from_closure("paceline", move |call| {
-        // Unwinding into the host would abort the process.
-        catch_unwind(AssertUnwindSafe(|| body(&mut session.borrow_mut(), call)))
-            .unwrap_or_else(|_| Err(Error::from_reason("paceline's core panicked; this is a bug")))
-    })
+    let engine = Rc::clone(&shared);
+    let push_text: Function<String, ()> = env
+        .create_function_from_closure("pushText", move |call| {
+            call.get(0).map(|text| engine.borrow_mut().push_text(text))
+        })?;
+
+    let engine = Rc::clone(&shared);
+    let take_text: Function<(), String> =
+        env.create_function_from_closure("takeText", move |_| Ok(engine.borrow_mut().take_text()))?;
+
+    let exchange = bare_function(env, c"exchange", move || {
+        // SAFETY: the buffer is private to the driver, which never detaches it, and no JavaScript
+        // runs while the borrow lasts.
+        let words = unsafe { words.as_mut() };
+        shared.borrow_mut().exchange(words.try_into().expect("a buffer of `word_count` words"));
+    })?;
+
+    let mut surface = Object::new(env)?;
+    surface.set("pushText", push_text)?;
+    surface.set("takeText", take_text)?;
+    surface.set("exchange", exchange)?;
+    Ok(surface)
 }

@@ -1,4 +1,6 @@
 //! The core as a WebAssembly module. Each instance has its own memory, and so its own engine.
+//!
+//! Text crosses as UTF-16: `String` would need `TextDecoder`, which Jest's jsdom does not have.
 
 use std::cell::RefCell;
 
@@ -23,13 +25,13 @@ pub fn words_address() -> *mut f64 {
 }
 
 #[wasm_bindgen(js_name = pushText)]
-pub fn push_text(text: String) {
-    ENGINE.with_borrow_mut(|engine| engine.push_text(text));
+pub fn push_text(units: &[u16]) {
+    ENGINE.with_borrow_mut(|engine| engine.push_text(String::from_utf16_lossy(units)));
 }
 
 #[wasm_bindgen(js_name = takeText)]
-pub fn take_text() -> String {
-    ENGINE.with_borrow_mut(Engine::take_text)
+pub fn take_text() -> Vec<u16> {
+    ENGINE.with_borrow_mut(Engine::take_text).encode_utf16().collect()
 }
 
 #[wasm_bindgen]
