@@ -1,4 +1,4 @@
-type Kind = "ok" | "throttled" | "quota" | "transient" | "permanent";
+import type { AttemptRecord, Kind } from "./types.ts";
 
 /** Where a batch keeps its results between runs. `fileCheckpoint` is one; a table is another. */
 export interface Checkpoint {
@@ -35,12 +35,8 @@ export interface DeadLetter {
   };
 }
 
-export interface RecordedAttempt {
-  kind: Kind;
-  status?: number;
+export interface RecordedAttempt extends AttemptRecord {
   error?: RecordedError;
-  wait: number;
-  duration: number;
 }
 
 export interface RecordedError {

@@ -15,6 +15,8 @@ export type ErrorCode =
   | "QUEUE_FULL"
   /** The call's `cost` is more than `tokensPerMinute`. */
   | "TOO_LARGE"
+  /** The checkpoint could not be opened, read or written, or two items have one key. */
+  | "CHECKPOINT"
   /** A batch was cut short by its `stopSignal`, its `signal`, or a source that threw. */
   | "STOPPED"
   | "ABORTED"

@@ -23,6 +23,10 @@ const SIGNAL: Rule = [
   "an AbortSignal",
   (value) => isObject(value) && "aborted" in value && "addEventListener" in value,
 ];
+const CHECKPOINT: Rule = [
+  "a checkpoint, such as fileCheckpoint(path) from paceline/node",
+  (value) => isObject(value) && "open" in value && typeof value.open === "function",
+];
 
 const perItem = ([allowed, test]: Rule): Rule => [
   `${allowed}, or a function of the item`,
@@ -66,6 +70,8 @@ export const BATCH_RULES: Rules = {
   maxItems: COUNT,
   job: STRING,
   key: FUNCTION,
+  checkpoint: CHECKPOINT,
+  onProgress: FUNCTION,
 };
 
 export const STREAM_RULES: Rules = { ...BATCH_RULES, ordered: BOOLEAN, buffer: POSITIVE_INTEGER };

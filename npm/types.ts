@@ -1,4 +1,6 @@
+import type { Checkpoint } from "./checkpoint.ts";
 import type { Listener } from "./events.ts";
+import type { Progress } from "./progress.ts";
 
 /** What an answer or an error means. */
 export type Kind = "ok" | "throttled" | "quota" | "transient" | "permanent";
@@ -187,6 +189,10 @@ export interface BatchOptions<Item = unknown>
   job?: string | undefined;
   /** Names each item. Default: its index. */
   key?: ((item: Item, index: number) => string | number) | undefined;
+  /** Records each item, so that a rerun skips those that are done. Needs `job` and `key`. */
+  checkpoint?: Checkpoint | undefined;
+  /** Called at the start, four times a second, on a stop, and at the end. */
+  onProgress?: ((progress: Progress) => unknown) | undefined;
 }
 
 export interface StreamOptions<Item = unknown> extends BatchOptions<Item> {

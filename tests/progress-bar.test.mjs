@@ -15,8 +15,9 @@ const MIDWAY = {
   throttled: 2,
   rate: 41.2,
   concurrency: 8,
-  elapsed: 61_000,
-  eta: 243_000,
+  elapsedMs: 61_000,
+  etaMs: 243_000,
+  limitedBy: "concurrency",
   state: "running",
 };
 
@@ -34,9 +35,9 @@ const visible = (text) => stripVTControlCharacters(text).trim();
 test("a log gets a plain line at the start, every 10 s, on stopping and at the end", () => {
   const lines = draw(
     {},
-    ...[0, 5_000, 9_999, 10_000, 10_100].map((elapsed) => ({ elapsed })),
-    { elapsed: 10_200, state: "stopping" },
-    { elapsed: 3_720_000, state: "ended", skipped: 7 },
+    ...[0, 5_000, 9_999, 10_000, 10_100].map((elapsedMs) => ({ elapsedMs })),
+    { elapsedMs: 10_200, state: "stopping" },
+    { elapsedMs: 3_720_000, state: "ended", skipped: 7 },
   );
   const details = "5,000 restored, 3/8 running, 41/s, 1 retry, 2 throttled";
   assert.deepEqual(lines, [
@@ -64,7 +65,7 @@ test("the line fits every width, and keeps the count and failures longest", () =
 
 test("a wait shows its reason and how long is left", (t) => {
   t.mock.timers.enable({ apis: ["Date"] });
-  const [line] = draw({}, { wait: { reason: "throttled", until: Date.now() + 30_000 } });
+  const [line] = draw({}, { limitedBy: "throttled", limitedUntil: Date.now() + 30_000 });
   assert.match(line, /waiting 30s: throttled/);
 });
 

@@ -8,7 +8,9 @@ import { PacelineError } from "../errors.ts";
 import { badValue, check, FUNCTION } from "../options.ts";
 import type { BatchOptions, Items, Kind, Limit, Worker } from "../types.ts";
 import { ItemCall } from "./item.ts";
+import { Meter } from "./meter.ts";
 import { type Plan, plan } from "./plan.ts";
+import { Recorder } from "./recorder.ts";
 import { type Sink, type Stop, skippedError } from "./sink.ts";
 import { ENDED, PENDING, type Source, sourceOf } from "./source.ts";
 
@@ -22,12 +24,13 @@ export class Batch<Item> implements Feeder, Watcher {
   readonly driver: Driver;
   readonly worker: Worker<Item, unknown>;
   readonly source: Source<Item>;
+  readonly terms: Terms;
+  readonly recorder: Recorder<Item> | undefined = undefined;
   context: Context | undefined = undefined;
   lookahead = 0;
   /** Settles once a source that was cut short has closed. */
   closing: Promise<void> | undefined = undefined;
   private readonly options: BatchOptions<Item>;
-  private readonly terms: Terms;
   private readonly perItem: Plan<Item>["perItem"];
   private readonly sink: Sink<Item>;
   private readonly unfinished: ItemCall<Item>[] = [];
@@ -39,6 +42,8 @@ export class Batch<Item> implements Feeder, Watcher {
   private haltedScopes: Map<string | undefined, Halt> | undefined = undefined;
   private cut: Stop | undefined = undefined;
   private isAbandoned = false;
+  /** The source came to its own end. */
+  private isWhole = false;
   private name: string | undefined;
 
   constructor(
@@ -54,8 +59,11 @@ export class Batch<Item> implements Feeder, Watcher {
     if ((this.source.size ?? 0) > (options.maxItems ?? Infinity)) throw tooMany(options);
     this.worker = worker;
     this.options = options;
-    this.sink = sink;
+    this.sink = options.onProgress ? new Meter(this, options.onProgress, sink) : sink;
     this.name = options.job;
+    if (options.checkpoint) {
+      this.source = this.sink = this.recorder = new Recorder(this, options, this.sink);
+    }
   }
 
   get job(): string {
@@ -76,6 +84,7 @@ export class Batch<Item> implements Feeder, Watcher {
     driver.host.retain?.(this.context!);
     events.put(Tell.openBatch, (terms.batch = driver.batches.add(this)));
     events.put(source.size === undefined ? 1 : 0, isVaried ? 1 : 0);
+    this.sink.onStart?.();
     this.state = "pulling";
     watch(this.signals(), this);
     this.fill();
@@ -89,6 +98,12 @@ export class Batch<Item> implements Feeder, Watcher {
       if (this.state === "exhausted" || this.sink.isJammed) this.tell(Tell.drained);
     }
     if (this.state === "exhausted" && this.unfinished.length === 0) this.end();
+  }
+
+  census(): { total: number | undefined; pulled: number; running: number } {
+    const { source, pulled } = this;
+    const running = this.unfinished.filter((call) => call.isAttempting).length;
+    return { total: source.size ?? (this.isWhole ? pulled : undefined), pulled, running };
   }
 
   /** Starts nothing new. With `isAbort`, running calls end now too. */
@@ -160,7 +175,11 @@ export class Batch<Item> implements Feeder, Watcher {
       } catch (cause) {
         return this.cutShort({ code: "SOURCE_FAILED", cause, kind: "permanent" });
       }
-      if (item === PENDING || item === ENDED) return item === PENDING;
+      if (item === PENDING) return true;
+      if (item === ENDED) {
+        this.isWhole = true;
+        return false;
+      }
       if (this.pulled === this.options.maxItems) {
         const cause = tooMany(this.options);
         return this.cutShort({ code: cause.code, cause, kind: "permanent" });
@@ -170,6 +189,7 @@ export class Batch<Item> implements Feeder, Watcher {
   }
 
   private submit(item: Item, index: number): void {
+    if (this.recorder?.restore(item, index)) return;
     let { terms } = this;
     try {
       if (this.perItem && !this.halt) terms = override(terms, this.perItem(item, index));

@@ -1,7 +1,7 @@
 import { BATCH_RULES, checkOptions } from "../options.ts";
 import type { BatchOptions, Items, Limit, Outcome, Worker } from "../types.ts";
 import { Batch } from "./batch.ts";
-import { cutShortError, type Ended, outcomeOf, type Sink, type Stop } from "./sink.ts";
+import { cutShortError, type Ended, isGraceful, outcomeOf, type Sink, type Stop } from "./sink.ts";
 
 /**
  * `Promise.all` with a cap: the workers' values, in input order. At the first failure it rejects
@@ -15,7 +15,8 @@ export function mapLimit<Item, Result>(
 ): Promise<Result[]> {
   return new Promise((resolve, reject) => {
     checkOptions(options, BATCH_RULES);
-    const sink = new Values<Item, Result>(resolve, reject, options.stopSignal !== undefined);
+    const isStoppable = options.stopSignal !== undefined || options.checkpoint !== undefined;
+    const sink = new Values<Item, Result>(resolve, reject, isStoppable);
     sink.batch = new Batch(items, limit, worker, options, sink);
     sink.values.length = sink.batch.source.size ?? 0;
     sink.batch.start();
@@ -50,9 +51,10 @@ class Values<Item, Result> implements Sink<Item> {
   batch: Batch<Item> | undefined = undefined;
   private readonly resolve: (values: Result[]) => void;
   private readonly reject: (error: unknown) => void;
-  /** Kept when there is a `stopSignal`, so that a graceful stop can hand over what finished. */
+  /** Kept when there can be a graceful stop, so that it can hand over what finished. */
   private readonly outcomes: Outcome[] | undefined;
   private stop: Stop | undefined = undefined;
+  private failure: { cause: unknown } | undefined = undefined;
   private isIncomplete = false;
 
   constructor(
@@ -68,24 +70,27 @@ class Values<Item, Result> implements Sink<Item> {
   put(ended: Ended<Item>): void {
     if (this.outcomes) this.outcomes[ended.index] = outcomeOf(ended);
     if (!ended.rejected) this.values[ended.index] = ended.result as Result;
-    else if (this.stop?.code === "STOPPED") this.isIncomplete = true;
+    else if (isGraceful(this.stop)) this.isIncomplete = true;
     else this.fail(this.stop && ended.records().length === 0 ? this.stop.cause : ended.result);
   }
 
   onStop(stop: Stop): void {
     this.stop ??= stop;
     // A stop for the provider's sake fails the batch only if it costs an item.
-    if (stop.code !== "STOPPED" && stop.kind === "permanent") this.fail(stop.cause);
+    if (!isGraceful(stop) && stop.kind === "permanent") this.fail(stop.cause);
   }
 
   end(cut: Stop | undefined): void {
+    if (this.failure) return this.reject(this.failure.cause);
     if (!cut && !this.isIncomplete) return this.resolve(this.values);
     const stop = cut ?? this.stop!;
-    this.reject(stop.code === "STOPPED" ? cutShortError(stop, this.outcomes) : stop.cause);
+    this.reject(isGraceful(stop) ? cutShortError(stop, this.outcomes) : stop.cause);
   }
 
   private fail(cause: unknown): void {
-    this.reject(cause);
+    // A rejection may end the process, so a checkpoint first gets the calls that are still running.
+    if (this.batch!.recorder) this.failure ??= { cause };
+    else this.reject(cause);
     this.batch!.abandon(cause);
   }
 }

@@ -8,7 +8,11 @@ export interface Ended<Item> {
   readonly result: unknown;
   readonly rejected: boolean;
   readonly kind: Kind;
+  /** The result is from an earlier run. */
+  readonly isRestored?: boolean;
   records(): AttemptRecord[];
+  /** Frees the slot that a call of a checkpointed batch keeps until it is recorded. */
+  endLingering?(): void;
 }
 
 /** Why a batch starts nothing more. */
@@ -17,6 +21,8 @@ export interface Stop {
   cause: unknown;
   /** What the items that never started are said to be. */
   kind: Kind;
+  /** In words, if `cause` does not say it all. */
+  reason?: string;
 }
 
 /** Where a batch's results go. */
@@ -25,11 +31,62 @@ export interface Sink<Item> {
   readonly hasRoom: boolean;
   /** Only an unfinished item can make room. */
   readonly isJammed: boolean;
+  onStart?(): void;
   put(ended: Ended<Item>): void;
   /** The batch has stopped, though calls may still be running. */
   onStop?(stop: Stop): void;
   /** Every item that was pulled has been put. `cut` is set if the source may have had more. */
   end(cut: Stop | undefined): void;
+}
+
+/** A sink that passes everything on to another. */
+export class Relay<Item> implements Sink<Item> {
+  private readonly sink: Sink<Item>;
+
+  constructor(sink: Sink<Item>) {
+    this.sink = sink;
+  }
+
+  get hasRoom(): boolean {
+    return this.sink.hasRoom;
+  }
+
+  get isJammed(): boolean {
+    return this.sink.isJammed;
+  }
+
+  onStart(): void {
+    this.sink.onStart?.();
+  }
+
+  put(ended: Ended<Item>): void {
+    this.sink.put(ended);
+  }
+
+  onStop(stop: Stop): void {
+    this.sink.onStop?.(stop);
+  }
+
+  end(cut: Stop | undefined): void {
+    this.sink.end(cut);
+  }
+}
+
+export function isDone({ kind, rejected }: Ended<unknown>): boolean {
+  return kind === "ok" && !rejected;
+}
+
+export function isSkipped(ended: Ended<unknown>): boolean {
+  const { result } = ended;
+  // A worker may pass on the error of a nested batch's skipped item.
+  return (
+    result instanceof PacelineError && result.code === "SKIPPED" && ended.records().length === 0
+  );
+}
+
+/** Running calls finish, and the error that ends the batch hands over what it had done. */
+export function isGraceful(stop: Stop | undefined): boolean {
+  return stop?.code === "STOPPED" || stop?.code === "CHECKPOINT";
 }
 
 export function outcomeOf<Item, Result>(ended: Ended<Item>): Outcome<Item, Result> {
@@ -46,8 +103,8 @@ const REASONS: Partial<Record<ErrorCode, string>> = {
   SOURCE_FAILED: "its source threw",
 };
 
-function reasonOf({ code, cause }: Stop): string {
-  return REASONS[code] ?? (cause as PacelineError).message;
+function reasonOf({ code, cause, reason }: Stop): string {
+  return reason ?? REASONS[code] ?? (cause as PacelineError).message;
 }
 
 export function skippedError(stop: Stop): PacelineError {

@@ -10,6 +10,8 @@ export const PENDING = Symbol("pending");
 export interface Source<Item> {
   /** Known for a collection, whose every item can then be accounted for. */
   readonly size: number | undefined;
+  /** A collection's items. */
+  readonly list?: readonly Item[];
   /** May throw. After `PENDING`, the source calls `onReady` when it is worth asking again. */
   pull(): Item | typeof ENDED | typeof PENDING;
   /** Never rejects. */
@@ -28,16 +30,16 @@ export function sourceOf<Item>(items: Items<Item>, onReady: () => void): Source<
 
 class ListSource<Item> implements Source<Item> {
   readonly size: number;
-  private readonly items: Item[];
+  readonly list: readonly Item[];
   private next = 0;
 
   constructor(items: Item[]) {
-    this.items = items;
+    this.list = items;
     this.size = items.length;
   }
 
   pull(): Item | typeof ENDED {
-    return this.next < this.size ? this.items[this.next++]! : ENDED;
+    return this.next < this.size ? this.list[this.next++]! : ENDED;
   }
 
   close(): undefined {}

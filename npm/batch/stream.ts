@@ -1,7 +1,7 @@
 import { checkOptions, STREAM_RULES } from "../options.ts";
 import type { Items, Limit, Outcome, StreamOptions, Worker } from "../types.ts";
 import { Batch } from "./batch.ts";
-import { cutShortError, type Ended, outcomeOf, type Sink, type Stop } from "./sink.ts";
+import { cutShortError, type Ended, isGraceful, outcomeOf, type Sink, type Stop } from "./sink.ts";
 
 const DEFAULT_BUFFER = 1000;
 
@@ -77,6 +77,8 @@ class Stream<Item, Result> implements Sink<Item> {
     this.finish("left", undefined);
     if (wasOpen) this.batch.abandon(new Error("the stream's reader has left"));
     await this.batch.closing;
+    const failure = wasOpen && (await this.batch.recorder?.closed);
+    if (failure) throw cutShortError(failure);
     return { value: undefined, done: true };
   }
 
@@ -122,6 +124,6 @@ class Stream<Item, Result> implements Sink<Item> {
     const { cut } = this;
     this.cut = undefined;
     if (!cut) return { value: undefined, done: true };
-    return Promise.reject(cut.code === "STOPPED" ? cutShortError(cut) : cut.cause);
+    return Promise.reject(isGraceful(cut) ? cutShortError(cut) : cut.cause);
   }
 }

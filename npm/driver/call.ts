@@ -77,6 +77,10 @@ export abstract class Call {
     return records ? [...records, record] : [record];
   }
 
+  get isAttempting(): boolean {
+    return this.attempt !== undefined;
+  }
+
   isRunning(attempt: Attempt): boolean {
     return this.attempt === attempt && this.id >= 0;
   }

@@ -1,6 +1,6 @@
 import type { Evidence } from "../evidence.ts";
 import { isResponse } from "./response.ts";
-import { MAX_BODY, bodyText, headerText, line } from "./text.ts";
+import { bodyText, headerText, line, MAX_BODY } from "./text.ts";
 
 /** The most errors of one chain that are read. */
 const MAX_ERRORS = 8;

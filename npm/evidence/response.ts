@@ -1,5 +1,5 @@
 import type { Evidence } from "../evidence.ts";
-import { MAX_BODY, headerText } from "./text.ts";
+import { headerText, MAX_BODY } from "./text.ts";
 
 /** How long an error body may take. Its verdict, and so the pause, waits for it. */
 const PEEK_TIME = 1000;

@@ -21,7 +21,8 @@ export function headerText(headers: unknown): string {
   for (const [name, value] of pairs as Iterable<[unknown, unknown]>) {
     if (++seen > MAX_HEADERS) break;
     const text = Array.isArray(value) ? value.join(", ") : value;
-    if (typeof name !== "string" || (typeof text !== "string" && typeof text !== "number")) continue;
+    if (typeof name !== "string" || (typeof text !== "string" && typeof text !== "number"))
+      continue;
     const header = line(name.toLowerCase(), String(text));
     if (header.length <= MAX_HEADER) lines.push(header);
   }

@@ -1,6 +1,7 @@
 import { constants, ftruncateSync, readSync, writeSync } from "node:fs";
 import { type FileHandle, mkdir, open, realpath } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { inspect } from "node:util";
 import type {
@@ -15,6 +16,8 @@ import { type Lock, lock } from "./lock.ts";
 
 /** Results are as private as the calls that made them. */
 const OWNER_ONLY = 0o600;
+/** A long run of finished items must not keep timers, signals and running calls waiting. */
+const READS_PER_TURN = 256;
 
 export interface FileCheckpoint extends Checkpoint {
   /** The latest failure of each item that has yet to succeed. Safe while a batch runs. */
@@ -44,6 +47,7 @@ class OpenFile implements OpenCheckpoint {
   /** Values stay on disk until they are asked for. */
   readonly #done = new Map<string, Span>();
   #size = 0;
+  #reads = 0;
   /** A write failed part way, and its remains must go before anything follows them. */
   #torn = false;
 
@@ -69,14 +73,11 @@ class OpenFile implements OpenCheckpoint {
     this.#lock = held;
   }
 
-  read(key: string): Stored | undefined {
+  read(key: string): Stored | undefined | Promise<Stored> {
     const span = this.#done.get(key);
     if (span === undefined) return undefined;
-    const line = Buffer.allocUnsafe(span.length);
-    const length = readSync(this.#file.fd, line, 0, span.length, span.start);
-    const record = length === span.length ? parseRecord(line) : undefined;
-    if (record?.key === key && "value" in record) return { value: record.value };
-    throw new Error(`${this.#path} was changed while the batch ran`);
+    if (++this.#reads % READS_PER_TURN > 0) return this.#restore(key, span);
+    return nextTurn().then(() => this.#restore(key, span));
   }
 
   write(record: CheckpointRecord): void {
@@ -109,6 +110,14 @@ class OpenFile implements OpenCheckpoint {
     this.#torn = tail.size < (await this.#file.stat()).size;
     if (!tail.hasHeader) this.#append(headerLine(job));
     if (tail.needsNewline) this.#append(Buffer.from("\n"));
+  }
+
+  #restore(key: string, span: Span): Stored {
+    const line = Buffer.allocUnsafe(span.length);
+    const length = readSync(this.#file.fd, line, 0, span.length, span.start);
+    const record = length === span.length ? parseRecord(line) : undefined;
+    if (record?.key === key && "value" in record) return { value: record.value };
+    throw new Error(`${this.#path} was changed while the batch ran`);
   }
 
   #append(line: Buffer): void {

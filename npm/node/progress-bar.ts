@@ -26,7 +26,7 @@ export function progressBar(options: ProgressBarOptions = {}): (progress: Progre
   let last: Progress | undefined;
   return (progress) => {
     if (last?.state === progress.state && last.state !== "ended") {
-      if (progress.elapsed - last.elapsed < LOG_EVERY) return;
+      if (progress.elapsedMs - last.elapsedMs < LOG_EVERY) return;
     }
     last = progress;
     stream.write(`${join(fieldsOf(progress), ", ")}\n`);
@@ -53,7 +53,7 @@ interface Field {
 }
 
 function fieldsOf(progress: Progress): Field[] {
-  const { total, done, failed, skipped, restored, retries, throttled, eta, wait, state } = progress;
+  const { total, done, failed, skipped, restored, retries, throttled, etaMs, state } = progress;
   const live = state !== "ended";
   const fields: [number, string | false][] = [
     [0, total === undefined ? `${count(done)} done` : `${count(done)}/${count(total)}`],
@@ -64,18 +64,20 @@ function fieldsOf(progress: Progress): Field[] {
     [5, progress.rate > 0 && pace(progress.rate)],
     [8, retries > 0 && `${count(retries)} ${retries === 1 ? "retry" : "retries"}`],
     [7, throttled > 0 && `${count(throttled)} throttled`],
-    [4, state === "running" && eta !== undefined && `ETA ${duration(eta)}`],
-    [4, !live && `took ${duration(progress.elapsed)}`],
+    [4, state === "running" && etaMs !== undefined && `ETA ${duration(etaMs)}`],
+    [4, !live && `took ${duration(progress.elapsedMs)}`],
     [2, state === "stopping" && "stopping"],
-    [3, state === "running" && wait !== undefined && waiting(wait)],
+    [3, state === "running" && waiting(progress)],
   ];
   return fields.flatMap(([rank, text]) => (text === false ? [] : [{ rank, text }]));
 }
 
-function waiting({ reason, until }: NonNullable<Progress["wait"]>): string {
-  const left = until === undefined ? 0 : until - Date.now();
+function waiting({ limitedBy, limitedUntil }: Progress): string | false {
+  // Full slots are how a healthy batch looks.
+  if (limitedBy === undefined || limitedBy === "concurrency") return false;
+  const left = limitedUntil === undefined ? 0 : limitedUntil - Date.now();
   // A wait for the next turn of a steady pace is over before it could be read.
-  return left >= 1_000 ? `waiting ${duration(left)}: ${reason}` : `waiting: ${reason}`;
+  return left >= 1_000 ? `waiting ${duration(left)}: ${limitedBy}` : `waiting: ${limitedBy}`;
 }
 
 /** The most that fits in `width` columns. The bar itself outranks only the details. */
