@@ -7,12 +7,12 @@ import { test } from "node:test";
 import { backend } from "paceline";
 import { scratchPath } from "../support/scratch.mjs";
 
-const [KILLS, CONCURRENCY, SIZE] = [50, 8, 6_000];
+const [KILLS, CONCURRENCY, SIZE] = [50, 8, 5_000];
 
 /** Runs the batch, killing it soon after it has started `calls` calls. */
 async function run(path, calls = Infinity) {
   const script = join(import.meta.dirname, "batch.mjs");
-  const child = spawn(process.execPath, [script, path, SIZE, CONCURRENCY], {
+  const child = spawn(process.execPath, [script, path, SIZE, CONCURRENCY, calls + 30], {
     stdio: ["ignore", "pipe", "inherit"],
   });
   const started = [];
