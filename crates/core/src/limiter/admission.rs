@@ -151,6 +151,7 @@ impl Limiter {
         lane.in_use += 1;
         lane.retries += u64::from(call.attempts > 0);
         scope.in_flight += 1;
+        call.in_flight = true;
         call.ticket = scope.pacer.on_start(self.now, cost);
         (call.slot, call.attempt_at) = (Slot::Held, self.now);
         call.attempts += 1;

@@ -20,17 +20,10 @@ pub struct Batch {
     drained: bool,
     endless: bool,
     varied: bool,
+    nested: bool,
     lookahead: u32,
     opened_at: Instant,
     changed: bool,
-}
-
-impl Batch {
-    #[inline]
-    pub fn on_submit(&mut self) {
-        self.unfinished += 1;
-        self.drained = false;
-    }
 }
 
 impl Limiter {
@@ -41,6 +34,16 @@ impl Limiter {
         self.batches[id as usize] =
             Batch { endless, varied, opened_at: self.now, ..Batch::default() };
         self.change_batch(varied.then_some(id), |_, _| {});
+    }
+
+    #[inline]
+    pub(super) fn on_batch_submit(&mut self, id: BatchId, nested: bool) {
+        let batch = &mut self.batches[id as usize];
+        batch.unfinished += 1;
+        batch.drained = false;
+        if nested && !batch.nested {
+            self.change_batch(Some(id), |batch, _| batch.nested = true);
+        }
     }
 
     pub(super) fn on_drained(&mut self, id: BatchId) {
@@ -106,6 +109,8 @@ impl Limiter {
             let batch = &mut self.batches[id as usize];
             let items = batch.backing_off.min(MOST_BACKING_OFF)
                 + batch.held.len()
+                // Its parent's deadline stands still only while an item can be seen to queue.
+                + u32::from(batch.nested)
                 + if batch.varied { VARIED_LOOKAHEAD } else { 0 };
             if std::mem::replace(&mut batch.lookahead, items) != items {
                 self.command(Command::Lookahead { batch: id, items });

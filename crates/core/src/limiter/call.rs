@@ -77,6 +77,8 @@ pub struct Call {
     pub previous: CallId,
     pub next: CallId,
     pub flow: u32,
+    /// Counted in its scope's calls in flight.
+    pub in_flight: bool,
     pub withdrawn: bool,
     /// Its answer looks like a refusal and is still being read.
     pub glimpsed: bool,
@@ -104,6 +106,7 @@ impl Call {
             previous: END,
             next: END,
             flow: 0,
+            in_flight: false,
             withdrawn: false,
             glimpsed: false,
             overdue: false,

@@ -105,9 +105,7 @@ impl Limiter {
     /// Gives back what the last attempt held, now that its work is over.
     #[inline]
     pub(super) fn vacate(&mut self, id: CallId) {
-        if matches!(self.calls[id].phase, Phase::Running | Phase::Lingering) {
-            self.leave_provider(id);
-        }
+        self.leave_provider(id);
         self.take(id);
         let call = &mut self.calls[id];
         let lane = &mut self.lanes[call.terms.lane as usize];
@@ -118,7 +116,10 @@ impl Limiter {
     }
 
     #[inline]
-    fn leave_provider(&mut self, id: CallId) {
+    pub(super) fn leave_provider(&mut self, id: CallId) {
+        if !std::mem::take(&mut self.calls[id].in_flight) {
+            return;
+        }
         let scope = self.calls[id].terms.scope;
         self.scopes[scope].in_flight -= 1;
         self.scopes[scope].pacer.on_end(self.now);

@@ -56,6 +56,8 @@ impl Limiter {
             Slot::Lent if !lends => (*slot, *in_use) = (Slot::Held, *in_use + 1),
             _ => {}
         }
+        // A scope that lets few calls be in flight must not count the one that waits for the next.
+        self.leave_provider(id);
     }
 
     /// A request has its own lane, and borrows only so that another task can probe in its place.

@@ -203,7 +203,7 @@ impl Limiter {
         self.scopes[terms.scope].calls += 1;
         self.calls.insert(id, Call::new(terms, self.now));
         match batch {
-            Some(batch) => self.batches[batch as usize].on_submit(),
+            Some(batch) => self.on_batch_submit(batch, nested),
             None if self.queued >= self.limits.max_queue => self.surplus.push(id),
             None => {}
         }

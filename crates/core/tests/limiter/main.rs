@@ -1,0 +1,72 @@
+//! Seeded properties of the state machine, under a driver that does everything at random.
+
+mod world;
+
+use paceline_core::limiter::Command;
+use world::{Seen, World};
+
+/// `PACELINE_SEEDS` asks for a longer run.
+fn for_each_run(check: impl Fn(&World)) {
+    let seeds = std::env::var("PACELINE_SEEDS").map_or(300, |count| count.parse().unwrap());
+    (0..seeds).for_each(|seed| check(&World::run(seed)));
+}
+
+fn starts(world: &World) -> impl Iterator<Item = &Seen> {
+    world.log.iter().filter(|seen| matches!(seen.command, Command::Start(_)))
+}
+
+#[test]
+fn no_lane_is_ever_above_the_cap() {
+    for_each_run(|world| {
+        for start in starts(world) {
+            assert!(start.working <= start.cap, "seed {}: {start:?}", world.seed);
+        }
+    });
+}
+
+#[test]
+fn every_call_ends_exactly_once_and_gives_its_slot_back() {
+    for_each_run(|world| {
+        for (id, call) in world.calls.iter().enumerate() {
+            assert_eq!((call.finishes, call.forgets), (1, 1), "seed {}: call {id}", world.seed);
+        }
+        let lanes = world.limiter.stats(world.now, None).lanes;
+        assert_eq!(lanes.map(|lane| lane.running + lane.waiting), [0, 0], "seed {}", world.seed);
+    });
+}
+
+#[test]
+fn nothing_starts_in_a_pause() {
+    for_each_run(|world| {
+        for start in starts(world) {
+            assert!(start.at >= start.paused_until, "seed {}: {start:?}", world.seed);
+        }
+    });
+}
+
+#[test]
+fn no_call_has_more_attempts_than_it_is_allowed() {
+    for_each_run(|world| {
+        for (id, call) in world.calls.iter().enumerate() {
+            assert!(call.attempts <= call.most_attempts, "seed {}: call {id}", world.seed);
+        }
+    });
+}
+
+#[test]
+fn waking_at_the_time_it_asked_for_makes_progress() {
+    for_each_run(|world| assert_eq!(world.idle_wakes, 0, "seed {}", world.seed));
+}
+
+#[test]
+fn a_ceiling_holds_in_every_window() {
+    for_each_run(|world| {
+        let Some(rate) = world.limits.requests_per_second else { return };
+        for lane in [0, 1] {
+            let times: Vec<_> = starts(world).filter(|s| s.lane == lane).map(|s| s.at).collect();
+            for run in times.windows(rate as usize + 1) {
+                assert!(run[rate as usize] - run[0] >= 1000.0, "seed {}: {run:?}", world.seed);
+            }
+        }
+    });
+}
