@@ -136,14 +136,21 @@ function realTime() {
   // Only a new task proves that the microtasks have drained; a timer is the slowest way to one.
   let turn = nap;
   if (setImmediate) turn = () => new Promise((resolve) => setImmediate(resolve));
-  else if (typeof MessageChannel === "function") turn = messageTurn;
+  else if (typeof MessageChannel === "function") turn = browserTurn;
   return { nap, turn, clearTimeout: (handle?: number) => clearTimeout(handle) };
 }
 
-function messageTurn(): Promise<void> {
+/** A browser takes a task or two to read even a body in memory, and a call reads several. */
+const BROWSER_TASKS = 16;
+
+function browserTurn(): Promise<void> {
   const { port1, port2 } = new MessageChannel();
+  let tasks = 0;
   return new Promise((resolve) => {
-    port1.addEventListener("message", () => resolve(port1.close()));
+    port1.addEventListener("message", () => {
+      if (++tasks < BROWSER_TASKS) port2.postMessage(0);
+      else resolve(port1.close());
+    });
     port1.start();
     port2.postMessage(0);
   });

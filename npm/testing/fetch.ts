@@ -32,7 +32,7 @@ export function fetchFrom(service: Service, base: string): Endpoint["fetch"] {
         signal: connection.signal,
       });
       if (typeof body === "string") release();
-      const content = typeof body === "string" ? body : streamOf(body, connection, release);
+      const content = typeof body === "string" ? filled(body) : streamOf(body, connection, release);
       const response = new Response(BODILESS.includes(status) ? null : content, {
         status,
         headers,
@@ -45,9 +45,18 @@ export function fetchFrom(service: Service, base: string): Endpoint["fetch"] {
   };
 }
 
+/** Chromium clones a body made from a string through real I/O, which fake time would outrun. */
+function filled(text: string) {
+  return new ReadableStream<Uint8Array>({
+    start(controller) {
+      if (text !== "") controller.enqueue(new TextEncoder().encode(text));
+      controller.close();
+    },
+  });
+}
+
 function streamOf(body: AsyncIterable<string>, connection: AbortController, release: () => void) {
   const pieces = body[Symbol.asyncIterator]();
-  const encoder = new TextEncoder();
   const { signal } = connection;
   return new ReadableStream<Uint8Array>(
     {
@@ -58,7 +67,7 @@ function streamOf(body: AsyncIterable<string>, connection: AbortController, rele
       async pull(controller) {
         try {
           const { done, value } = await pieces.next();
-          if (!done) return controller.enqueue(encoder.encode(value));
+          if (!done) return controller.enqueue(new TextEncoder().encode(value));
           controller.close();
         } catch (error) {
           controller.error(asNetworkError(error, "terminated"));

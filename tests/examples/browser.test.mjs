@@ -1,22 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { chromium } from "playwright-core";
-import { bin, devServer } from "./tools.mjs";
+import { bin, devServer, openPage } from "./tools.mjs";
 
 test("in the browser's race, Promise.all loses items and paceline loses none", async (t) => {
   const args = [bin("vite/bin/vite.js"), "browser", "--host", "127.0.0.1", "--port", "0"];
   const url = await devServer(t, args);
-  const browser = await chromium.launch({
-    executablePath: process.env.CHROMIUM,
-    args: [
-      "--disable-gpu",
-      "--disable-quic",
-      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    ],
-  });
-  t.after(() => browser.close());
-  const page = await browser.newPage({ viewport: { width: 1240, height: 820 } });
-  page.setDefaultTimeout(120_000);
+  const page = await openPage(t);
   const errors = [];
   page.on("pageerror", (error) => errors.push(error));
 

@@ -4,6 +4,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify, stripVTControlCharacters } from "node:util";
+import { chromium } from "playwright-core";
 
 export const examples = join(import.meta.dirname, "../../examples");
 
@@ -41,4 +42,20 @@ export function devServer(t, args, env) {
     child.stderr.on("data", read);
     exited.then(() => reject(new Error(`The server stopped:\n${printed}`)));
   });
+}
+
+/** A page in a browser that can reach only loopback. */
+export async function openPage(t) {
+  const browser = await chromium.launch({
+    executablePath: process.env.CHROMIUM,
+    args: [
+      "--disable-gpu",
+      "--disable-quic",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ],
+  });
+  t.after(() => browser.close());
+  const page = await browser.newPage({ viewport: { width: 1240, height: 820 } });
+  page.setDefaultTimeout(120_000);
+  return page;
 }
