@@ -1,0 +1,238 @@
+// One seeded run of everything at once through the public API, checking the rules as it goes.
+// As a script it prints the trace of each seed in a range: node chaos.mjs FROM TO
+
+import assert from "node:assert/strict";
+import { AsyncLocalStorage } from "node:async_hooks";
+import { createHash } from "node:crypto";
+import { getEventListeners } from "node:events";
+import { backend, createLimiter, mapLimit, mapSettled, mapStream } from "paceline";
+import { fakeClock } from "paceline/testing";
+import { httpError, never, quotaError, range, sleep } from "./scenario.mjs";
+
+const TIMEOUT = 400;
+const storage = new AsyncLocalStorage();
+
+const upTo = (most) => Math.floor(Math.random() * (most + 1));
+const chance = (share) => Math.random() < share;
+const pick = (...values) => values[upTo(values.length - 1)];
+
+/** Returns a digest of everything that happened, and when. */
+export async function chaos(seed) {
+  const clock = fakeClock({ seed });
+  try {
+    const world = new World();
+    await clock.run(world.play());
+    await clock.advance(60_000);
+    world.checkAtRest();
+    assert.equal(clock.pendingTimers, 0, "timers left");
+    return world.trace.digest("hex");
+  } catch (cause) {
+    throw new Error(`seed ${seed}: ${cause.message}`, { cause });
+  } finally {
+    clock.restore();
+  }
+}
+
+class World {
+  trace = createHash("sha1");
+  /** Broken rules. They are not thrown, because a worker's error is only that worker's result. */
+  faults = [];
+  signals = [];
+  pending = [];
+  pausedUntil = new Map();
+  atWork = { task: new Set(), request: new Set() };
+  isPaused = false;
+  cap = 1 + upTo(5);
+  limiter = createLimiter({
+    concurrency: this.cap,
+    timeout: TIMEOUT,
+    maxWait: pick(20_000, undefined),
+    requestsPerSecond: pick(undefined, undefined, 1 + upTo(30)),
+    fetch: (url, init) => this.serve(url, init),
+    onEvent: (event) => this.note(event),
+  });
+
+  async play() {
+    for (const id of range(2 + upTo(6))) {
+      const act = pick(this.batch, this.batch, this.single, this.request, this.reconfigure);
+      this.pending.push(storage.run(id, () => act.call(this, `${id}`, this.limiter, 0)));
+      if (chance(0.6)) await sleep(upTo(500));
+    }
+    for (const promise of this.pending) await promise;
+  }
+
+  require(condition, rule) {
+    if (!condition) this.faults.push(`${rule}, at ${performance.now()} ms`);
+  }
+
+  note({ type, lane, scope, attempt, index, kind, waitMs }) {
+    const now = performance.now();
+    this.trace.update(`${[now, type, lane, scope, attempt, index, kind, waitMs]};`);
+    const until = this.pausedUntil.get(scope) ?? 0;
+    if (type === "throttled") this.pausedUntil.set(scope, Math.max(until, now + (waitMs ?? 0)));
+    if (type === "attempt") this.require(now >= until && !this.isPaused, "started in a pause");
+  }
+
+  checkAtRest() {
+    for (const signal of this.signals) {
+      this.require(getEventListeners(signal, "abort").length === 0, "listener left");
+    }
+    this.require(this.limiter.stats().waiting === 0, "calls left waiting");
+    assert.deepEqual(this.faults, []);
+  }
+
+  signal() {
+    const controller = new AbortController();
+    if (chance(0.7)) setTimeout(() => controller.abort(), upTo(1500));
+    this.signals.push(controller.signal);
+    return controller.signal;
+  }
+
+  options() {
+    return {
+      idempotent: pick(true, true, false, undefined),
+      maxAttempts: 1 + upTo(3),
+      scope: pick(undefined, undefined, "a", "b"),
+      priority: pick(undefined, -1, 1),
+      tenant: pick(undefined, "x", "y"),
+      totalTimeout: chance(0.15) ? 1 + upTo(3000) : undefined,
+      signal: chance(0.2) ? this.signal() : undefined,
+    };
+  }
+
+  /** Time at the provider: mostly short, sometimes past the deadline, now and then for ever. */
+  async work(lane, signal) {
+    const now = performance.now();
+    const atWork = this.atWork[lane];
+    // Work that has ignored its signal for ten deadlines may have been written off.
+    const counted = [...atWork].filter(({ since }) => now - since < 10 * TIMEOUT);
+    this.require(counted.length < this.cap, `${lane}s above the cap`);
+    const work = { since: now };
+    atWork.add(work);
+    try {
+      if (chance(0.01)) await never();
+      await sleep(upTo(chance(0.1) ? 3 * TIMEOUT : 100), chance(0.7) ? signal : undefined);
+    } finally {
+      atWork.delete(work);
+    }
+  }
+
+  fault() {
+    if (chance(0.7)) return undefined;
+    if (chance(0.03)) return pick(quotaError(), httpError(429, { "retry-after": "30" }));
+    const hinted = httpError(429, { "retry-after-ms": `${1 + upTo(900)}` });
+    return pick(hinted, hinted, httpError(429), httpError(500), httpError(503), httpError(400));
+  }
+
+  /** A worker for one item, and what its attempts did. */
+  job(name, options, depth) {
+    const context = storage.getStore();
+    const job = { calls: 0, isDone: false };
+    job.run = async (call) => {
+      this.require(++job.calls === call.attempt, "attempts miscounted");
+      this.require(job.calls <= (options.idempotent ? options.maxAttempts : 1), "ran too often");
+      this.require(!job.isOver, "ran again after a final answer");
+      this.require(storage.getStore() === context, "wrong async context");
+      this.require(!options.signal?.aborted && !options.stopSignal?.aborted, "started after a stop");
+      await this.work("task", call.signal);
+      if (depth < 2 && chance(0.2) && !call.signal.aborted) {
+        const act = pick(this.batch, this.single, this.request);
+        const child = act.call(this, `${name}/${call.attempt}`, pick(call, this.limiter), depth + 1);
+        this.pending.push(child);
+        await child;
+      }
+      const fault = this.fault();
+      job.isDone = !fault && !call.signal.aborted;
+      job.isOver = !call.signal.aborted && (!fault || fault.status === 400 || !!fault.body);
+      if (fault) throw fault;
+      return name;
+    };
+    return job;
+  }
+
+  async single(name, { run }, depth) {
+    const options = this.options();
+    const job = this.job(name, options, depth);
+    const [{ value }] = await Promise.allSettled([run(job.run, options)]);
+    this.require((value === name) === job.isDone, "result does not match the work");
+  }
+
+  async batch(name, limit, depth) {
+    const options = { ...this.options(), stopSignal: chance(0.15) ? this.signal() : undefined };
+    const jobs = range(upTo(depth ? 3 : 14)).map((item) => this.job(`${name}.${item}`, options, depth));
+    const items = pick(jobs, jobs.values(), slowly(jobs));
+    const args = [items, limit, (job, _index, call) => job.run(call), options];
+    if (chance(0.25)) {
+      const values = await mapLimit(...args).catch(() => undefined);
+      return this.require(!values || `${values}` === `${jobs.map((_, i) => `${name}.${i}`)}`, "values");
+    }
+    const { outcomes, isCut } = await pick(settled, streamed)(...args);
+    this.require(isCut ? items !== jobs : outcomes.length === jobs.length, "items unaccounted for");
+    for (const [index, job] of jobs.entries()) {
+      const own = outcomes.filter((outcome) => outcome.index === index);
+      this.require(own.length === 1 || (own.length === 0 && job.calls === 0), "not one outcome");
+      this.require((own[0]?.status === "fulfilled") === job.isDone, "finished work lost");
+      this.require((own[0]?.attempts.length ?? 0) === job.calls, "attempts not recorded");
+    }
+  }
+
+  async request(name, { fetch }) {
+    const { signal, ...paceline } = this.options();
+    const url = `http://127.0.0.1:${pick(81, 82)}/${name}`;
+    try {
+      const response = await fetch(url, { method: pick("GET", "POST"), signal, paceline });
+      if (response.ok && chance(0.8)) this.require((await response.text()) === url, "wrong body");
+    } catch (error) {
+      this.require(error.name === "AbortError" || error.name === "PacelineError", error.stack);
+    }
+  }
+
+  async serve(url, { signal }) {
+    await this.work("request", signal);
+    const fault = this.fault();
+    return fault ? Response.json(fault.body ?? {}, fault) : new Response(url);
+  }
+
+  async reconfigure() {
+    this.cap = 1 + upTo(5);
+    this.limiter.configure({ concurrency: this.cap });
+    if (chance(0.5)) return;
+    this.isPaused = true;
+    this.limiter.pause();
+    await sleep(upTo(800));
+    this.isPaused = false;
+    this.limiter.resume();
+  }
+}
+
+async function* slowly(items) {
+  for (const item of items) yield await sleep(upTo(40)).then(() => item);
+}
+
+function settled(...args) {
+  return mapSettled(...args).then(
+    (outcomes) => ({ outcomes }),
+    ({ outcomes }) => ({ outcomes, isCut: true }),
+  );
+}
+
+async function streamed(items, limit, worker, options) {
+  const outcomes = [];
+  try {
+    const order = { ordered: chance(0.5), buffer: 1 + upTo(4) };
+    for await (const outcome of mapStream(items, limit, worker, { ...options, ...order })) {
+      outcomes.push(outcome);
+      if (chance(0.2)) await sleep(upTo(200));
+    }
+    return { outcomes };
+  } catch {
+    return { outcomes, isCut: true };
+  }
+}
+
+if (import.meta.filename === process.argv[1]) {
+  const [from, to] = process.argv.slice(2).map(Number);
+  const traces = [];
+  for (let seed = from; seed < to; seed++) traces.push(await chaos(seed));
+  console.log(JSON.stringify({ backend: backend(), traces }));
+}
