@@ -145,18 +145,15 @@ export class Batch<Item> implements Feeder, Watcher {
   }
 
   onFinish(call: ItemCall<Item>, stop: PacelineError | undefined): void {
+    if (stop && call.attempts === 0) this.haltScope(call, stop);
+    const halt = call.attempts === 0 ? this.haltFor(call.terms) : undefined;
+    if (halt) this.reject(call.item, call.index, halt.skipped, halt.kind);
+    else this.sink.put(call);
+    if (stop && call.attempts > 0) this.haltScope(call, stop);
+    // Only now, so that the batch cannot end before the sink has the item.
     const last = this.unfinished.pop()!;
     if (last !== call) this.unfinished[(last.position = call.position)] = last;
     if (call.isActive) this.active--;
-    if (stop && call.attempts === 0) this.haltScope(call, stop);
-    const halt = call.attempts === 0 ? this.haltFor(call.terms) : undefined;
-    // The sink may stop the batch, which must not end before the sink has the item.
-    const { state } = this;
-    this.state = "filling";
-    if (halt) this.reject(call.item, call.index, halt.skipped, halt.kind);
-    else this.sink.put(call);
-    this.state = state;
-    if (stop && call.attempts > 0) this.haltScope(call, stop);
     this.fill();
   }
 

@@ -54,7 +54,8 @@ export function recallWithin(call: Call, evidence: Evidence): GivenUp | undefine
   const known = recall(evidence);
   const child = call.childFailure;
   // Some SDKs keep nothing of an answer but its status.
-  if (!known) return child?.status === evidence.status && !evidence.headers ? child : undefined;
+  const isLike = child && !child.owner && child.status === evidence.status && !evidence.headers;
+  if (!known) return isLike ? child : undefined;
   // A worker may throw one error object every time. Its siblings are not inner layers.
   const isSibling = known.owner === call.driver && known.serial > (child?.serial ?? 0);
   return known.serial > call.givenUpAtStart && !isSibling ? known : undefined;
