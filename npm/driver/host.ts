@@ -1,4 +1,4 @@
-import type { Attempt } from "./attempt.ts";
+import { hooks } from "./async-hooks.ts";
 import type { Driver } from "./driver.ts";
 
 /** The async context of a submitter, which its attempts run in. */
@@ -18,19 +18,6 @@ export interface Host {
   release?(context: Context): void;
   lapse?(lease: number): void;
 }
-
-interface AsyncHooks {
-  AsyncResource: new (type: string) => Context;
-  AsyncLocalStorage: new () => {
-    getStore(): Attempt | undefined;
-    run<Result>(store: Attempt, action: (attempt: Attempt) => Result, attempt: Attempt): Result;
-  };
-}
-
-/** Asked for rather than imported, so that the same code loads where there is no such module. */
-const hooks = (
-  globalThis as { process?: { getBuiltinModule?(name: string): AsyncHooks | undefined } }
-).process?.getBuiltinModule?.("node:async_hooks");
 
 /** The attempt that the current code runs for. It costs nothing until a limiter's task starts. */
 export const running = hooks && new hooks.AsyncLocalStorage();

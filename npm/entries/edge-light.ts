@@ -3,4 +3,5 @@ import { provideBinding } from "../binding.ts";
 import module from "../generated/core_bg.wasm?module";
 import { loadWasm } from "../load/wasm.ts";
 
-provideBinding(() => loadWasm(module));
+// Next.js compiles it in another realm, where the glue's `instanceof` would take it for bytes.
+provideBinding(() => loadWasm(Object.setPrototypeOf(module, WebAssembly.Module.prototype)));

@@ -3,7 +3,7 @@ import { loadAddon } from "../load/addon.ts";
 import { loadInlineWasm } from "../load/inline.ts";
 
 provideBinding(() => {
-  const forced = process.env.PACELINE_BACKEND;
+  const forced = process.env.PACELINE_BACKEND?.trim().toLowerCase();
   if (forced === "wasm") return loadInlineWasm();
   if (forced && forced !== "native") {
     throw new TypeError(`PACELINE_BACKEND must be "native" or "wasm"; received "${forced}"`);
