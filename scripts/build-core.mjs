@@ -27,6 +27,7 @@ export function buildWasm({ quick }) {
   rmSync(join(generated, "core_bg.wasm.d.ts"));
 
   const wasm = join(generated, "core_bg.wasm");
-  if (!quick) tool("wasm-opt", ["-Os", "--strip-debug", "--strip-producers", wasm, "-o", wasm]);
+  if (!quick)
+    tool("binaryen/bin/wasm-opt", ["-Os", "--strip-debug", "--strip-producers", wasm, "-o", wasm]);
   writeFileSync(join(generated, "inline.ts"), inlineModule(readFileSync(wasm)));
 }

@@ -32,7 +32,16 @@ export async function buildJs() {
 /** The declarations are CommonJS, which both module systems can refer to. */
 export function buildTypes() {
   rmSync(join(root, "dist/types"), { recursive: true, force: true });
-  tool("tsc", ["--noEmit", "false", "--emitDeclarationOnly", "--outDir", "dist/types"]);
+  tool("typescript/bin/tsc", [
+    "--noEmit",
+    "false",
+    "--emitDeclarationOnly",
+    "--outDir",
+    "dist/types",
+  ]);
+  for (const internal of ["entries", "generated", "load"]) {
+    rmSync(join(root, "dist/types", internal), { recursive: true });
+  }
   write("types/package.json", '{ "type": "commonjs" }\n');
   for (const subpath of subpaths) {
     write(`types/${SOURCES[subpath]}.d.mts`, 'export * from "./index.js";\n');

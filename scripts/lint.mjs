@@ -1,10 +1,12 @@
 // Needs a build, for the generated glue that the TypeScript source imports.
-import { needPackages, needRust } from "./setup.mjs";
+import { needActionlint, needPackages, needRust } from "./setup.mjs";
 import { run, tool } from "./shell.mjs";
 
 needPackages(".");
 needRust();
-tool("biome", ["ci", "--error-on-warnings"]);
-tool("tsc", []);
+needActionlint();
+tool("@biomejs/biome/bin/biome", ["ci", "--error-on-warnings"]);
+tool("typescript/bin/tsc", []);
 run("cargo", ["fmt", "--all", "--check"]);
 run("cargo", ["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"]);
+run("actionlint", []);

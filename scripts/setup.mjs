@@ -28,6 +28,23 @@ export function needModernNode() {
   });
 }
 
+/** Sets NODE_20 to a binary of the oldest Node that the package supports. */
+export function needOldestNode() {
+  const path = process.env.PATH;
+  provide("node-20", {
+    works() {
+      process.env.NODE_20 =
+        [process.env.NODE_20, process.execPath, ask("which", ["node"])].find(
+          (node) => node && ask(node, ["--version"])?.startsWith("v20."),
+        ) ?? "";
+      return process.env.NODE_20;
+    },
+    conda: ["nodejs=20.19"],
+    advice: "Install Node 20, and set NODE_20 to the path of its binary",
+  });
+  process.env.PATH = path;
+}
+
 export function needRedis() {
   provide("valkey", {
     works: () => ["valkey-server", "redis-server"].some((name) => ask(name, ["--version"])),

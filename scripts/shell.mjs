@@ -1,14 +1,20 @@
 import { spawnSync } from "node:child_process";
-import { dirname } from "node:path";
+import { dirname, join } from "node:path";
 
 export const root = dirname(import.meta.dirname);
 
-/** Runs a command in view, and ends this process with its status if it fails. */
-export function run(command, args, options) {
+/** Runs a command in view, and says whether it succeeded. */
+export function succeeds(command, args, options) {
   const { status, error } = spawn(command, args, { stdio: "inherit", ...options });
-  if (status === 0) return;
-  console.error(`Failed: ${command} ${args.join(" ")}${error ? ` (${error.message})` : ""}`);
-  process.exit(status ?? 1);
+  if (error) console.error(error.message);
+  return status === 0;
+}
+
+/** Runs a command in view, and ends this process if it fails. */
+export function run(command, args, options) {
+  if (succeeds(command, args, options)) return;
+  console.error(`Failed: ${command} ${args.join(" ")}`);
+  process.exit(1);
 }
 
 /** What a command prints, or `undefined` if it is missing or fails. */
@@ -18,8 +24,8 @@ export function ask(command, args) {
 }
 
 /** Runs a program of one of the root's development dependencies. */
-export function tool(name, args) {
-  run("npm", ["exec", "--no", "--", name, ...args]);
+export function tool(path, args) {
+  run(process.execPath, [join(root, "node_modules", path), ...args]);
 }
 
 function spawn(command, args, options) {

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { bin, devServer, openPage } from "./tools.mjs";
+import { devServer } from "../support/servers.mjs";
+import { bin, examples, openPage } from "./tools.mjs";
 
 test("in the browser's race, Promise.all loses items and paceline loses none", async (t) => {
   const args = [bin("vite/bin/vite.js"), "browser", "--host", "127.0.0.1", "--port", "0"];
-  const url = await devServer(t, args);
+  const url = await devServer(t, args, { cwd: examples });
   const page = await openPage(t);
   const errors = [];
   page.on("pageerror", (error) => errors.push(error));

@@ -1,16 +1,8 @@
 import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
-import { bin, devServer, scratchFolder } from "./tools.mjs";
-
-/** Keeps wrangler off the network. Hiding the banner is what turns off its update check. */
-const OFFLINE = {
-  WRANGLER_SEND_METRICS: "false",
-  WRANGLER_SEND_ERROR_REPORTS: "false",
-  WRANGLER_HIDE_BANNER: "true",
-  WRANGLER_NO_SKILLS_UPDATE_PROMPTS: "true",
-  CLOUDFLARE_CF_FETCH_ENABLED: "false",
-};
+import { devServer, WRANGLER_OFFLINE } from "../support/servers.mjs";
+import { bin, examples, scratchFolder } from "./tools.mjs";
 
 test("under wrangler dev, 12 requests at once get every item with a peak of 4", async (t) => {
   const scratch = await scratchFolder(t);
@@ -21,7 +13,7 @@ test("under wrangler dev, 12 requests at once get every item with a peak of 4", 
       ...["--ip", "127.0.0.1", "--port", "0", "--inspector-port", "0"],
       ...["--persist-to", join(scratch, "state")],
     ],
-    { ...OFFLINE, XDG_CONFIG_HOME: scratch },
+    { cwd: examples, env: { ...WRANGLER_OFFLINE, XDG_CONFIG_HOME: scratch } },
   );
   const get = async (path) => (await fetch(url + path)).json();
 

@@ -1,0 +1,90 @@
+import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { test } from "node:test";
+import { gzipSync } from "node:zlib";
+import { build } from "esbuild";
+import { checkout, install, pack, tool } from "./project.mjs";
+
+const { tarball, files } = await pack();
+const project = await install(tarball);
+const manifest = JSON.parse(await readFile(project.path("node_modules/paceline/package.json")));
+const specifiers = Object.keys(manifest.exports)
+  .filter((path) => path !== "./package.json")
+  .map((path) => `paceline${path.slice(1)}`);
+
+function bundleForBrowsers(contents) {
+  const stdin = { contents, resolveDir: project.path() };
+  return build({ stdin, bundle: true, minify: true, format: "esm", write: false });
+}
+
+test("the package has no dependency and no install script", () => {
+  const fields = Object.keys(manifest).filter((field) => /dependencies/i.test(field));
+  assert.deepEqual(fields, ["devDependencies"]);
+  assert.doesNotMatch(Object.keys(manifest.scripts).join(), /install/);
+});
+
+test("the tarball holds the build, the licence and the README, and nothing else", () => {
+  const others = files.filter((path) => !path.startsWith("dist/"));
+  assert.deepEqual(others.sort(), ["LICENSE", "README.md", "package.json"]);
+});
+
+test("publint finds nothing", async () => {
+  const args = [tool("publint/src/cli.js"), "run", tarball, "--strict", "--level", "warning"];
+  assert.match(await project.run("node", args), /All good/);
+});
+
+test("Are the Types Wrong finds nothing", async () => {
+  const args = [tool("@arethetypeswrong/cli/dist/index.js"), tarball, "--no-definitely-typed"];
+  assert.match(await project.run("node", args), /No problems found/);
+});
+
+const COMPILERS = {
+  "the latest TypeScript": join(checkout, "node_modules/typescript/bin/tsc"),
+  "TypeScript 5": tool("typescript/bin/tsc"),
+};
+const SETTINGS = {
+  "Node's types alone": ["--module", "nodenext", "--lib", "es2023", "--types", "node"],
+  "a bundler and the DOM's types alone": ["--module", "preserve", "--lib", "es2023,dom"],
+};
+
+for (const [compiler, tsc] of Object.entries(COMPILERS)) {
+  for (const [setting, flags] of Object.entries(SETTINGS)) {
+    test(`${compiler} infers results and outcomes, with ${setting}`, async () => {
+      const strict = ["--strict", "--exactOptionalPropertyTypes", "--noEmit", "--target", "es2022"];
+      const roots = flags.includes("node") ? ["--typeRoots", tool("@types")] : [];
+      const args = [tsc, ...strict, ...flags, ...roots, "types/inference.mts"];
+      assert.equal(await project.run("node", args), "");
+    });
+  }
+}
+
+test("import and require give the same copy of every export of every subpath", async () => {
+  const script = `
+    for (const name of ${JSON.stringify(specifiers)}) {
+      import(name).then((imported) => assert.deepStrictEqual({ ...imported }, { ...require(name) }));
+    }`;
+  assert.equal(await project.run("node", ["--eval", script]), "");
+});
+
+test("a subpath loads the core without the main entry", async () => {
+  const script = `require("paceline/testing").reviewRetry({
+    status: 200, attempt: 1, maxAttempts: 3,
+    idempotent: true, writesSideEffect: false, honorsRetryAfter: true,
+  })`;
+  assert.match(await project.run("node", ["--print", script]), /trust/);
+});
+
+test("every subpath but paceline/node bundles for browsers, with no built-in module", async () => {
+  for (const name of specifiers.filter((name) => name !== "paceline/node")) {
+    const { warnings } = await bundleForBrowsers(`export * from "${name}";`);
+    assert.deepEqual(warnings, []);
+  }
+});
+
+test("the browser bundle of mapLimit, wasm included, is at most 90 KB gzipped", async (t) => {
+  const { outputFiles } = await bundleForBrowsers('export { mapLimit } from "paceline";');
+  const { length } = gzipSync(outputFiles[0].contents);
+  t.diagnostic(`${length} bytes`);
+  assert.ok(length <= 90_000, `${length} bytes`);
+});

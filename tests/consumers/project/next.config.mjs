@@ -1,0 +1,2 @@
+// Next.js itself is linked in from another folder. paceline needs no setting.
+export default { turbopack: { root: "/" }, outputFileTracingRoot: "/" };

@@ -1,0 +1,73 @@
+import {
+  backend,
+  classify,
+  createLimiter,
+  type Kind,
+  mapLimit,
+  mapSettled,
+  mapStream,
+  type Outcome,
+  PacelineError,
+} from "paceline";
+import { mockVendor } from "paceline/testing";
+import type { Shared } from "./required.cjs";
+
+/** True only of identical types, so `any` does not pass. */
+type Same<A, B> =
+  (<T>() => T extends A ? 1 : 2) extends <T>() => T extends B ? 1 : 2 ? true : false;
+declare function typeOf<Actual>(value: Actual): {
+  is<Expected>(...mismatch: Same<Actual, Expected> extends true ? [] : [never]): void;
+};
+
+declare const ids: readonly number[];
+declare const lines: AsyncIterable<string>;
+const limiter = createLimiter({ concurrency: 4, fetch: mockVendor().fetch });
+
+typeOf(await mapLimit(ids, 4, async (id) => `${id}`)).is<string[]>();
+typeOf(await mapLimit(lines, limiter, (line) => line.length)).is<number[]>();
+typeOf(await mapLimit(new Map([["a", 1]]), 4, ([, count]) => count)).is<number[]>();
+typeOf(await mapLimit(ids, 4, (id) => (id ? Promise.resolve(id) : null))).is<(number | null)[]>();
+typeOf(await mapLimit(ids, 4, (_, __, call) => mapLimit(lines, call, Number))).is<number[][]>();
+typeOf(await limiter.run(async ({ attempt }) => attempt > 1)).is<boolean>();
+typeOf(await limiter.fetch("https://example.com", { paceline: { cost: 5 } })).is<Response>();
+typeOf((await classify(new Error())).kind).is<Kind>();
+typeOf(backend()).is<"native" | "wasm">();
+limiter.fetch satisfies typeof fetch;
+limiter satisfies Shared["limiter"];
+
+for (const outcome of await mapSettled(ids, 4, async (id) => ({ id }))) {
+  typeOf(outcome).is<Outcome<number, { id: number }>>();
+  typeOf(outcome.item).is<number>();
+  outcome satisfies PromiseSettledResult<{ id: number }>;
+  // @ts-expect-error: only a fulfilled outcome has a value.
+  outcome.value;
+  if (outcome.status === "fulfilled") typeOf(outcome.value).is<{ id: number }>();
+  else if (outcome.reason instanceof PacelineError) outcome.reason satisfies Shared["error"];
+}
+
+for await (const outcome of mapStream(lines, 4, async (line) => [line], { ordered: true })) {
+  typeOf(outcome).is<Outcome<string, string[]>>();
+}
+
+await mapLimit(lines, 4, Number, {
+  key(line) {
+    typeOf(line).is<string>();
+    return line;
+  },
+  onEvent(event) {
+    if (event.type === "pause") typeOf(event.waitMs).is<number>();
+  },
+});
+
+// @ts-expect-error: the limit has no default.
+mapLimit(ids, String);
+// @ts-expect-error: nor may it be text.
+mapLimit(ids, "4", String);
+// @ts-expect-error: the worker must take the items.
+mapLimit(ids, 4, (id: string) => id);
+// @ts-expect-error: a misspelt option.
+mapLimit(ids, 4, String, { idempotant: true });
+// @ts-expect-error: only a stream can be ordered.
+mapSettled(ids, 4, String, { ordered: true });
+// @ts-expect-error: a limiter needs a cap.
+createLimiter({ requestsPerSecond: 5 });

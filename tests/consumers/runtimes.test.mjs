@@ -1,0 +1,97 @@
+import assert from "node:assert/strict";
+import { globSync } from "node:fs";
+import { readdir, rm, writeFile } from "node:fs/promises";
+import { test } from "node:test";
+import { expected, install, pack, tool } from "./project.mjs";
+
+const { tarball } = await pack();
+const whole = await install(tarball, ["vitest", "@jest", "jest-environment-jsdom"]);
+const withoutAddon = await install(tarball);
+await rm(withoutAddon.path("node_modules/paceline/dist/native"), { recursive: true });
+
+const NODES = { 20: process.env.NODE_20, [Number.parseInt(process.versions.node, 10)]: "node" };
+
+for (const [version, node] of Object.entries(NODES)) {
+  for (const script of ["import.mjs", "require.cjs"]) {
+    test(`Node ${version} runs ${script} on the addon, and on wasm when told to`, async () => {
+      assert.match(await whole.run(node, ["--version"]), new RegExp(`^v${version}\\.`));
+      assert.deepEqual(await whole.report(node, [script]), expected("native"));
+      const forced = await whole.report(node, [script], { PACELINE_BACKEND: "wasm" });
+      assert.deepEqual(forced, expected("wasm"));
+    });
+
+    test(`Node ${version} runs ${script} on wasm when the addon is deleted`, async () => {
+      assert.deepEqual(await withoutAddon.report(node, [script]), expected("wasm"));
+    });
+  }
+
+  test(`on Node ${version}, each worker thread has an engine of its own`, async () => {
+    assert.deepEqual(await whole.report(node, ["threads.mjs"]), Array(4).fill(expected("native")));
+  });
+}
+
+test("an addon that cannot load gives way to wasm", async () => {
+  const damaged = await install(tarball);
+  const addons = damaged.path("node_modules/paceline/dist/native");
+  for (const name of await readdir(addons)) await writeFile(`${addons}/${name}`, "not a library");
+  assert.deepEqual(await damaged.report("node", ["import.mjs"]), expected("wasm"));
+});
+
+test("where addons are forbidden, Node runs on wasm", async () => {
+  assert.deepEqual(await whole.report("node", ["--no-addons", "import.mjs"]), expected("wasm"));
+});
+
+test("PACELINE_BACKEND fails loudly when it cannot be obeyed", async () => {
+  const run = (PACELINE_BACKEND) => withoutAddon.run("node", ["import.mjs"], { PACELINE_BACKEND });
+  await assert.rejects(run("native"), /the addon could not be loaded/);
+  await assert.rejects(run("rust"), /must be "native" or "wasm"; received "rust"/);
+  assert.deepEqual(JSON.parse(await run(" WASM ")), expected("wasm"));
+});
+
+for (const script of ["import.mjs", "require.cjs"]) {
+  test(`Bun runs ${script} on the addon, and on wasm without it`, async () => {
+    const [bun] = globSync(tool("@oven/bun-*/bin/bun*"));
+    assert.deepEqual(await whole.report(bun, [script]), expected("native"));
+    assert.deepEqual(await withoutAddon.report(bun, [script]), expected("wasm"));
+  });
+}
+
+test("Deno runs on wasm, with no permission", async () => {
+  const [deno] = globSync(tool("@deno/*/deno*"));
+  const env = { DENO_DIR: whole.path(".deno") };
+  assert.deepEqual(await whole.report(deno, ["run", "import.mjs"], env), expected("wasm"));
+});
+
+test("Vitest runs on the addon", async () => {
+  const args = [tool("vitest/vitest.mjs"), "run", "--testTimeout=60000"];
+  const printed = await whole.run("node", args, { EXPECTED: JSON.stringify(expected("native")) });
+  assert.match(printed, /2 passed/);
+});
+
+const JEST = {
+  "its Node environment": { backend: "native", config: { testEnvironment: "node" } },
+  jsdom: { backend: "native", config: { testEnvironment: "jsdom" } },
+  'jsdom, resolving without the "node" condition as earlier versions do': {
+    backend: "wasm",
+    config: {
+      testEnvironment: "jsdom",
+      moduleNameMapper: {
+        "^paceline$": "<rootDir>/node_modules/paceline/dist/cjs/index.portable.cjs",
+      },
+    },
+  },
+};
+
+for (const [setting, { backend, config }] of Object.entries(JEST)) {
+  test(`Jest runs on the ${backend} backend in ${setting}`, async () => {
+    const common = { testMatch: ["**/*.jest.cjs"], testTimeout: 60_000, cacheDirectory: ".jest" };
+    const args = [
+      tool("jest/bin/jest.js"),
+      "--json",
+      "-c",
+      JSON.stringify({ ...common, ...config }),
+    ];
+    const results = await whole.report("node", args, { EXPECTED: JSON.stringify({ backend }) });
+    assert.equal(results.numPassedTests, 1);
+  });
+}
