@@ -24,6 +24,7 @@ export type {
   Outcome,
   RequestSummary,
   Stats,
+  Store,
   StreamOptions,
   Task,
   Verdict,

@@ -30,7 +30,11 @@ export function createLimiter(options: LimiterOptions): Limiter {
     },
     configure(changes) {
       checkOptions(changes, LIMITER_RULES);
-      driver.configure(checked({ ...driver.options, ...changes }));
+      const options = { ...driver.options, ...changes };
+      if (options.store !== driver.options.store) {
+        throw new TypeError("store cannot be changed; make another limiter");
+      }
+      driver.configure(checked(options));
     },
     pause: () => driver.setPaused(true),
     resume: () => driver.setPaused(false),

@@ -57,6 +57,10 @@ export const LIMITER_RULES: Rules = {
   maxQueue: COUNT,
   fetch: FUNCTION,
   perRequest: FUNCTION,
+  store: [
+    "made by redisStore or durableObjectStore",
+    (store) => isObject(store) && "link" in store,
+  ],
   ...CALL_RULES,
 };
 

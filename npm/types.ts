@@ -1,4 +1,6 @@
 import type { Checkpoint } from "./checkpoint.ts";
+/** @internal */
+import type { Driver } from "./driver/driver.ts";
 import type { Listener } from "./events.ts";
 import type { Progress } from "./progress.ts";
 
@@ -56,6 +58,22 @@ export interface LimiterOptions extends Limits, CallOptions {
   fetch?: typeof fetch | undefined;
   /** Options for each request, for when an SDK is the one that calls `fetch`. */
   perRequest?: ((request: RequestSummary) => CallOptions | undefined) | undefined;
+  /** Shares the cap, the ceilings, pauses and quota stops with other processes. */
+  store?: Store | undefined;
+}
+
+/** Made by `redisStore` or `durableObjectStore`. */
+export interface Store {
+  readonly name: string;
+  /** @internal */
+  link(driver: Driver): StoreLink;
+}
+
+/** @internal */
+export interface StoreLink {
+  /** Why the store is not answering, if it has said. */
+  readonly lastError: Error | undefined;
+  obey(message: number, id: number, fields: Float64Array): void;
 }
 
 export interface RequestSummary {
@@ -96,7 +114,7 @@ export interface Limiter {
   /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
   readonly stats: (scope?: string) => Stats;
   /** Limits apply at once; call options apply to the calls submitted afterwards. */
-  readonly configure: (options: Partial<LimiterOptions>) => void;
+  readonly configure: (options: Partial<Omit<LimiterOptions, "store">>) => void;
   /** Starts nothing until `resume`. Running calls go on. */
   readonly pause: () => void;
   readonly resume: () => void;
@@ -123,7 +141,8 @@ export type Obstacle =
   | "requestsPerSecond"
   | "requestsPerMinute"
   | "tokensPerMinute"
-  | "quota";
+  | "quota"
+  | "store";
 
 /** The pace in use. A rate is absent while nothing is known to limit it. */
 export interface Pace {

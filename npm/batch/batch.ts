@@ -211,7 +211,7 @@ export class Batch<Item> implements Feeder, Watcher {
 
   private haltScope({ terms, kind }: ItemCall<Item>, cause: PacelineError): void {
     const stop = { code: cause.code, cause, kind };
-    if (!isFunction(this.options.scope) || cause.code === "STALLED") return this.stop(stop);
+    if (!isFunction(this.options.scope) || !cause.retryAt) return this.stop(stop);
     if (this.haltFor(terms)) return;
     (this.haltedScopes ??= new Map()).set(terms.scope, haltOf(stop));
     for (const call of this.unfinished) if (call.terms.scope === terms.scope) call.withdraw(cause);

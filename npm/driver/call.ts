@@ -312,7 +312,8 @@ export abstract class Call {
       if (cancelled!.isAbort || records.length === 0) this.fail(cancelled!.reason);
       else this.kind = records.at(-1)!.kind;
     } else if (optional(fault) !== undefined) {
-      stop = faultError(this.terms, fault!, optional(waitMs), this.result);
+      const cause = fault === Fault.storeUnavailable ? this.driver.link?.lastError : this.result;
+      stop = faultError(this.terms, fault!, optional(waitMs), cause);
       if (!keepsResult) this.fail(stop);
     }
     if (!halts) stop = undefined;

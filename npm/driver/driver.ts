@@ -1,14 +1,14 @@
 import { binding } from "../binding.ts";
 import type { limitedFetch } from "../fetch/request.ts";
 import type { run } from "../run.ts";
-import type { LimiterOptions } from "../types.ts";
+import type { LimiterOptions, StoreLink } from "../types.ts";
 import type { Call } from "./call.ts";
 import { Clock } from "./clock.ts";
 import { type Context, type Host, LocalHost } from "./host.ts";
 import { Ids } from "./ids.ts";
 import { Outbox } from "./outbox.ts";
 import { defaultTerms, type Terms } from "./terms.ts";
-import { Ask, Command, HEAD, Tell } from "./wire.ts";
+import { Ask, Command, HEAD, Message, Tell } from "./wire.ts";
 import { isWorkers, WorkersHost } from "./workers.ts";
 
 /** A batch, as its driver sees it. */
@@ -53,6 +53,7 @@ export class Driver {
   paused = false;
   /** In the core, where it exists from its first step. */
   id = -1;
+  link: StoreLink | undefined = undefined;
   private outbox: Outbox | undefined = undefined;
   private order: Terms | undefined = undefined;
   private isScheduled = false;
@@ -138,6 +139,7 @@ export class Driver {
     const outbox = (this.outbox = new Outbox());
     outbox.limits(this.options);
     if (this.paused) outbox.append([Tell.setPaused, 0, 1]);
+    this.link = this.options.store?.link(this);
     return outbox;
   }
 
@@ -174,6 +176,7 @@ export class Driver {
 
   private obeyRare(command: number, id: number, fields: Float64Array): void {
     if (command === Command.forget) return this.forget(id, false);
+    if (command >= Message.claim) return this.link?.obey(command, id, fields);
     if (command === Command.lapsed) return this.host.lapse?.(id);
     if (command !== Command.lookahead) return this.calls.values[id]!.onCommand(command, fields);
     const batch = this.batches.values[id];
@@ -193,7 +196,7 @@ export class Driver {
   /** Nothing is due. A batch's own limiter is freed now, and any other once it is unreachable. */
   private rest(): void {
     if (this.isCollectable) return;
-    if (!this.isShared && this.calls.size === 0) {
+    if (!this.isShared && !this.link && this.calls.size === 0) {
       if (this.batches.size > 0 || this.isScheduled) return;
       free(this.id);
       this.id = -1;

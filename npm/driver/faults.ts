@@ -40,6 +40,8 @@ function describe(fault: number, seconds: number): [ErrorCode, string] {
       ];
     case Fault.queueFull:
       return ["QUEUE_FULL", "more than maxQueue calls are waiting"];
+    case Fault.storeUnavailable:
+      return ["STORE_UNAVAILABLE", "the store has not answered for longer than maxWait"];
     default:
       return ["TOO_LARGE", "the call's cost is more than tokensPerMinute, so it can never start"];
   }

@@ -37,6 +37,11 @@ export const Tell = {
   drained: 15,
   renew: 16,
   endLease: 17,
+  join: 32,
+  grant: 33,
+  hold: 34,
+  replied: 35,
+  storeFailed: 36,
 } as const;
 
 export const Command = {
@@ -54,6 +59,15 @@ export const Command = {
   unreadBody: 11,
 } as const;
 
+/** Commands for the link to a store. */
+export const Message = {
+  claim: 32,
+  hold: 33,
+  send: 34,
+  unreachable: 35,
+  wake: 36,
+} as const;
+
 export const Fault = {
   cancelled: 0,
   totalTimeout: 1,
@@ -62,6 +76,7 @@ export const Fault = {
   stalled: 4,
   queueFull: 5,
   tooLarge: 6,
+  storeUnavailable: 7,
 } as const;
 
 export const DEADLINES = ["timeout", "totalTimeout", "idleTimeout"] as const;
@@ -79,6 +94,7 @@ export const OBSTACLES: readonly Obstacle[] = [
   "requestsPerMinute",
   "tokensPerMinute",
   "quota",
+  "store",
 ];
 
 export function optional(word: number | undefined): number | undefined {

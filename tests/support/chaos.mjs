@@ -133,11 +133,19 @@ class World {
       this.require(job.calls <= (options.idempotent ? options.maxAttempts : 1), "ran too often");
       this.require(!job.isOver, "ran again after a final answer");
       this.require(storage.getStore() === context, "wrong async context");
-      this.require(!options.signal?.aborted && !options.stopSignal?.aborted, "started after a stop");
+      this.require(
+        !options.signal?.aborted && !options.stopSignal?.aborted,
+        "started after a stop",
+      );
       await this.work("task", call.signal);
       if (depth < 2 && chance(0.2) && !call.signal.aborted) {
         const act = pick(this.batch, this.single, this.request);
-        const child = act.call(this, `${name}/${call.attempt}`, pick(call, this.limiter), depth + 1);
+        const child = act.call(
+          this,
+          `${name}/${call.attempt}`,
+          pick(call, this.limiter),
+          depth + 1,
+        );
         this.pending.push(child);
         await child;
       }
@@ -159,12 +167,17 @@ class World {
 
   async batch(name, limit, depth) {
     const options = { ...this.options(), stopSignal: chance(0.15) ? this.signal() : undefined };
-    const jobs = range(upTo(depth ? 3 : 14)).map((item) => this.job(`${name}.${item}`, options, depth));
+    const jobs = range(upTo(depth ? 3 : 14)).map((item) =>
+      this.job(`${name}.${item}`, options, depth),
+    );
     const items = pick(jobs, jobs.values(), slowly(jobs));
     const args = [items, limit, (job, _index, call) => job.run(call), options];
     if (chance(0.25)) {
       const values = await mapLimit(...args).catch(() => undefined);
-      return this.require(!values || `${values}` === `${jobs.map((_, i) => `${name}.${i}`)}`, "values");
+      return this.require(
+        !values || `${values}` === `${jobs.map((_, i) => `${name}.${i}`)}`,
+        "values",
+      );
     }
     const { outcomes, isCut } = await pick(settled, streamed)(...args);
     this.require(isCut ? items !== jobs : outcomes.length === jobs.length, "items unaccounted for");

@@ -6,6 +6,7 @@
 
 pub mod classify;
 mod collections;
+pub mod fleet;
 pub mod limiter;
 pub mod pace;
 pub mod review;

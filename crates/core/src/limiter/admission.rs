@@ -139,10 +139,14 @@ impl Limiter {
         let (scope_id, cost) = (call.terms.scope, call.terms.cost);
         let lane = &mut self.lanes[call.terms.lane as usize];
         let scope = &mut self.scopes[scope_id];
-        if lane.ceilings.any() {
+        if lane.ceilings.any() || self.fleet.is_some() {
             let tokens = scope.pacer.tokens(cost);
             // The whole lane waits behind this call, so that a large one is not starved by small ones.
             lane.obstacle = lane.ceilings.obstacle(self.now, tokens);
+            if let (None, Some(fleet)) = (lane.obstacle, &mut self.fleet) {
+                let cap = self.limits.concurrency;
+                lane.obstacle = lane.draw_on(fleet, self.now, scope.lane, cap, tokens);
+            }
             if lane.obstacle.is_some() {
                 return;
             }

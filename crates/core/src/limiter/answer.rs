@@ -137,7 +137,11 @@ impl Limiter {
         self.report(id, feedback, answer.budgets);
         match verdict.kind {
             Kind::Quota if verdict.local => Some(Fault::Quota { retry_at: self.now }),
-            Kind::Quota => Some(self.scopes[scope].on_quota(self.now)),
+            Kind::Quota => {
+                let stop = self.scopes[scope].on_quota(self.now);
+                self.share_hold(scope, true, stop.retry_at()?);
+                Some(stop)
+            }
             _ => None,
         }
     }
@@ -156,6 +160,9 @@ impl Limiter {
         let lost = (scope.refused_for - (self.now - sent_at)).max(until - self.now);
         if let Some(twin) = self.twin(scope_id) {
             self.scopes[twin].pacer.pause_until(until);
+        }
+        if until > before {
+            self.share_hold(scope_id, false, until);
         }
         if lost > self.limits.max_wait {
             return Some(Fault::WaitTooLong { retry_at: until });

@@ -1,6 +1,7 @@
 //! The configured rates, which hold over every sliding window.
 
 use super::{Limits, Obstacle};
+use crate::fleet::Usage;
 use crate::time::{Instant, Millis};
 use std::collections::VecDeque;
 
@@ -45,6 +46,10 @@ impl Ceilings {
         .into_iter()
         .filter(|(_, at)| *at > now)
         .reduce(|latest, next| if next.1 > latest.1 { next } else { latest })
+    }
+
+    pub fn usage(&mut self, now: Instant) -> [Usage; 3] {
+        [&mut self.per_second, &mut self.per_minute, &mut self.tokens].map(|w| w.usage(now))
     }
 
     /// Charges every ceiling at once, so that none is spent while waiting for another.
@@ -98,12 +103,31 @@ impl Window {
         self.span = self.limit.zip(rate).map_or(per, |(limit, rate)| per * limit / rate);
     }
 
-    fn fits_at(&mut self, now: Instant, amount: f64) -> Instant {
-        let Some(limit) = self.limit else { return now };
+    fn usage(&mut self, now: Instant) -> Usage {
+        let Some(limit) = self.limit else { return Usage::default() };
+        self.expire(now);
+        let end =
+            |charge: Option<&(Instant, f64)>| charge.map_or(Instant::NEVER, |c| c.0 + self.span);
+        let (eases_at, clears_at) = (end(self.charges.front()), end(self.charges.back()));
+        Usage {
+            limit: limit.floor().max(1.0),
+            used: self.used,
+            span: self.span,
+            eases_at,
+            clears_at,
+        }
+    }
+
+    fn expire(&mut self, now: Instant) {
         while let Some((_, old)) = self.charges.pop_front_if(|(at, _)| *at + self.span <= now) {
             self.used -= old;
             self.expired = self.expired.wrapping_add(1);
         }
+    }
+
+    fn fits_at(&mut self, now: Instant, amount: f64) -> Instant {
+        let Some(limit) = self.limit else { return now };
+        self.expire(now);
         // An estimate above the whole limit gets a window to itself.
         // A call of unknown cost needs some room, or it would never be held back.
         let mut excess = self.used + amount.max(1.0).min(limit) - limit;

@@ -17,6 +17,7 @@ mod protocol;
 mod queue;
 mod retry;
 mod scope;
+mod sharing;
 mod stats;
 
 pub use lease::HEARTBEAT;
@@ -24,6 +25,7 @@ pub use protocol::*;
 pub use stats::{LaneStats, Obstacle, Stats};
 
 use crate::collections::{Heap, Table, fingerprint};
+use crate::fleet::Fleet;
 use crate::time::Instant;
 use admission::LaneState;
 use batch::Batch;
@@ -50,6 +52,7 @@ pub struct Limiter {
     changed_batches: Vec<BatchId>,
     budget: RetryBudget,
     leases: Leases,
+    fleet: Option<Box<Fleet>>,
     /// Calls by their next deadline, and scopes by the end of their wait.
     alarms: Heap,
     scope_alarms: Heap,
@@ -81,6 +84,7 @@ impl Limiter {
             changed_batches: Vec::new(),
             budget: RetryBudget::default(),
             leases: Leases::default(),
+            fleet: None,
             alarms: Heap::default(),
             scope_alarms: Heap::default(),
             backlog: Heap::default(),
@@ -129,6 +133,7 @@ impl Limiter {
             Event::Unread(call) => self.on_unread(call),
             Event::Renew(lease) => self.leases.renew(self.now, lease),
             Event::EndLease(lease) => self.leases.end(lease),
+            Event::Store(report) => self.on_report(report),
         }
     }
 
@@ -138,6 +143,9 @@ impl Limiter {
     pub fn finish_step(&mut self) -> Instant {
         self.confirm_starts();
         self.ring_alarms();
+        if self.fleet.is_some() {
+            self.give_up_on_store();
+        }
         let mut wake_at = Instant::NEVER;
         // A call that fails in the queue can be the last one that its batch was waiting for.
         for round in 0.. {
@@ -147,6 +155,9 @@ impl Limiter {
             self.review_batches();
             wake_at = self.admit();
             self.refuse_surplus();
+        }
+        if self.fleet.is_some() {
+            wake_at = wake_at.min(self.review_fleet());
         }
         if !self.starting.is_empty() {
             self.now
@@ -169,6 +180,9 @@ impl Limiter {
     fn configure(&mut self, limits: Limits) {
         self.limits = limits;
         self.lanes.iter_mut().for_each(|lane| lane.ceilings.configure(&limits));
+        if let Some(fleet) = &mut self.fleet {
+            fleet.on_configure();
+        }
     }
 
     fn on_order(&mut self, order: &Order) {

@@ -1,6 +1,7 @@
 //! What a driver tells the limiter, and what it is told to do.
 
 use crate::classify::{Budget, Kind, Verdict};
+use crate::fleet::Report;
 use crate::pace::{Cost, Pace};
 use crate::time::{Instant, Millis};
 
@@ -118,6 +119,7 @@ pub enum Event<'a> {
     Unread(CallId),
     Renew(LeaseId),
     EndLease(LeaseId),
+    Store(Report),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -185,6 +187,8 @@ pub enum Fault {
     QueueFull,
     /// The stated cost exceeds the whole token ceiling.
     TooLarge,
+    /// The store has been silent for longer than `max_wait`.
+    StoreUnavailable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -202,7 +206,9 @@ impl Fault {
         match self {
             Self::Quota { .. } => Kind::Quota,
             Self::WaitTooLong { .. } => Kind::Throttled,
-            Self::TotalTimeout | Self::Stalled | Self::QueueFull => Kind::Transient,
+            Self::TotalTimeout | Self::Stalled | Self::QueueFull | Self::StoreUnavailable => {
+                Kind::Transient
+            }
             Self::Cancelled | Self::TooLarge => Kind::Permanent,
         }
     }
@@ -215,6 +221,6 @@ impl Fault {
     }
 
     pub fn halts(self) -> bool {
-        self.retry_at().is_some() || self == Self::Stalled
+        self.retry_at().is_some() || matches!(self, Self::Stalled | Self::StoreUnavailable)
     }
 }

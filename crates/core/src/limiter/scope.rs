@@ -42,7 +42,12 @@ pub struct Scope {
 
 impl Scope {
     pub fn key(lane: Lane, name: &str) -> u64 {
-        fingerprint(lane as u64, name)
+        Self::in_lane(fingerprint(0, name), lane)
+    }
+
+    /// Keys of one name differ in the last bit alone, so either gives the other.
+    pub fn in_lane(key: u64, lane: Lane) -> u64 {
+        key & !1 | lane as u64
     }
 
     #[inline]
@@ -84,21 +89,25 @@ impl Scope {
 
 impl Limiter {
     pub(super) fn scope_named(&mut self, lane: Lane, name: &str) -> u32 {
-        let key = Scope::key(lane, name);
-        let id = self.scopes.find(key).unwrap_or_else(|| {
+        let id = self.scope_keyed(Scope::key(lane, name));
+        (self.scopes[id].used_at, self.scopes[id].used_since_sweep) = (self.now, true);
+        id
+    }
+
+    pub(super) fn scope_keyed(&mut self, key: u64) -> u32 {
+        self.scopes.find(key).unwrap_or_else(|| {
             self.forget_idle_scopes();
             let id = self.scopes.find_or_add(key);
-            let other = if lane == Lane::Task { Lane::Request } else { Lane::Task };
-            (self.scopes[id].lane, self.scopes[id].twin) = (lane, Scope::key(other, name));
+            let lane =
+                if key == Scope::in_lane(key, Lane::Task) { Lane::Task } else { Lane::Request };
+            (self.scopes[id].lane, self.scopes[id].twin) = (lane, key ^ 1);
             if let Some(twin) = self.twin(id) {
                 let until = self.scopes[twin].pacer.paused_until();
                 self.scopes[id].pacer.pause_until(until);
                 self.scopes[id].stop = self.scopes[twin].stop;
             }
             id
-        });
-        (self.scopes[id].used_at, self.scopes[id].used_since_sweep) = (self.now, true);
-        id
+        })
     }
 
     pub(super) fn twin(&self, scope: u32) -> Option<u32> {
@@ -129,7 +138,8 @@ impl Limiter {
             let scope = &mut self.scopes[id];
             let binds = scope.stop(self.now).is_some() || self.now < scope.pacer.paused_until();
             let recent = std::mem::take(&mut scope.used_since_sweep);
-            if scope.calls == 0 && !recent && (!binds || count > MOST_REMEMBERED) {
+            let is_ordered = self.terms.as_ref().is_some_and(|terms| terms.scope == id);
+            if scope.calls == 0 && !recent && !is_ordered && (!binds || count > MOST_REMEMBERED) {
                 self.scopes.remove(id);
             }
         }

@@ -17,6 +17,7 @@ pub enum Obstacle {
     RequestsPerMinute,
     TokensPerMinute,
     Quota,
+    Store,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -81,6 +82,10 @@ impl Limiter {
             _ if scope.next().is_some() && lane.ready.rank(id).is_none() => {
                 let until = self.scope_alarms.rank(id).map_or(Instant::NEVER, |r| Instant(r.0));
                 (Obstacle::Pace, until)
+            }
+            // The time is only that of the next try.
+            _ if matches!(lane.obstacle, Some((Obstacle::Store, _))) => {
+                (Obstacle::Store, Instant::NEVER)
             }
             _ if lane.obstacle.is_some() => lane.obstacle?,
             _ if lane.in_use >= self.limits.concurrency => (Obstacle::Concurrency, Instant::NEVER),

@@ -1,6 +1,7 @@
 //! Events, from words and texts. An absent number is NaN.
 
 use crate::classify::{Budget, Evidence, Kind, budgets, classify};
+use crate::fleet::{Grant, Report};
 use crate::limiter::{Answer, Event, Limits, Order, Relay, RequestFacts};
 use crate::pace::Cost;
 use crate::review::RetryCase;
@@ -51,6 +52,7 @@ impl<'a> Reader<'a> {
             15 => Event::Drained(id),
             16 => Event::Renew(id),
             17 => Event::EndLease(id),
+            32..=36 => Event::Store(self.report(code, id)),
             _ => return None,
         })
     }
@@ -71,6 +73,24 @@ impl<'a> Reader<'a> {
             idempotent: self.flag(),
             writes_side_effect: self.flag(),
             honors_retry_after: self.flag(),
+        }
+    }
+
+    fn report(&mut self, code: u32, id: u32) -> Report {
+        match code {
+            32 => Report::Join { term: self.number() },
+            33 => {
+                let (granted, members, shortfall) = (self.number(), self.number(), self.number());
+                let (is_outsized, is_first) = (self.flag(), self.flag());
+                Report::Grant(id, Grant { granted, members, shortfall, is_outsized, is_first })
+            }
+            34 => Report::Hold {
+                scope: u64::from(id) << 32 | u64::from(self.whole()),
+                is_quota: self.flag(),
+                ttl: self.number(),
+            },
+            35 => Report::Replied(std::array::from_fn(|_| self.number())),
+            _ => Report::Failed,
         }
     }
 

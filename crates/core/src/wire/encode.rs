@@ -1,6 +1,7 @@
 //! Commands and reports, as words. An absent number is NaN, and times are counted from now.
 
 use crate::classify::Verdict;
+use crate::fleet::{Claim, Hold, Message};
 use crate::limiter::{Command, Ending, Fault, Notice, Stats};
 use crate::pace::Pace;
 use crate::time::Instant;
@@ -33,6 +34,29 @@ impl<'a> Writer<'a> {
             Command::Start(call) => self.put(&[0.0, call.into()]),
             Command::Done(call) => self.put(&[1.0, call.into()]),
             _ => self.rare_command(command),
+        }
+    }
+
+    pub fn message(&mut self, message: Message) {
+        match message {
+            Message::Claim(pool, claim) => {
+                let Claim { used, keep, want, owed, waited, ttl, is_active, is_outsized } = claim;
+                let (is_active, is_outsized) = (is_active.into(), is_outsized.into());
+                self.record(
+                    32,
+                    pool,
+                    &[used, keep, want, owed, waited, ttl, is_active, is_outsized],
+                );
+            }
+            Message::Hold(Hold { scope, is_quota, until }) => {
+                let fields = [(scope as u32).into(), is_quota.into(), until - self.now];
+                self.record(33, (scope >> 32) as u32, &fields);
+            }
+            Message::Send { grace, is_known } => self.record(34, 0, &[grace, is_known.into()]),
+            Message::Unreachable => self.record(35, 0, &[]),
+            Message::Wake { at, keeps_alive } => {
+                self.record(36, 0, &[at - self.now, keeps_alive.into()]);
+            }
         }
     }
 
@@ -113,5 +137,6 @@ fn fault_code(fault: Fault) -> u8 {
         Fault::Stalled => 4,
         Fault::QueueFull => 5,
         Fault::TooLarge => 6,
+        Fault::StoreUnavailable => 7,
     }
 }

@@ -127,6 +127,11 @@ impl Engine {
             {
                 writer.command(command);
             }
+            while writer.has_room()
+                && let Some(message) = limiter.poll_message()
+            {
+                writer.message(message);
+            }
         }
         (head[0], head[1]) = (writer.len() as u32 as f64, f64::from(!writer.has_room()));
     }

@@ -1,0 +1,88 @@
+//! What a replica says to the store, and what it hears back. `npm/store/protocol.ts` has the
+//! same shapes, and says what the store does with them.
+
+use crate::time::{Instant, Millis};
+
+/// Slots, requests a second, requests a minute and tokens a minute. Each lane has a pool of each.
+pub const RESOURCES: usize = 4;
+
+/// A limit for each resource, infinite where none is set.
+pub type Settings = [f64; RESOURCES];
+
+/// What this replica asks of one pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Claim {
+    /// In use, and so held whatever the store grants.
+    pub used: f64,
+    /// Already granted, and relied on until the reply comes.
+    pub keep: f64,
+    pub want: f64,
+    /// What it is entitled to, if it waits for that.
+    pub owed: f64,
+    /// How long it has been unable to start a call.
+    pub waited: Millis,
+    pub ttl: Millis,
+    /// It has a use for the pool, and so counts when shares are worked out.
+    pub is_active: bool,
+    /// It is owed more than an equal share, which others must go below theirs to make room for.
+    pub is_outsized: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Grant {
+    pub granted: f64,
+    /// The active replicas, this one included.
+    pub members: f64,
+    /// What has to be handed back before the replica that is first in line can be served.
+    pub shortfall: f64,
+    pub is_outsized: bool,
+    /// This replica is first in line.
+    pub is_first: bool,
+}
+
+/// A pause or a quota stop. The scope's name may be a credential, so only its key travels.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Hold {
+    pub scope: u64,
+    pub is_quota: bool,
+    pub until: Instant,
+}
+
+/// A request is its claims and holds, then `Send`. It supersedes any that is unanswered.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Message {
+    Claim(u32, Claim),
+    Hold(Hold),
+    Send {
+        /// How long a store that may have forgotten leases should grant nothing new.
+        grace: Millis,
+        /// The store has forgotten leases if it does not know this replica.
+        is_known: bool,
+    },
+    /// The lease has run out with no word from the store.
+    Unreachable,
+    /// An idle limiter keeps no timer, but has this much to do.
+    Wake {
+        at: Instant,
+        /// There is capacity to hand back, which the process should stay for.
+        keeps_alive: bool,
+    },
+}
+
+/// A reply is its grants and holds, then `Replied`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Report {
+    /// Share the limits from now on, in leases that last `term`.
+    Join {
+        term: Millis,
+    },
+    Grant(u32, Grant),
+    Hold {
+        scope: u64,
+        is_quota: bool,
+        ttl: Millis,
+    },
+    /// With the lowest settings in the fleet.
+    Replied(Settings),
+    Failed,
+}

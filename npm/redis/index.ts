@@ -1,0 +1,80 @@
+import { badValue, isObject } from "../options.ts";
+import type { Reply } from "../store/protocol.ts";
+import { createStore, type StoreOptions } from "../store/store.ts";
+import type { Store } from "../types.ts";
+import { SCRIPT } from "./script.ts";
+
+export type { StoreOptions };
+
+interface Operands {
+  keys: string[];
+  arguments: string[];
+}
+
+/** A client, a cluster or a sentinel of the `redis` package. */
+export interface NodeRedis {
+  eval(script: string, operands: Operands): Promise<unknown>;
+  evalSha(digest: string, operands: Operands): Promise<unknown>;
+  readonly isReady?: boolean;
+}
+
+/** A client or a cluster of the `ioredis` package. */
+export interface IoRedis {
+  eval(script: string, keyCount: number, ...operands: string[]): Promise<unknown>;
+  evalsha(digest: string, keyCount: number, ...operands: string[]): Promise<unknown>;
+  readonly status: string;
+}
+
+/** Shares a limiter's limits through Redis or Valkey. The client stays yours to open and close. */
+export function redisStore(client: NodeRedis | IoRedis, options: StoreOptions): Store {
+  if (!isObject(client) || !("evalSha" in client || "evalsha" in client)) {
+    throw badValue("client", "a client of the redis or ioredis package", client);
+  }
+  return createStore(options, (name) => {
+    // Redis Cluster places a key by what is in its first braces, so the name may have none.
+    const prefix = `paceline:{${name.replace(/[{}%]/g, encodeURIComponent)}}`;
+    const keys = [`${prefix}:leases`, `${prefix}:holds`];
+    let digest: string | undefined;
+    return {
+      async exchange(request) {
+        const operands = { keys, arguments: [JSON.stringify(request)] };
+        const text = await evaluate(client, digest, operands).catch((error: unknown) => {
+          if (!String(error).includes("NOSCRIPT")) throw error;
+          return evaluate(client, undefined, operands);
+        });
+        digest ??= await sha1(SCRIPT);
+        return parse(String(text));
+      },
+    };
+  });
+}
+
+/** Runs the script by its digest, or else sends it whole. */
+async function evaluate(
+  client: NodeRedis | IoRedis,
+  digest: string | undefined,
+  operands: Operands,
+) {
+  // Both clients queue commands while they reconnect, and a request is worthless once it is late.
+  const isDown =
+    "evalSha" in client
+      ? client.isReady === false
+      : /^(reconnecting|close|end)$/.test(client.status);
+  if (isDown) throw new Error("the Redis client is not connected");
+  if ("evalSha" in client) {
+    return digest ? client.evalSha(digest, operands) : client.eval(SCRIPT, operands);
+  }
+  const rest = [operands.keys.length, ...operands.keys, ...operands.arguments] as const;
+  return digest ? client.evalsha(digest, ...rest) : client.eval(SCRIPT, ...rest);
+}
+
+async function sha1(text: string): Promise<string> {
+  const bytes = new Uint8Array(await crypto.subtle.digest("SHA-1", new TextEncoder().encode(text)));
+  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** Lua writes an empty list as `{}`. */
+function parse(text: string): Reply {
+  const reply: Reply = JSON.parse(text);
+  return { ...reply, grants: Object.values(reply.grants), holds: Object.values(reply.holds) };
+}
