@@ -5,6 +5,9 @@ use std::ops::{Add, Sub};
 /// A span of time in milliseconds.
 pub type Millis = f64;
 
+pub const SECOND: Millis = 1000.0;
+pub const MINUTE: Millis = 60.0 * SECOND;
+
 /// A moment, in milliseconds from an arbitrary origin. Never NaN.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Instant(pub f64);

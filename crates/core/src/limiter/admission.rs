@@ -5,7 +5,7 @@ use super::ceilings::Ceilings;
 use super::{CallId, Command, Fault, Lane, Limiter, Obstacle};
 use crate::classify::Kind;
 use crate::collections::{Heap, Rank};
-use crate::pace::{Admission, Cost};
+use crate::pace::{Admission, Cost, Stake};
 use crate::time::Instant;
 
 #[derive(Debug, Default)]
@@ -99,24 +99,19 @@ impl Limiter {
     #[inline]
     fn admit_from(&mut self, scope_id: u32) {
         let scope = &mut self.scopes[scope_id];
-        let is_refusing = scope.pacer.is_refusing();
-        if let Some(spared) = scope.spared.first().filter(|_| !is_refusing) {
+        let is_probing = scope.pacer.is_probing(self.now);
+        if let Some(spared) = scope.spared.first().filter(|_| !is_probing) {
             self.set_borrowing_by_request(spared, false);
             return self.place(spared, Phase::Queued, Instant::NEVER);
         }
         let Some(id) = scope.next() else { return self.reconsider(scope_id) };
         let call = &self.calls[id];
-        if call.phase == Phase::Queued && is_refusing && call.is_on_last_chance() {
+        if call.phase == Phase::Queued && is_probing && call.shuns_probes() {
             return self.place(id, Phase::Spared, Instant::NEVER);
         }
         let (lane, cost) = (scope.lane as usize, call.terms.cost);
-        let admission = match call.phase {
-            Phase::Spared if self.now < scope.pacer.last_attempt_at() => {
-                let latest = self.now + self.limits.max_wait;
-                Admission::WaitUntil(scope.pacer.last_attempt_at().min(latest))
-            }
-            _ => scope.admit(self.now, cost),
-        };
+        let stake = if call.is_on_last_chance() { Stake::Last } else { Stake::Fresh };
+        let admission = scope.admit(self.now, cost, stake, self.limits.max_wait);
         match admission {
             Admission::WaitUntil(at) if at > self.now + self.limits.max_wait => {
                 self.stop_scope(scope_id, Fault::WaitTooLong { retry_at: at });

@@ -34,7 +34,7 @@ pub enum Phase {
     /// Between two of the other phases, within one event.
     Moving,
     Queued,
-    /// On its last attempt, which is too precious to probe a refusing provider with.
+    /// Refused before, so it lets calls with more attempts to spare test the limit.
     Spared,
     BackingOff,
     /// On its last attempt, which waits for the rest of its batch.
@@ -122,6 +122,12 @@ impl Call {
     /// One more refusal would lose it.
     pub fn is_on_last_chance(&self) -> bool {
         self.kind == Kind::Throttled && self.attempts + 1 == self.terms.max_attempts
+    }
+
+    /// Another refusal would lose it, or put it off to the end of its batch.
+    pub fn shuns_probes(&self) -> bool {
+        self.attempts > 0
+            && (self.attempts + 1 == self.terms.max_attempts || self.terms.batch.is_some())
     }
 }
 

@@ -112,7 +112,10 @@ impl Limiter {
         let slot = std::mem::replace(&mut call.slot, Slot::None);
         lane.in_use -= u32::from(matches!(slot, Slot::Held | Slot::Overdue));
         lane.overdue -= u32::from(slot == Slot::Overdue);
-        call.family = None;
+        if call.family.is_some() {
+            self.set_stepping_aside(id, false);
+            self.calls[id].family = None;
+        }
     }
 
     #[inline]

@@ -17,6 +17,7 @@ pub struct Parent {
 pub struct Family {
     serial: u64,
     borrowers: u32,
+    steps_aside: bool,
     waiting: u32,
     /// What is left of the deadline while it stands still.
     time_left: Millis,
@@ -46,6 +47,7 @@ impl Limiter {
         if std::mem::replace(&mut self.calls[child].borrows, borrows) == borrows {
             return;
         }
+        let is_request = self.calls[child].terms.lane == Lane::Request;
         let Some((id, family)) = self.family_of(child) else { return };
         family.borrowers = if borrows { family.borrowers + 1 } else { family.borrowers - 1 };
         let lends = family.borrowers > 0;
@@ -58,6 +60,19 @@ impl Limiter {
         }
         // A scope that lets few calls be in flight must not count the one that waits for the next.
         self.leave_provider(id);
+        self.set_stepping_aside(id, lends && is_request);
+    }
+
+    /// A slot lent for a probe is of use only if the task's batch pulls another item for it.
+    pub(super) fn set_stepping_aside(&mut self, id: CallId, steps_aside: bool) {
+        let Call { family: Some(family), terms, .. } = &mut self.calls[id] else { return };
+        if std::mem::replace(&mut family.steps_aside, steps_aside) != steps_aside {
+            let batch = terms.batch;
+            self.change_batch(batch, |batch, _| {
+                batch.backing_off =
+                    batch.backing_off.saturating_add_signed(if steps_aside { 1 } else { -1 });
+            });
+        }
     }
 
     /// A request has its own lane, and borrows only so that another task can probe in its place.

@@ -242,6 +242,7 @@ impl Limiter {
             }
             Phase::Spared => {
                 self.scopes[scope].spared.remove(&mut self.calls, id);
+                self.change_batch(batch, |batch, _| batch.backing_off -= 1);
                 self.reconsider(scope);
             }
             Phase::BackingOff => {
@@ -271,6 +272,7 @@ impl Limiter {
             }
             Phase::Spared => {
                 self.scopes[scope].spared.push(&mut self.calls, id);
+                self.change_batch(batch, |batch, _| batch.backing_off += 1);
                 self.reconsider(scope);
             }
             Phase::BackingOff => {

@@ -1,0 +1,103 @@
+//! The recent calls that the provider has not refused, in the order they were sent.
+
+use crate::time::Instant;
+use std::collections::VecDeque;
+
+/// Enough to replay a window of this many calls, in 128 KB. Larger ones are paced evenly.
+const REMEMBERED: usize = 8192;
+
+/// A call's place among all those not refused, counting from the first ever.
+pub type Place = u64;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sent {
+    pub at: Instant,
+    /// Counts refused calls too, so it stays the same when an earlier call is struck out.
+    serial: u32,
+    /// Tokens, as estimated before any calibration.
+    pub size: f32,
+}
+
+#[derive(Debug, Default)]
+pub struct History {
+    calls: VecDeque<Sent>,
+    forgotten: Place,
+    next_serial: u32,
+    pub in_flight: u32,
+}
+
+impl History {
+    /// Returns the call's serial.
+    #[inline]
+    pub fn push(&mut self, at: Instant, size: f32) -> u32 {
+        match self.calls.len() {
+            0 => self.calls.reserve(16),
+            REMEMBERED => {
+                self.calls.pop_front();
+                self.forgotten += 1;
+            }
+            _ => {}
+        }
+        let serial = self.next_serial;
+        self.next_serial = serial.wrapping_add(1);
+        self.calls.push_back(Sent { at, serial, size });
+        serial
+    }
+
+    pub fn strike_out(&mut self, serial: u32) {
+        let index = (self.place_of(serial) - self.forgotten) as usize;
+        if self.calls.get(index).is_some_and(|call| call.serial == serial) {
+            self.calls.remove(index);
+        }
+    }
+
+    pub fn next_serial(&self) -> u32 {
+        self.next_serial
+    }
+
+    /// The place of the oldest call remembered.
+    pub fn start(&self) -> Place {
+        self.forgotten
+    }
+
+    /// The place of the next call.
+    pub fn end(&self) -> Place {
+        self.forgotten + self.calls.len() as Place
+    }
+
+    /// The place of the first call that was sent as `serial` or later.
+    pub fn place_of(&self, serial: u32) -> Place {
+        self.forgotten + self.calls.partition_point(|call| precedes(call.serial, serial)) as Place
+    }
+
+    pub fn sent_since(&self, at: Instant) -> f64 {
+        (self.calls.len() - self.calls.partition_point(|call| call.at < at)) as f64
+    }
+
+    pub fn get(&self, place: Place) -> Option<Sent> {
+        self.calls.get(usize::try_from(place.checked_sub(self.forgotten)?).ok()?).copied()
+    }
+
+    /// A call that is forgotten, or not yet made, holds nothing back.
+    pub fn time(&self, place: Place) -> Instant {
+        self.get(place).map_or(Instant::LONG_AGO, |call| call.at)
+    }
+
+    pub fn last_sent(&self) -> Instant {
+        self.calls.back().map_or(Instant::LONG_AGO, |call| call.at)
+    }
+
+    /// The remembered calls from `from` up to, but not including, `to`.
+    pub fn between(
+        &self,
+        from: Place,
+        to: Place,
+    ) -> impl DoubleEndedIterator<Item = (Place, Sent)> {
+        (from.max(self.forgotten)..to).filter_map(|place| Some((place, self.get(place)?)))
+    }
+}
+
+/// Serials wrap around.
+pub fn precedes(serial: u32, other: u32) -> bool {
+    serial.wrapping_sub(other).cast_signed() < 0
+}

@@ -1,0 +1,92 @@
+//! Providers and batches drawn at random, over the whole range that the pacer is meant for.
+
+use super::{Limit, MEAN_TOKENS, Report, Scenario, Shape, Tells};
+use fastrand::Rng;
+use paceline_core::classify::Unit;
+use paceline_core::time::{Millis, SECOND};
+
+/// A scenario in which a limit binds: the cap alone would go faster, and the batch outlasts a burst.
+pub fn random_scenario(seed: u64) -> Scenario {
+    let rng = &mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    loop {
+        let per_second = spread(rng, 0.1, 1000.0);
+        let latency = spread(rng, 20.0, 30.0 * SECOND);
+        let cap = spread(rng, 2.0, 256.0).round();
+        let items = spread(rng, 50.0, 10_000.0).round();
+        let round_trip = spread(rng, 4.0, 80.0).min(latency).round();
+        let mut limits = vec![random_limit(rng, per_second, latency)];
+        if rng.f64() < 0.25 {
+            let per_second = per_second * spread(rng, 1.0, 4.0);
+            limits.push(random_limit(rng, per_second, latency));
+        }
+        let tells = [Tells::Nothing, Tells::Wait, Tells::Exactly, Tells::Roughly][rng.usize(..4)];
+        let through_fetch = matches!(tells, Tells::Exactly | Tells::Roughly) || rng.bool();
+        let burst = limits[0].size / if limits[0].unit == Unit::Tokens { MEAN_TOKENS } else { 1.0 };
+        if cap * SECOND / (latency + round_trip) > per_second && items > burst {
+            let (items, cap) = (items as usize, cap as u32);
+            let rest = Scenario::default();
+            return Scenario {
+                limits,
+                tells,
+                items,
+                cap,
+                latency,
+                round_trip,
+                through_fetch,
+                ..rest
+            };
+        }
+    }
+}
+
+fn random_limit(rng: &mut Rng, per_second: f64, latency: Millis) -> Limit {
+    let usual = [SECOND, 10.0 * SECOND, 60.0 * SECOND][rng.usize(..3)];
+    let span = if rng.bool() { usual } else { spread(rng, SECOND, 60.0 * SECOND).round() };
+    let span = span.max(SECOND / per_second).round();
+    let quota = (per_second * span / SECOND).round();
+    match rng.u8(..10) {
+        0..3 => Limit::bucket(per_second, (per_second * spread(rng, 0.1, 60.0)).ceil()),
+        3 => {
+            let calls = (per_second * spread(rng, 1.0, 60.0)).max(4.0);
+            let bucket = Limit::bucket(per_second * MEAN_TOKENS, (calls * MEAN_TOKENS).round());
+            Limit { unit: Unit::Tokens, ..bucket }
+        }
+        4..6 => Limit::of(Shape::Fixed { span }, quota),
+        6..9 => Limit::of(Shape::Sliding { span, counts_refusals: rng.u8(..3) == 0 }, quota),
+        _ => Limit::of(Shape::InFlight, (per_second * latency / SECOND).ceil()),
+    }
+}
+
+/// Each order of magnitude is as likely as any other.
+fn spread(rng: &mut Rng, least: f64, most: f64) -> f64 {
+    least * (most / least).powf(rng.f64())
+}
+
+#[derive(Debug)]
+pub struct Summary {
+    pub runs: usize,
+    pub median: f64,
+    pub p95: f64,
+    pub worst: f64,
+    pub refused_per_100_items: f64,
+    pub lost: u32,
+}
+
+impl Summary {
+    pub fn of<'a>(runs: impl Iterator<Item = &'a (Scenario, Report)> + Clone) -> Self {
+        let mut slowdowns: Vec<_> = runs.clone().map(|(_, report)| report.slowdown).collect();
+        slowdowns.sort_by(f64::total_cmp);
+        let percentile =
+            |share: f64| slowdowns[(share * slowdowns.len() as f64).ceil() as usize - 1];
+        let items: usize = runs.clone().map(|(scenario, _)| scenario.items).sum();
+        let refused: u32 = runs.clone().map(|(_, report)| report.refused).sum();
+        Self {
+            runs: slowdowns.len(),
+            median: percentile(0.5),
+            p95: percentile(0.95),
+            worst: percentile(1.0),
+            refused_per_100_items: 100.0 * f64::from(refused) / items as f64,
+            lost: runs.map(|(_, report)| report.lost).sum(),
+        }
+    }
+}
