@@ -84,7 +84,7 @@ impl Bucket {
             && full > 2.0
             && closure.shut_until - closure.began < SECOND;
         // The count may be off by one.
-        rate *= calls / (calls + 0.5) * (1.0 - (doubt * doubt / 200.0).min(0.2));
+        rate *= (calls / (calls + 0.5)).max(0.92) * (1.0 - (doubt * doubt / 200.0).min(0.2));
         let is_window = per_second && rate < WINDOW_SHARE * full / SECOND;
         if is_window {
             rate = WINDOW_SHARE * full / SECOND;
@@ -93,7 +93,8 @@ impl Bucket {
 
         let loss = (closure.paused_until - closure.last)
             - if is_window { 0.0 } else { depth / (2.0 * rate) };
-        let longest = (rate * LONGEST_CRUISE.max(CRUISE_PER_LOSS * loss)).max(MOST_CRUISED);
+        let longest =
+            (rate * LONGEST_CRUISE.max(CRUISE_PER_LOSS * loss.min(2.0 * SECOND))).max(MOST_CRUISED);
         // A rate that creeps up with each probe is being held down by too large a depth.
         let creeps =
             !surprised && old.is_some_and(|old| rate > old.rate * (1.02 + 3.0 / old.cruise));

@@ -3,7 +3,7 @@
 use super::closure::Closure;
 use super::history::History;
 use super::{Estimator, Next, Stake};
-use crate::time::Instant;
+use crate::time::{Instant, SECOND};
 
 /// Each confirmation makes the wait for the next probe this many times longer.
 const TRUST: f64 = 3.0;
@@ -40,7 +40,7 @@ impl Slots {
             confirmed: confirmed.is_some(),
             cruise,
             sent: 0.0,
-            probe_from: closure.last + CRUISE_PER_LOSS * loss,
+            probe_from: closure.last + CRUISE_PER_LOSS * loss.min(SECOND),
         }
     }
 

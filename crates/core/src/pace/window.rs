@@ -144,14 +144,19 @@ impl Window {
             return;
         }
         let period = self.period(history, next);
-        self.outgrown =
-            !self.refused && (!self.is_confirmed() || period < self.too_soon * (1.0 - PRECISION));
+        let checked = self.checks(history.time(next - 1));
+        self.outgrown = !self.refused && (checked || period < self.too_soon * (1.0 - PRECISION));
         if !self.outgrown {
             self.refusals = if self.refused { self.refusals } else { 0 };
             (self.leader, self.told, self.refused) = (next, false, false);
             self.enough = period.max(self.too_soon);
             self.step = (self.enough - self.too_soon) / if self.hints { 2.0 } else { 7.0 };
         }
+    }
+
+    /// Whether the leader that follows a call sent at `last_sent` goes without waiting.
+    fn checks(&self, last_sent: Instant) -> bool {
+        last_sent >= self.check_at && (!self.is_confirmed() || self.too_soon > 0.8 * self.enough)
     }
 
     pub fn is_confirmed(&self) -> bool {
@@ -225,9 +230,7 @@ impl Estimator for Window {
             answered.max(model + self.period(history, leader))
         } else if next.stake != Stake::Fresh {
             model + self.span() * 1.25 + self.step
-        } else if history.last_sent() >= self.check_at
-            && (!self.is_confirmed() || self.too_soon > 0.8 * self.enough)
-        {
+        } else if self.checks(history.last_sent()) {
             if !self.hints || self.span() < 3.0 * SECOND {
                 return Instant::LONG_AGO;
             }
