@@ -1,6 +1,6 @@
 // One ES module graph and one CommonJS graph. Each has a tiny file per runtime and subpath, which
 // chooses the loader and re-exports from shared chunks, so subpaths never duplicate a module.
-import { copyFileSync, existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { build } from "rolldown";
 import { root, tool } from "./shell.mjs";
@@ -12,7 +12,7 @@ const SOURCES = {
   redis: "redis/index",
   cloudflare: "cloudflare/index",
 };
-const subpaths = Object.keys(SOURCES).filter((name) => existsSync(source(SOURCES[name])));
+const subpaths = Object.keys(SOURCES);
 
 export async function buildJs() {
   await bundle("esm", "js", ["node", "portable", "workerd", "edge-light"]);
@@ -80,6 +80,8 @@ function bundle(format, extension, runtimes) {
       entryFileNames: `[name].${extension}`,
       chunkFileNames: `shared-[name].${extension}`,
       minifyInternalExports: false,
+      // Editors read the documentation from the declarations; here it would only slow the parser.
+      comments: { jsdoc: false },
       // The main API stays in one file: fewer files load sooner, and its calls stay direct.
       codeSplitting: { groups: [{ name: "api", test: (id) => join(id) === source("index") }] },
     },

@@ -17,13 +17,15 @@ export function inlineModule(bytes) {
   const commonestFirst = [...counts.keys()].sort((a, b) => counts[b] - counts[a]);
 
   const spellings = [];
+  const key = new Uint8Array(PAGES.length * 128);
   commonestFirst.forEach((byte, rank) => {
-    spellings[byte] = PAGES[Math.floor(rank / LETTERS.length)] + LETTERS[rank % LETTERS.length];
+    const [page, letter] = [Math.floor(rank / LETTERS.length), LETTERS[rank % LETTERS.length]];
+    spellings[byte] = PAGES[page] + letter;
+    key[page * 128 + letter.charCodeAt(0)] = byte;
   });
-  const spell = (sequence) => Array.from(sequence, (byte) => spellings[byte]).join("");
   return [
     `export const BYTE_COUNT: number = ${bytes.length};`,
-    `export const EVERY_BYTE: string = "${spell(counts.keys())}";`,
-    `export const WASM: string = "${spell(bytes)}";`,
+    `export const KEY: number[] = [${key}];`,
+    `export const WASM: string = "${Array.from(bytes, (byte) => spellings[byte]).join("")}";`,
   ].join("\n");
 }

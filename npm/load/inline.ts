@@ -1,5 +1,5 @@
 import type { Binding } from "../binding.ts";
-import { BYTE_COUNT, EVERY_BYTE, WASM } from "../generated/inline.ts";
+import { BYTE_COUNT, KEY, WASM } from "../generated/inline.ts";
 import { loadWasm } from "./wasm.ts";
 
 /** Loads the wasm that travels inside the JavaScript, where no bundler can lose it. */
@@ -19,22 +19,13 @@ function compile(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
   }
 }
 
-/** Undoes scripts/inline.mjs. `EVERY_BYTE` spells 0 to 255 in turn, and so gives the key. */
+/** Undoes scripts/inline.mjs, in which a code under 34 marks the page of the next character. */
 function decode(): Uint8Array<ArrayBuffer> {
-  const key = new Uint8Array(512);
-  readSymbols(EVERY_BYTE, (symbol, byte) => {
-    key[symbol] = byte;
-  });
+  const [text, key] = [WASM, KEY];
   const bytes = new Uint8Array(BYTE_COUNT);
-  readSymbols(WASM, (symbol, index) => {
-    bytes[index] = key[symbol];
-  });
-  return bytes;
-}
-
-function readSymbols(text: string, take: (symbol: number, index: number) => void): void {
   for (let at = 0, index = 0; at < text.length; index++) {
     const code = text.charCodeAt(at++);
-    take(code > 33 ? code : (code - 31) * 128 + text.charCodeAt(at++), index);
+    bytes[index] = key[code > 33 ? code : (code - 31) * 128 + text.charCodeAt(at++)];
   }
+  return bytes;
 }
