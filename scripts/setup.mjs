@@ -8,14 +8,16 @@ import { ask, root, run } from "./shell.mjs";
 const WASM_TARGET = "wasm32-unknown-unknown";
 
 export function needRust() {
+  const [, oldest] = /rust-version = "(.*)"/.exec(readFileSync(join(root, "Cargo.toml"), "utf8"));
+  const minor = (version) => Number(/1\.(\d+)/.exec(version)[1]);
   provide("rust", {
     works() {
       const libraries = ask("rustc", ["--print", "target-libdir", "--target", WASM_TARGET]);
-      return libraries !== undefined && existsSync(libraries);
+      return libraries && existsSync(libraries) && minor(ask("rustc", ["-V"])) >= minor(oldest);
     },
     install: () => ask("rustup", ["target", "add", WASM_TARGET]),
     conda: ["rust=1.96.0", `rust-std-${WASM_TARGET}=1.96.0`],
-    advice: `Install Rust from https://rustup.rs, then run: rustup target add ${WASM_TARGET}`,
+    advice: `Install Rust ${oldest} or later, with its ${WASM_TARGET} target: https://rustup.rs`,
   });
 }
 
