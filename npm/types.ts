@@ -177,7 +177,7 @@ export type Outcome<Item = unknown, Result = unknown> = PromiseSettledResult<Res
   item: Item;
   index: number;
   kind: Kind;
-  attempts: AttemptRecord[];
+  attempts: readonly Readonly<AttemptRecord>[];
 };
 
 export type Items<Item> = Iterable<Item> | AsyncIterable<Item>;

@@ -61,7 +61,12 @@ function bundle(format, extension, runtimes) {
     input: Object.fromEntries([...entries.keys()].map((name) => [name, name])),
     platform: format === "cjs" ? "node" : "neutral",
     external: /^(node|cloudflare):/,
-    transform: { target: "es2023" },
+    // Plain assignments let the engine inline constructors, which field definitions prevent.
+    transform: {
+      target: "es2023",
+      assumptions: { setPublicClassFields: true },
+      typescript: { removeClassFieldsWithoutInitializer: true },
+    },
     plugins: [
       {
         name: "entries",

@@ -7,7 +7,7 @@ import { Tell } from "../driver/wire.ts";
 import { PacelineError } from "../errors.ts";
 import { badValue, check, FUNCTION } from "../options.ts";
 import type { BatchOptions, Items, Kind, Limit, Worker } from "../types.ts";
-import { ItemCall } from "./item.ts";
+import { ItemCall, Unfinished } from "./item.ts";
 import { Meter } from "./meter.ts";
 import { type Plan, plan } from "./plan.ts";
 import { Recorder } from "./recorder.ts";
@@ -33,7 +33,7 @@ export class Batch<Item> implements Feeder, Watcher {
   private readonly options: BatchOptions<Item>;
   private readonly perItem: Plan<Item>["perItem"];
   private readonly sink: Sink<Item>;
-  private readonly unfinished: ItemCall<Item>[] = [];
+  private readonly unfinished = new Unfinished<Item>();
   /** Unfinished calls, less those that have succeeded and await only the core's word. */
   private active = 0;
   private pulled = 0;
@@ -42,6 +42,8 @@ export class Batch<Item> implements Feeder, Watcher {
   private haltedScopes: Map<string | undefined, Halt> | undefined = undefined;
   private cut: Stop | undefined = undefined;
   private isAbandoned = false;
+  /** Until then no last attempt can be waiting for the other items. */
+  private hasRetried = false;
   /** The source came to its own end. */
   private isWhole = false;
   private name: string | undefined;
@@ -57,6 +59,7 @@ export class Batch<Item> implements Feeder, Watcher {
     ({ driver: this.driver, terms: this.terms, perItem: this.perItem } = plan(limit, options));
     check("worker", worker, FUNCTION);
     if ((this.source.size ?? 0) > (options.maxItems ?? Infinity)) throw tooMany(options);
+    this.terms.keepsRecords = !sink.ignoresRecords;
     this.worker = worker;
     this.options = options;
     this.sink = options.onProgress ? new Meter(this, options.onProgress, sink) : sink;
@@ -87,7 +90,9 @@ export class Batch<Item> implements Feeder, Watcher {
     this.sink.onStart?.();
     this.state = "pulling";
     watch(this.signals(), this);
-    this.fill();
+    // On a limiter of its own it waits for the core's first word, which brings an allowance.
+    if (driver.isShared) this.fill();
+    else driver.order(terms);
   }
 
   fill(): void {
@@ -95,14 +100,15 @@ export class Batch<Item> implements Feeder, Watcher {
       // The source, the sink and the options are the user's code, and may call back in.
       this.state = "filling";
       this.state = this.pull() ? "pulling" : "exhausted";
-      if (this.state === "exhausted" || this.sink.isJammed) this.tell(Tell.drained);
     }
-    if (this.state === "exhausted" && this.unfinished.length === 0) this.end();
+    if (this.hasRetried && (this.state === "exhausted" || this.sink.isJammed))
+      this.tell(Tell.drained);
+    if (this.state === "exhausted" && this.unfinished.isEmpty) this.end();
   }
 
   census(): { total: number | undefined; pulled: number; running: number } {
     const { source, pulled } = this;
-    const running = this.unfinished.filter((call) => call.isAttempting).length;
+    const running = [...this.unfinished].filter((call) => call.isAttempting).length;
     return { total: source.size ?? (this.isWhole ? pulled : undefined), pulled, running };
   }
 
@@ -137,7 +143,12 @@ export class Batch<Item> implements Feeder, Watcher {
     this.context?.runInAsyncScope(this.fill, this);
   }
 
-  /** Pulling now lets the next item cross in the same step as this one's success. */
+  onRetry(): void {
+    this.hasRetried = true;
+    this.fill();
+  }
+
+  /** Pulling now puts the next item in line for the slot that this one is giving up. */
   onSuccess(call: ItemCall<Item>): void {
     call.isActive = false;
     this.active--;
@@ -151,8 +162,7 @@ export class Batch<Item> implements Feeder, Watcher {
     else this.sink.put(call);
     if (stop && call.attempts > 0) this.haltScope(call, stop);
     // Only now, so that the batch cannot end before the sink has the item.
-    const last = this.unfinished.pop()!;
-    if (last !== call) this.unfinished[(last.position = call.position)] = last;
+    this.unfinished.remove(call);
     if (call.isActive) this.active--;
     this.fill();
   }
@@ -196,7 +206,7 @@ export class Batch<Item> implements Feeder, Watcher {
     const halt = this.haltFor(terms);
     if (halt) return this.reject(item, index, halt.skipped, halt.kind);
     const call = new ItemCall(this, terms, item, index);
-    call.position = this.unfinished.push(call) - 1;
+    this.unfinished.add(call);
     this.active++;
     this.driver.submit(call);
   }

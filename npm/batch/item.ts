@@ -9,8 +9,9 @@ import type { Ended } from "./sink.ts";
 export class ItemCall<Item> extends Call implements Ended<Item> {
   readonly item: Item;
   readonly index: number;
-  /** Its position among the batch's unfinished calls. */
-  position = 0;
+  /** Its neighbours among the batch's unfinished calls. */
+  older: ItemCall<Item> | undefined = undefined;
+  newer: ItemCall<Item> | undefined = undefined;
   /** Still counts against what the batch may pull. */
   isActive = true;
   private readonly batch: Batch<Item>;
@@ -39,7 +40,41 @@ export class ItemCall<Item> extends Call implements Ended<Item> {
     this.batch.onSuccess(this);
   }
 
+  protected override onRetry(): void {
+    this.batch.onRetry();
+  }
+
   protected deliver(stop: PacelineError | undefined): void {
     this.batch.onFinish(this, stop);
+  }
+}
+
+/** A batch's unfinished calls, linked through the calls: a `Set` would double an item's cost. */
+export class Unfinished<Item> {
+  private oldest: ItemCall<Item> | undefined = undefined;
+  private newest: ItemCall<Item> | undefined = undefined;
+
+  get isEmpty(): boolean {
+    return this.oldest === undefined;
+  }
+
+  add(call: ItemCall<Item>): void {
+    call.older = this.newest;
+    if (this.newest) this.newest.newer = call;
+    else this.oldest = call;
+    this.newest = call;
+  }
+
+  remove(call: ItemCall<Item>): void {
+    const { older, newer } = call;
+    if (older) older.newer = newer;
+    else this.oldest = newer;
+    if (newer) newer.older = older;
+    else this.newest = older;
+    call.older = call.newer = undefined;
+  }
+
+  *[Symbol.iterator](): Iterator<ItemCall<Item>> {
+    for (let call = this.oldest; call; call = call.newer) yield call;
   }
 }

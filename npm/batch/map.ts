@@ -67,6 +67,10 @@ class Values<Item, Result> implements Sink<Item> {
     this.outcomes = isStoppable ? [] : undefined;
   }
 
+  get ignoresRecords(): boolean {
+    return !this.outcomes;
+  }
+
   put(ended: Ended<Item>): void {
     if (this.outcomes) this.outcomes[ended.index] = outcomeOf(ended);
     if (!ended.rejected) this.values[ended.index] = ended.result as Result;

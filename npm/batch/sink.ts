@@ -10,7 +10,7 @@ export interface Ended<Item> {
   readonly kind: Kind;
   /** The result is from an earlier run. */
   readonly isRestored?: boolean;
-  records(): AttemptRecord[];
+  records(): readonly AttemptRecord[];
   /** Frees the slot that a call of a checkpointed batch keeps until it is recorded. */
   endLingering?(): void;
 }
@@ -31,6 +31,7 @@ export interface Sink<Item> {
   readonly hasRoom: boolean;
   /** Only an unfinished item can make room. */
   readonly isJammed: boolean;
+  readonly ignoresRecords?: boolean;
   onStart?(): void;
   put(ended: Ended<Item>): void;
   /** The batch has stopped, though calls may still be running. */

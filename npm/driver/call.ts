@@ -36,6 +36,8 @@ export abstract class Call {
   readonly context: Context | undefined;
   /** In the core, while it knows of the call. */
   id = -1;
+  /** Among the calls that use the allowance. */
+  next: Call | undefined = undefined;
   attempts = 0;
   /** The value or the error of the last attempt, and in the end of the call. */
   result: unknown = undefined;
@@ -69,12 +71,12 @@ export abstract class Call {
   }
 
   /** A call that has just succeeded gets its last record here, as most are never asked for one. */
-  records(): AttemptRecord[] {
+  records(): readonly AttemptRecord[] {
     const records = this.someDetails?.records;
     if (records?.length === this.attempts) return records;
     if (this.attempts === 0) return [];
-    const record = { kind: this.kind, durationMs: this.driver.clock.now - this.startedAt };
-    return records ? [...records, record] : [record];
+    const success = successAfter(this.driver.clock.now - this.startedAt);
+    return records ? [...records, ...success] : success;
   }
 
   get isAttempting(): boolean {
@@ -90,7 +92,10 @@ export abstract class Call {
   }
 
   tell(event: number, fields?: readonly number[]): void {
-    if (this.id >= 0) this.driver.tell(event, this.id, fields);
+    if (this.id < 0) return;
+    const events = this.driver.events();
+    events.put(event, this.id);
+    if (fields) events.append(fields);
   }
 
   /** The work is over, and its slot is free. */
@@ -176,7 +181,7 @@ export abstract class Call {
     return undefined;
   }
 
-  /** The attempt gave a plain value, so the call is as good as done. */
+  /** The call is as good as done, and others are competing for its slot. */
   protected onSuccess(): void {}
 
   protected onRetry(): void {}
@@ -199,7 +204,7 @@ export abstract class Call {
     return (this.someDetails ??= new Details());
   }
 
-  private start(): void {
+  start(): void {
     // It was cancelled after the core had chosen it.
     if (this.someDetails?.cancelled) return this.tell(Tell.drop);
     if (this.attempts > 0) this.discardResult();
@@ -235,8 +240,8 @@ export abstract class Call {
     this.attempt = undefined;
     this.result = value;
     this.rejected = false;
-    this.tell(Tell.succeeded);
-    this.onSuccess();
+    this.driver.succeed(this);
+    if (this.driver.express.allowance < 0) this.onSuccess();
   }
 
   /** Ends the running attempt with `error`. Its own result will be late. */
@@ -252,7 +257,10 @@ export abstract class Call {
   }
 
   private record(kind: Kind, status: number | undefined): AttemptRecord {
-    const record: AttemptRecord = { kind, durationMs: this.driver.clock.read() - this.startedAt };
+    const record: AttemptRecord = {
+      kind,
+      durationMs: Math.round(this.driver.clock.read() - this.startedAt),
+    };
     if (status !== undefined) record.status = status;
     if (this.rejected) record.error = this.result;
     this.details().records.push(record);
@@ -273,7 +281,7 @@ export abstract class Call {
       case Command.judged:
         return this.onJudged(KINDS[first]!, optional(second), fields[2] === 1);
       case Command.retry: {
-        const record = this.records().at(-1)!;
+        const record = this.details().records.at(-1)!;
         record.waitMs = first;
         this.emit({ type: "retry", kind: record.kind, waitMs: first });
         return this.onRetry();
@@ -342,6 +350,15 @@ export abstract class Call {
     }
     this.deliver(stop, givenUp);
   }
+}
+
+let lastSuccess: readonly AttemptRecord[] | undefined;
+
+/** Quick calls that took equally long share one record, which halves the memory of their outcomes. */
+function successAfter(time: number): readonly AttemptRecord[] {
+  const durationMs = Math.round(time);
+  if (lastSuccess?.[0]?.durationMs === durationMs) return lastSuccess;
+  return (lastSuccess = Object.freeze([Object.freeze({ kind: "ok", durationMs } as const)]));
 }
 
 function invoke(attempt: Attempt): unknown {

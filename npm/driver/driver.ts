@@ -4,6 +4,7 @@ import type { run } from "../run.ts";
 import type { LimiterOptions, StoreLink } from "../types.ts";
 import type { Call } from "./call.ts";
 import { Clock } from "./clock.ts";
+import { Express, PASSED, UNREPORTED } from "./express.ts";
 import { type Context, type Host, LocalHost } from "./host.ts";
 import { Ids } from "./ids.ts";
 import { Outbox } from "./outbox.ts";
@@ -45,6 +46,7 @@ export class Driver {
   readonly lanes: Lanes;
   readonly calls = new Ids<Call>();
   readonly batches = new Ids<Feeder>();
+  readonly express = new Express();
   readonly clock = new Clock();
   /** Tasks and requests that the core has yet to hear of. */
   readonly unsent: [number, number] = [0, 0];
@@ -55,8 +57,12 @@ export class Driver {
   id = -1;
   link: StoreLink | undefined = undefined;
   private outbox: Outbox | undefined = undefined;
-  private order: Terms | undefined = undefined;
+  /** Those that the core was told last. */
+  private terms: Terms | undefined = undefined;
   private isScheduled = false;
+  /** When the core asked for its next step. */
+  private due = Infinity;
+  private isDue = false;
   private isCollectable = false;
   private chosenHost: Host | undefined = undefined;
 
@@ -84,12 +90,23 @@ export class Driver {
     if (this.outbox) this.tell(Tell.setPaused, 0, [Number(paused)]);
   }
 
+  /** Tells the core the terms of the calls to come. */
+  order(terms: Terms): void {
+    if (terms !== this.terms) this.events().order((this.terms = terms));
+  }
+
   submit(call: Call): void {
-    const events = this.events();
-    if (call.terms !== this.order) events.order((this.order = call.terms));
-    events.put(Tell.submit, (call.id = this.calls.add(call)));
-    this.unsent[call.terms.request ? 1 : 0]++;
+    if (call.terms === this.terms && this.express.admit(call)) return this.schedule();
+    this.order(call.terms);
+    this.enter(call, Tell.submit, this.events());
     this.host.retain?.(call.context!);
+  }
+
+  /** The attempt gave a plain value. */
+  succeed(call: Call): void {
+    if (call.id !== UNREPORTED) return call.tell(Tell.succeeded);
+    call.id = PASSED;
+    this.schedule();
   }
 
   tell(event: number, id: number, fields?: readonly number[]): void {
@@ -98,9 +115,10 @@ export class Driver {
     if (fields) events.append(fields);
   }
 
-  /** Where to write events. A step follows in a microtask. */
+  /** Where to write events. Every live call has its id by then, and a step follows in a microtask. */
   events(): Outbox {
     const outbox = this.outbox ?? this.open();
+    if (outbox.isEmpty) this.endAllowance(outbox);
     this.schedule();
     return outbox;
   }
@@ -110,28 +128,70 @@ export class Driver {
     this.schedule();
   }
 
-  /** Never runs inside another step, whose commands it would overwrite. */
-  readonly step = (): void => {
-    if (!this.outbox) return;
+  /** The time that the core asked to be woken at has come. */
+  wake(): void {
+    this.isDue = true;
+    this.turn();
+  }
+
+  /** One turn's work. It never runs inside another, whose commands it would overwrite. */
+  private readonly turn = (): void => {
+    const { express, outbox } = this;
+    if (!outbox) return;
+    // The next turn is scheduled last, behind the workers that settle at once.
+    this.isScheduled = true;
+    // Reading the clock costs as much as the rest of a turn, and only records need it.
+    const now = this.terms?.keepsRecords ? this.clock.read() : undefined;
+    express.deliver();
+    if (this.isDue || !outbox.isEmpty || express.needsStep)
+      this.step(outbox, now ?? this.clock.read());
+    const startsCalls = express.waiting !== undefined;
+    express.start();
+    this.isScheduled = false;
+    if (startsCalls || this.isDue || !outbox.isEmpty) return this.schedule();
+    this.host.wakeAt(this.due);
+    if (this.due === Infinity) this.rest();
+  };
+
+  private step(outbox: Outbox, now: number): void {
     const core = binding();
     if (this.id < 0) this.id = limiters.add(true);
-    const count = this.outbox.unload(HEAD);
+    if (outbox.isEmpty) this.endAllowance(outbox);
+    const count = outbox.unload(HEAD);
     this.unsent[0] = this.unsent[1] = 0;
-    const now = this.clock.read();
-    const words = core.words();
+    let words = core.words();
     words[0] = Ask.step;
     words[1] = this.id;
     words[2] = now;
     words[3] = count;
     core.exchange();
-    const due = core.words()[2]!;
+    words = core.words();
+    this.due = words[2]!;
+    this.isDue = this.due <= now;
+    // A call that has to be sent to its own request cannot start on the spot.
+    this.express.allowance = this.host.isRemote ? -1 : words[3]!;
     this.obey();
-    if (due <= now) return this.schedule();
-    // The step that is already on its way will know better.
-    if (this.isScheduled && due < Infinity) return;
-    this.host.wakeAt(due);
-    if (due === Infinity) this.rest();
-  };
+  }
+
+  private enter(call: Call, event: number, outbox: Outbox): void {
+    outbox.put(event, (call.id = this.calls.add(call)));
+    this.unsent[call.terms.request ? 1 : 0]++;
+  }
+
+  private endAllowance(outbox: Outbox): void {
+    const { express } = this;
+    if (express.passed > 0) outbox.put(Tell.passed, express.passed);
+    let event: number = Tell.started;
+    for (let call = express.first; call; ) {
+      const { id, next } = call;
+      if (call === express.waiting) event = Tell.submit;
+      this.enter(call, event, outbox);
+      if (id === PASSED) outbox.put(Tell.succeeded, call.id);
+      call.next = undefined;
+      call = next;
+    }
+    express.clear();
+  }
 
   private open(): Outbox {
     // If the core cannot load, the submitter hears of it rather than a microtask.
@@ -147,13 +207,8 @@ export class Driver {
     if (this.isScheduled) return;
     this.isScheduled = true;
     // Not `queueMicrotask`, which fake timers replace.
-    void resolved.then(this.scheduledStep);
+    void resolved.then(this.turn);
   }
-
-  private readonly scheduledStep = (): void => {
-    this.isScheduled = false;
-    this.step();
-  };
 
   private obey(): void {
     const core = binding();
@@ -197,10 +252,11 @@ export class Driver {
   private rest(): void {
     if (this.isCollectable) return;
     if (!this.isShared && !this.link && this.calls.size === 0) {
-      if (this.batches.size > 0 || this.isScheduled) return;
+      if (this.batches.size > 0) return;
       free(this.id);
       this.id = -1;
-      this.outbox = this.order = undefined;
+      this.outbox = this.terms = undefined;
+      this.express.clear();
     } else if (typeof FinalizationRegistry === "function") {
       this.isCollectable = true;
       (collector ??= new FinalizationRegistry(free)).register(this, this.id);

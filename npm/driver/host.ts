@@ -56,7 +56,7 @@ export class LocalHost implements Host {
     this.timer = setTimeout(() => {
       clock.reach(this.due);
       this.due = Infinity;
-      this.driver.step();
+      this.driver.wake();
     }, delay);
   }
 }

@@ -13,6 +13,10 @@ export class Outbox {
   private length = 0;
   private texts: string[] | undefined = undefined;
 
+  get isEmpty(): boolean {
+    return this.length === 0;
+  }
+
   put(first: number, second: number): void {
     this.words[this.length++] = first;
     this.words[this.length++] = second;

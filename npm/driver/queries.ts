@@ -43,6 +43,10 @@ export function statsOf(driver: Driver, scope?: string): Stats {
       reply.subarray(6 * lane);
     return { running, waiting: waiting + unsent, succeeded, failed, retries, throttled };
   }) as [Counts, Counts];
+  const { express } = driver;
+  tasks.succeeded += express.passed;
+  for (let call = express.first; call; call = call.next)
+    tasks[call.attempts ? "running" : "waiting"]++;
   const limitedBy = OBSTACLES[reply[12]!];
   const limitedFor = optional(reply[13]);
   return {

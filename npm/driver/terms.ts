@@ -25,6 +25,8 @@ export interface Terms {
   batch: number;
   /** The slot is kept after the outcome, until `release`. */
   lingers: boolean;
+  /** Someone will read how long its attempts took. */
+  keepsRecords: boolean;
   request: RequestFacts | undefined;
 }
 
@@ -71,6 +73,7 @@ const BUILT_IN: Terms = {
   parent: undefined,
   batch: NaN,
   lingers: false,
+  keepsRecords: false,
   request: undefined,
 };
 
@@ -96,6 +99,7 @@ export function override(base: Terms, options: CallOptions = {}): Terms {
     parent: base.parent,
     batch: base.batch,
     lingers: base.lingers,
+    keepsRecords: base.keepsRecords,
     request: base.request,
   };
 }

@@ -37,6 +37,8 @@ export const Tell = {
   drained: 15,
   renew: 16,
   endLease: 17,
+  started: 18,
+  passed: 19,
   join: 32,
   grant: 33,
   hold: 34,

@@ -147,6 +147,17 @@ impl Limiter {
             }
             call.receipt = lane.ceilings.charge(self.now, tokens);
         }
+        self.occupy(id);
+        self.command(Command::Start(id));
+    }
+
+    /// Gives the call a slot, and counts its attempt.
+    #[inline]
+    pub(super) fn occupy(&mut self, id: CallId) {
+        let call = &mut self.calls[id];
+        let (scope_id, cost) = (call.terms.scope, call.terms.cost);
+        let lane = &mut self.lanes[call.terms.lane as usize];
+        let scope = &mut self.scopes[scope_id];
         lane.in_use += 1;
         lane.retries += u64::from(call.attempts > 0);
         scope.in_flight += 1;
@@ -164,7 +175,6 @@ impl Limiter {
         }
         self.place(id, Phase::Running, Instant::NEVER);
         self.starting.push(id);
-        self.command(Command::Start(id));
     }
 
     /// An estimate proves nothing, so only a stated cost is refused.

@@ -21,7 +21,8 @@ pub struct Batch {
     endless: bool,
     varied: bool,
     nested: bool,
-    lookahead: u32,
+    /// As last told. A batch that has just opened is told in any case, and may wait for that.
+    lookahead: Option<u32>,
     opened_at: Instant,
     changed: bool,
 }
@@ -33,7 +34,7 @@ impl Limiter {
         }
         self.batches[id as usize] =
             Batch { endless, varied, opened_at: self.now, ..Batch::default() };
-        self.change_batch(varied.then_some(id), |_, _| {});
+        self.change_batch(Some(id), |_, _| {});
     }
 
     #[inline]
@@ -112,7 +113,7 @@ impl Limiter {
                 // Its parent's deadline stands still only while an item can be seen to queue.
                 + u32::from(batch.nested)
                 + if batch.varied { VARIED_LOOKAHEAD } else { 0 };
-            if std::mem::replace(&mut batch.lookahead, items) != items {
+            if batch.lookahead.replace(items) != Some(items) {
                 self.command(Command::Lookahead { batch: id, items });
             }
         }

@@ -6,6 +6,7 @@
 
 mod admission;
 mod alarms;
+mod allowance;
 mod answer;
 mod batch;
 mod call;
@@ -118,6 +119,8 @@ impl Limiter {
             Event::Drained(batch) => self.on_drained(batch),
             Event::Order(order) => self.on_order(&order),
             Event::Submit(call) => self.on_submit(call),
+            Event::Started(call) => self.on_started(call),
+            Event::Passed(count) => self.on_passed(count),
             Event::Succeeded(call) => self.on_succeeded(call),
             Event::Glimpsed(call, kind) => self.on_glimpsed(call, kind),
             Event::Answered(call, answer) => self.on_answered(call, &answer),
@@ -212,19 +215,29 @@ impl Limiter {
 
     #[inline]
     fn on_submit(&mut self, id: CallId) {
-        let Some(terms) = self.terms.clone() else { return };
-        let (lane, batch, nested) = (terms.lane, terms.batch, terms.parent.is_some());
-        self.scopes[terms.scope].calls += 1;
-        self.calls.insert(id, Call::new(terms, self.now));
-        match batch {
-            Some(batch) => self.on_batch_submit(batch, nested),
-            None if self.queued >= self.limits.max_queue => self.surplus.push(id),
-            None => {}
+        if !self.register(id) {
+            return;
         }
-        if nested && lane == Lane::Task {
+        let terms = &self.calls[id].terms;
+        if terms.batch.is_none() && self.queued >= self.limits.max_queue {
+            self.surplus.push(id);
+        }
+        if terms.parent.is_some() && terms.lane == Lane::Task {
             self.set_borrowing(id, true);
         }
         self.enqueue(id);
+    }
+
+    /// Adds a call on the current terms, and leaves it for the caller to place.
+    #[inline]
+    fn register(&mut self, id: CallId) -> bool {
+        let Some(terms) = self.terms.clone() else { return false };
+        self.scopes[terms.scope].calls += 1;
+        if let Some(batch) = terms.batch {
+            self.on_batch_submit(batch, terms.parent.is_some());
+        }
+        self.calls.insert(id, Call::new(terms, self.now));
+        true
     }
 
     /// Takes the call out of wherever it waits, and leaves it for the caller to place.

@@ -94,6 +94,10 @@ pub enum Event<'a> {
     Drained(BatchId),
     Order(Order<'a>),
     Submit(CallId),
+    /// Under the [allowance](super::Limiter::allowance): a task that has started and is still
+    /// running, and a count of those that have started and succeeded.
+    Started(CallId),
+    Passed(u32),
     /// The attempt gave a value that needs no classifying.
     Succeeded(CallId),
     /// The head of an answer is in, and its body is being read.

@@ -63,6 +63,15 @@ impl Scope {
         self.pacer.admit(now, cost, stake, max_wait)
     }
 
+    /// Nothing that has happened so far could hold any call back.
+    #[inline]
+    pub fn is_unlimited(&self, now: Instant) -> bool {
+        self.glimpsed == 0
+            && self.stop.is_none()
+            && self.pacer.is_free()
+            && self.pacer.paused_until() <= now
+    }
+
     #[inline]
     pub fn stop(&self, now: Instant) -> Option<Fault> {
         self.stop.filter(|fault| fault.retry_at().is_some_and(|at| now < at))

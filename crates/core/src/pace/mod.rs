@@ -218,7 +218,7 @@ impl Pacer {
     }
 
     #[inline]
-    fn is_free(&self) -> bool {
+    pub fn is_free(&self) -> bool {
         self.learned.is_none() && self.meters.is_empty()
     }
 

@@ -52,6 +52,8 @@ impl<'a> Reader<'a> {
             15 => Event::Drained(id),
             16 => Event::Renew(id),
             17 => Event::EndLease(id),
+            18 => Event::Started(id),
+            19 => Event::Passed(id),
             32..=36 => Event::Store(self.report(code, id)),
             _ => return None,
         })

@@ -132,6 +132,7 @@ impl Engine {
             {
                 writer.message(message);
             }
+            head[3] = limiter.allowance().map_or(-1.0, f64::from);
         }
         (head[0], head[1]) = (writer.len() as u32 as f64, f64::from(!writer.has_room()));
     }
