@@ -131,7 +131,8 @@ export class Driver {
   /** The time that the core asked to be woken at has come. */
   wake(): void {
     this.isDue = true;
-    this.turn();
+    // A worker can advance fake timers from inside a turn.
+    if (!this.isScheduled) this.turn();
   }
 
   /** One turn's work. It never runs inside another, whose commands it would overwrite. */

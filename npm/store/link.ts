@@ -109,7 +109,7 @@ export class Link implements StoreLink {
 
   /** The timer is never cleared, as on Workers it may belong to another request by then. */
   private wake(delay: number, keepsAlive: boolean): void {
-    const { clock, step } = this.driver;
+    const { clock } = this.driver;
     const due = clock.now + delay;
     if (clock.now < this.wakesAt && this.wakesAt <= due) return;
     this.wakesAt = due;
@@ -119,7 +119,7 @@ export class Link implements StoreLink {
     }).then(() => {
       if (this.wakesAt === due) this.wakesAt = -Infinity;
       clock.reach(due);
-      step();
+      this.driver.wake();
     });
     if (keepsAlive) this.transport.stayFor?.(woken);
   }
