@@ -54,7 +54,7 @@ export class WorkersHost implements Host {
 
   lapse(lease: number): void {
     const visit = this.visits.values[lease]!;
-    visit.endLease();
+    visit.lapse();
     if (this.latest === visit) this.latest = undefined;
     const error = new PacelineError("STALLED", "the request that made this call stopped running");
     for (const member of [...this.driver.calls.values, ...this.driver.batches.values]) {
@@ -111,7 +111,13 @@ class Visit {
     this.alarm = undefined;
   }
 
-  endLease(): void {
+  /** Waking a dead request makes the runtime log a warning. A live one has its own timer. */
+  lapse(): void {
+    this.alarm = undefined;
+    this.endLease();
+  }
+
+  private endLease(): void {
     if (this.lease < 0) return;
     this.host.visits.remove(this.lease);
     this.host.driver.tell(Tell.endLease, this.lease);
