@@ -131,12 +131,8 @@ export class Driver {
   /** The time that the core asked to be woken at has come. */
   wake(): void {
     this.isDue = true;
-<<<<<<< Updated upstream
     // A worker can advance fake timers from inside a turn.
     if (!this.isScheduled) this.turn();
-=======
-    this.turn();
->>>>>>> Stashed changes
   }
 
   /** One turn's work. It never runs inside another, whose commands it would overwrite. */
