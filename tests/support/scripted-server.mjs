@@ -29,7 +29,10 @@ export async function scriptedServer(t, ...replies) {
 
 export function send(response, { status = 200, headers, body = "" }) {
   const isText = typeof body === "string" || body instanceof Uint8Array;
-  response.writeHead(status, { ...(!isText && { "content-type": "application/json" }), ...headers });
+  response.writeHead(status, {
+    ...(!isText && { "content-type": "application/json" }),
+    ...headers,
+  });
   response.end(isText ? body : JSON.stringify(body));
 }
 

@@ -79,17 +79,29 @@ pub fn classify(evidence: &Evidence, now: f64) -> Verdict {
     }
     let facts = Facts::gather(evidence, now);
     let verdict = facts.deciding_rule().verdict;
-    match verdict.kind {
-        Kind::Throttled | Kind::Transient => {
-            Verdict { wait: wait::hint(&facts).or(verdict.wait), ..verdict }
-        }
-        Kind::Ok | Kind::Quota | Kind::Permanent => verdict,
+    let hint = verdict.kind.is_temporary().then(|| wait::hint(&facts)).flatten();
+    Verdict { wait: hint.or(verdict.wait), ..verdict }
+}
+
+/// The verdict when the caller has named the kind. The wait is still the answer's own.
+pub fn classify_as(kind: Kind, evidence: &Evidence, now: f64) -> Verdict {
+    let found = classify(evidence, now);
+    if found.kind == kind {
+        return found;
     }
+    let wait = kind.is_temporary().then(|| wait::hint(&Facts::gather(evidence, now))).flatten();
+    Verdict { kind, wait, reason: "as the caller judged it", overloaded: false, local: false }
 }
 
 /// The budgets that an answer publishes.
 pub fn budgets(evidence: &Evidence, now: f64) -> Vec<Budget> {
     meters::read(Headers(evidence.headers), now).iter().filter_map(meters::Meter::budget).collect()
+}
+
+impl Kind {
+    fn is_temporary(self) -> bool {
+        matches!(self, Self::Throttled | Self::Transient)
+    }
 }
 
 impl Evidence<'_> {

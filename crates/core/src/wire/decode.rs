@@ -1,6 +1,6 @@
 //! Events, from words and texts. An absent number is NaN.
 
-use crate::classify::{Budget, Evidence, Kind, budgets, classify};
+use crate::classify::{Budget, Evidence, Kind, budgets, classify, classify_as};
 use crate::fleet::{Grant, Report};
 use crate::limiter::{Answer, Event, Limits, Order, Relay, RequestFacts};
 use crate::pace::Cost;
@@ -136,11 +136,11 @@ impl<'a> Reader<'a> {
 
     fn answer<'s>(&mut self, scratch: &'s mut Scratch) -> Answer<'s> {
         let (evidence, wall_clock) = self.evidence(&mut scratch.texts);
-        let mut verdict = classify(&evidence, wall_clock);
         scratch.budgets = budgets(&evidence, wall_clock);
-        if let Some(&kind) = self.optional().and_then(|code| KINDS.get(code as usize)) {
-            verdict.kind = kind;
-        }
+        let mut verdict = match self.optional().and_then(|code| KINDS.get(code as usize)) {
+            Some(&kind) => classify_as(kind, &evidence, wall_clock),
+            None => classify(&evidence, wall_clock),
+        };
         verdict.wait = self.optional().or(verdict.wait);
         let (is_relayed, relay) = (self.flag(), Relay { spent: self.flag(), halts: self.flag() });
         Answer {
