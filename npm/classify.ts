@@ -1,6 +1,12 @@
 import { recall } from "./driver/given-up.ts";
 import { classifyEvidence } from "./driver/queries.ts";
-import { evidenceOfError, evidenceOfHead, isResponse, peekBody } from "./evidence.ts";
+import {
+  evidenceOfError,
+  evidenceOfHead,
+  isResponse,
+  peekBody,
+  unreadFailure,
+} from "./evidence.ts";
 import { checkOptions, FINITE } from "./options.ts";
 import type { Kind } from "./types.ts";
 
@@ -22,7 +28,8 @@ export async function classify(
   checkOptions(options, { now: FINITE });
   const now = options?.now ?? Date.now();
   const evidence = isResponse(input) ? evidenceOfHead(input) : evidenceOfError(input);
-  if (isResponse(input) && !input.ok) evidence.body = await peekBody(input);
+  const unread = unreadFailure(evidence);
+  if (unread) evidence.body = await peekBody(unread);
   const known = recall(evidence);
   const found = classifyEvidence(evidence, now);
   return known && known.kind !== found.kind

@@ -1,5 +1,5 @@
 export { evidenceOfError } from "./evidence/error.ts";
-export { evidenceOfHead, isResponse, peekBody } from "./evidence/response.ts";
+export { evidenceOfHead, isResponse, peekBody, unreadFailure } from "./evidence/response.ts";
 
 /** What the classifier is shown of an answer or an error. Any part may be empty. */
 export interface Evidence {

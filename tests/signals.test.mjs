@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { backend, classify } from "paceline";
+import { classify } from "paceline";
+import { assertBackend } from "./support/scenario.mjs";
 
 // Model-labelled cases, assembled from each provider's documents, source and public reports.
 const cases = JSON.parse(readFileSync(new URL("fixtures/signals.json", import.meta.url), "utf8"));
@@ -27,7 +28,7 @@ for (const zone of ["UTC", "America/New_York", "Asia/Kathmandu"]) {
     test(`every provider case agrees as ${form}, in ${zone}`, async () => {
       process.env.TZ = zone;
       assert.equal(new Date(2026, 0).getTimezoneOffset() === 0, zone === "UTC");
-      assert.equal(backend(), process.env.PACELINE_BACKEND || "native");
+      assertBackend();
       for (const signal of cases) {
         const input = build(signal);
         if (!input) continue;

@@ -24,7 +24,7 @@ const OUR_HEADER = /^x-should-retry: false$\n?/m;
 const MOST_COPIES = 1024;
 
 const failures = new WeakMap<object, GivenUp>();
-/** By the text of its headers, for the SDKs that copy them into their errors. */
+/** By its status and headers, for the SDKs that copy them into their errors. */
 const copies = new Map<string, GivenUp>();
 
 /** How many failures have been given up on. An attempt notes it as it starts. */
@@ -36,15 +36,16 @@ export function remember(result: unknown, details: Omit<GivenUp, "serial">): Giv
   return givenUp;
 }
 
-export function rememberHeaders(headers: string, givenUp: GivenUp): void {
-  copies.delete(headers);
-  copies.set(headers, givenUp);
+export function rememberHead(evidence: Evidence, givenUp: GivenUp): void {
+  const head = headOf(evidence);
+  copies.delete(head);
+  copies.set(head, givenUp);
   if (copies.size > MOST_COPIES) copies.delete(copies.keys().next().value!);
 }
 
 /** What a layer said of this failure. Takes the header that it added out of `evidence`. */
 export function recall(evidence: Evidence): GivenUp | undefined {
-  const copy = evidence.status >= 400 ? copies.get(evidence.headers) : undefined;
+  const copy = evidence.status >= 400 ? copies.get(headOf(evidence)) : undefined;
   if (copy) evidence.headers = evidence.headers.replace(OUR_HEADER, "");
   return evidence.sources.map((source) => failures.get(source)).find(Boolean) ?? copy;
 }
@@ -59,4 +60,8 @@ export function recallWithin(call: Call, evidence: Evidence): GivenUp | undefine
   // A worker may throw one error object every time. Its siblings are not inner layers.
   const isSibling = known.owner === call.driver && known.serial > (child?.serial ?? 0);
   return known.serial > call.givenUpAtStart && !isSibling ? known : undefined;
+}
+
+function headOf({ status, headers }: Evidence): string {
+  return `${status}\n${headers}`;
 }

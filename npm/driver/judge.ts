@@ -1,6 +1,12 @@
 // Shows the core an error or a Response, with what the user's `verdict` and inner layers say of it.
 
-import { type Evidence, evidenceOfError, evidenceOfHead, peekBody } from "../evidence.ts";
+import {
+  type Evidence,
+  evidenceOfError,
+  evidenceOfHead,
+  peekBody,
+  unreadFailure,
+} from "../evidence.ts";
 import type { CallOptions, Kind } from "../types.ts";
 import type { Call } from "./call.ts";
 import { type GivenUp, recallWithin } from "./given-up.ts";
@@ -32,9 +38,10 @@ async function judge(
   const inner = recallWithin(call, evidence);
   const { verdict } = call.terms;
   let override: Override | undefined = inner;
-  if (!inner && (verdict || (response && evidence.status >= 400))) {
+  const unread = unreadFailure(evidence);
+  if (!inner && (verdict || unread)) {
     post(call, Tell.glimpsed, evidence, []);
-    if (response && evidence.status >= 400) evidence.body = await peekBody(response);
+    if (unread) evidence.body = await peekBody(unread);
     if (verdict) override = await consult(call, verdict, result);
     if (!response && override?.kind === "ok") override = undefined;
   }

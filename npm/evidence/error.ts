@@ -1,6 +1,6 @@
 import type { Evidence } from "../evidence.ts";
 import { isResponse } from "./response.ts";
-import { bodyText, headerText, line, MAX_BODY } from "./text.ts";
+import { bodyText, headerText, MAX_BODY, oneLine } from "./text.ts";
 
 /** The most errors of one chain that are read. */
 const MAX_ERRORS = 8;
@@ -27,7 +27,7 @@ export function evidenceOfError(thrown: unknown): Evidence {
     // another's.
     if (evidence.status === 0) readAnswer(error, evidence);
   }
-  evidence.error = lines.join("\n");
+  evidence.error = lines.map(oneLine).join("\n");
   return evidence;
 }
 
@@ -48,14 +48,14 @@ function chainOf(thrown: unknown): object[] {
 }
 
 function fieldsOf(error: object): string[] {
-  const lines = FLAGS.filter((key) => get(error, key) === true).map((key) => line(key, "true"));
+  const lines = FLAGS.filter((key) => get(error, key) === true).map((key) => `${key}: true`);
   for (const key of FIELDS) {
     const value = get(error, key);
-    if (typeof value === "string" && value) lines.push(line(key, value.slice(0, MAX_BODY)));
+    if (typeof value === "string" && value) lines.push(`${key}: ${value.slice(0, MAX_BODY)}`);
   }
   // The openai and Stripe SDKs leave `name` as "Error".
   const className = isError(error) && get(get(error, "constructor"), "name");
-  if (typeof className === "string") lines.push(line("class", className));
+  if (typeof className === "string") lines.push(`class: ${className}`);
   return lines;
 }
 

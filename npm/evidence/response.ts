@@ -1,5 +1,5 @@
 import type { Evidence } from "../evidence.ts";
-import { headerText, MAX_BODY } from "./text.ts";
+import { MAX_BODY, sortedHeaderText } from "./text.ts";
 
 /** How long an error body may take. Its verdict, and so the pause, waits for it. */
 const PEEK_TIME = 1000;
@@ -27,8 +27,13 @@ export function isResponse(value: unknown): value is Response {
 
 /** The status and headers of `response`. Its body is not touched. */
 export function evidenceOfHead(response: Response): Evidence {
-  const headers = headerText(response.headers);
+  const headers = sortedHeaderText(response.headers);
   return { status: response.status, headers, body: "", error: "", sources: [response] };
+}
+
+/** The failed answer behind `evidence`, if its client has left the body for us to look at. */
+export function unreadFailure(evidence: Evidence): Response | undefined {
+  return evidence.status >= 400 && !evidence.body ? evidence.sources.find(isResponse) : undefined;
 }
 
 /**

@@ -1,32 +1,44 @@
 /** The most of an error body that is read. Real ones are a few kilobytes at most. */
 export const MAX_BODY = 64 * 1024;
 
-/** Longer headers are cookies and security policies, never limits. */
+/** Longer headers are security policies and the like, never limits. */
 const MAX_HEADER = 2048;
 const MAX_HEADERS = 256;
 /** The most values of a parsed body that are written out again. */
 const MAX_VALUES = 2048;
 
-/** One line of evidence. A line break in the text would start a field of the sender's choosing. */
-export function line(name: string, value: string): string {
-  return `${name}: ${value}`.replace(/[\r\n]/g, " ");
+/** A line break would start a field of the sender's choosing. */
+export function oneLine(text: string): string {
+  return text.replace(/[\r\n]/g, " ");
 }
 
 /** Headers as a `Headers`, a `Map`, a list of pairs or a plain object, in the core's form. */
 export function headerText(headers: unknown): string {
   if (typeof headers !== "object" || headers === null) return "";
   const pairs = Symbol.iterator in headers ? headers : Object.entries(headers);
-  const lines: string[] = [];
+  const tidied: [string, string][] = [];
   let seen = 0;
   for (const [name, value] of pairs as Iterable<[unknown, unknown]>) {
     if (++seen > MAX_HEADERS) break;
     const text = Array.isArray(value) ? value.join(", ") : value;
-    if (typeof name !== "string" || (typeof text !== "string" && typeof text !== "number"))
-      continue;
-    const header = line(name.toLowerCase(), String(text));
-    if (header.length <= MAX_HEADER) lines.push(header);
+    if (typeof name === "string" && (typeof text === "string" || typeof text === "number")) {
+      tidied.push([oneLine(name).toLowerCase(), oneLine(String(text))]);
+    }
   }
-  return lines.sort().join("\n");
+  return sortedHeaderText(tidied.sort(([a], [b]) => (a < b ? -1 : Number(a > b))));
+}
+
+/** For headers that are already as `Headers` keeps them: sorted, in lower case, each on one line. */
+export function sortedHeaderText(headers: Iterable<[string, string]>): string {
+  let text = "";
+  let seen = 0;
+  for (const [name, value] of headers) {
+    if (++seen > MAX_HEADERS) break;
+    // Cookies are credentials, and clients differ in how many of them they keep.
+    if (name === "set-cookie" || name.length + value.length > MAX_HEADER) continue;
+    text += text ? `\n${name}: ${value}` : `${name}: ${value}`;
+  }
+  return text;
 }
 
 /** The start of a body that a client holds as text, as bytes or as parsed JSON. */

@@ -1,98 +1,153 @@
 import { ignore } from "../events.ts";
+import { withBody } from "./response.ts";
+
+type Chunk = Uint8Array<ArrayBuffer>;
+type Reader = ReadableStreamDefaultReader<Chunk>;
 
 /** How much of a body is read ahead of its reader. */
 const READ_AHEAD = 16 * 1024 * 1024;
+/** What a chunk counts for at least, as each has a cost beyond its bytes. */
+const LEAST_WEIGHT = 1024;
 
 export interface BodyObserver {
   onProgress(): void;
+  /** The buffer is full, and no one has begun to read. */
   onUnread(): void;
   /** The body is over at the network: complete, failed or cancelled. */
   onEnd(): void;
 }
 
-/** Reads a response's body ahead into a bounded buffer, so that an unread body blocks no one. */
-export class Download {
-  response: Response;
-  hasEnded = false;
-  private readonly original: Response;
-  private readonly observer: BodyObserver;
-  private readonly reader: ReadableStreamDefaultReader<Uint8Array<ArrayBuffer>> | undefined;
-  private controller: ReadableByteStreamController | undefined;
-  private resume: (() => void) | undefined;
+/** `fetch` closes the connection of a response that is dropped unread, but not one we have locked. */
+let dropped: FinalizationRegistry<Reader> | undefined;
 
-  constructor(original: Response, observer: BodyObserver) {
-    this.original = this.response = original;
+/** Reads a response's body ahead into a bounded buffer, so that an unread body blocks no one. */
+export class Download implements UnderlyingByteSource {
+  readonly type = "bytes";
+  readonly response: Response;
+  hasEnded = false;
+  private readonly observer: BodyObserver;
+  private readonly signal: AbortSignal | undefined;
+  private readonly reader: Reader | undefined = undefined;
+  /** Until the stream is closed, failed or cancelled. */
+  private controller: ReadableByteStreamController | undefined = undefined;
+  private chunks: Chunk[] = [];
+  private weight = 0;
+  private failure: { reason: unknown } | undefined = undefined;
+  /** A read is waiting for the next chunk. */
+  private isWanted = false;
+  private resume: (() => void) | undefined = undefined;
+
+  /** An abort of `signal` also ends a body that has arrived but is unread, as it does in `fetch`. */
+  constructor(original: Response, observer: BodyObserver, signal: AbortSignal | undefined) {
+    this.response = original;
     this.observer = observer;
-    this.reader = original.body?.getReader?.();
-    this.hasEnded = !this.reader;
-    if (!this.reader) return;
-    const source: UnderlyingByteSource = {
-      type: "bytes",
-      start: (controller) => void (this.controller = controller),
-      pull: () => this.resume?.(),
-      cancel: (reason) => this.end(reason),
-    };
-    const body = new ReadableStream(source, { highWaterMark: READ_AHEAD });
-    this.response = like(original, new Response(body, original));
-    void this.pump(this.reader, body);
+    this.signal = signal;
+    const { body } = original;
+    if (!body?.getReader || body.locked) {
+      this.hasEnded = true;
+      return;
+    }
+    this.response = withBody(original, new ReadableStream(this));
+    this.reader = body.getReader();
+    // A stream takes over the memory of its chunks, and a made-up response may still be using them.
+    void this.pump(this.reader, original.type !== "basic" && original.type !== "cors");
   }
 
   get isFull(): boolean {
-    return this.resume !== undefined;
+    return this.weight >= READ_AHEAD;
   }
 
-  withHeader(name: string, value: string): Response {
-    const { status, statusText, body } = this.response;
-    const headers = new Headers(this.response.headers);
-    headers.set(name, value);
-    return like(this.original, new Response(body, { status, statusText, headers }));
+  get isUnread(): boolean {
+    return this.isFull && !this.response.bodyUsed && !this.response.body?.locked;
   }
 
-  /** Ends a body that is still arriving. One that is complete stays readable. */
+  /** Ends a body that is still arriving. Its reader gets what has arrived, and then `reason`. */
   fail(reason: unknown): void {
     if (this.hasEnded) return;
-    this.controller?.error(reason);
-    this.end(reason);
+    this.failure = { reason };
+    this.reader?.cancel(reason).catch(ignore);
+    this.end();
   }
 
-  private async pump(reader: NonNullable<Download["reader"]>, body: ReadableStream): Promise<void> {
+  start(controller: ReadableByteStreamController): void {
+    this.controller = controller;
+  }
+
+  pull(): void {
+    this.isWanted = true;
+    this.serve();
+  }
+
+  cancel(reason: unknown): void {
+    this.controller = undefined;
+    this.chunks = [];
+    this.fail(reason);
+  }
+
+  private async pump(reader: Reader, mustCopy: boolean): Promise<void> {
     try {
-      const controller = this.controller!;
       for (;;) {
         const { done, value } = await reader.read();
         if (this.hasEnded) return;
-        if (done) break;
-        if (value.length > 0) controller.enqueue(new Uint8Array(value));
+        if (done) return this.end();
+        if (!ArrayBuffer.isView(value))
+          throw new TypeError("a response body must be made of bytes");
+        if (value.length === 0) continue;
+        this.chunks.push(mustCopy ? new Uint8Array(value) : value);
+        this.weight += Math.max(value.length, LEAST_WEIGHT);
+        this.serve();
         this.observer.onProgress();
-        if (controller.desiredSize! > 0) continue;
-        if (!body.locked) this.observer.onUnread();
-        await new Promise<void>((resolve) => (this.resume = resolve));
-        this.resume = undefined;
-        this.observer.onProgress();
+        if (this.isFull) await this.room(reader);
       }
-      controller.close();
-      controller.byobRequest?.respond(0);
-      this.end(undefined);
     } catch (error) {
       this.fail(error);
     }
   }
 
-  private end(reason: unknown): void {
-    if (this.hasEnded) return;
+  private async room(reader: Reader): Promise<void> {
+    if (this.isUnread) {
+      this.observer.onUnread();
+      if (typeof FinalizationRegistry === "function") {
+        (dropped ??= new FinalizationRegistry(cancel)).register(this, reader);
+      }
+    }
+    await new Promise<void>((resolve) => (this.resume = resolve));
+    this.resume = undefined;
+    this.observer.onProgress();
+  }
+
+  /** Answers a waiting read, and ends the stream once nothing is left. */
+  private serve(): void {
+    const { controller } = this;
+    if (!controller) return;
+    if (this.signal?.aborted) {
+      this.chunks = [];
+      this.failure = { reason: this.signal.reason };
+    }
+    const chunk = this.isWanted && this.chunks.shift();
+    if (chunk) {
+      this.isWanted = false;
+      this.weight -= Math.max(chunk.length, LEAST_WEIGHT);
+      if (!this.isFull) this.resume?.();
+      controller.enqueue(chunk);
+    }
+    if (!this.controller || !this.hasEnded || this.chunks.length > 0) return;
+    // A failure empties the stream, which may hold part of that chunk. The next read comes back here.
+    if (this.failure && chunk) return;
+    this.controller = undefined;
+    if (this.failure) return controller.error(this.failure.reason);
+    controller.close();
+    controller.byobRequest?.respond(0);
+  }
+
+  private end(): void {
     this.hasEnded = true;
-    this.reader?.cancel(reason).catch(ignore);
     this.resume?.();
+    this.serve();
     this.observer.onEnd();
   }
 }
 
-/** Gives `copy`, and its clones, the properties that a constructor cannot. */
-function like(original: Response, copy: Response): Response {
-  return Object.defineProperties(copy, {
-    url: { value: original.url },
-    redirected: { value: original.redirected },
-    type: { value: original.type },
-    clone: { value: () => like(original, Response.prototype.clone.call(copy)) },
-  });
+function cancel(reader: Reader): void {
+  reader.cancel().catch(ignore);
 }

@@ -1,17 +1,19 @@
 import type { Attempt } from "../driver/attempt.ts";
 import type { Driver } from "../driver/driver.ts";
 import { timeoutError } from "../driver/faults.ts";
-import { type GivenUp, remember, rememberHeaders } from "../driver/given-up.ts";
+import { type GivenUp, remember, rememberHead } from "../driver/given-up.ts";
 import { PromisedCall } from "../driver/promised.ts";
 import { unwatch, watch } from "../driver/signals.ts";
 import { override, requestTerms, type Terms } from "../driver/terms.ts";
 import { type Deadline, Tell } from "../driver/wire.ts";
 import type { PacelineError } from "../errors.ts";
 import { evidenceOfHead } from "../evidence.ts";
-import { CALL_RULES, checkOptions } from "../options.ts";
+import { badValue, CALL_RULES, checkOptions } from "../options.ts";
 import type { Fetch } from "../types.ts";
 import { type BodyObserver, Download } from "./download.ts";
 import { type Prepared, prepare } from "./prepare.ts";
+import { refuseRepeat, rememberFailure } from "./repeats.ts";
+import { withoutRetry } from "./response.ts";
 
 type Arguments = Parameters<Fetch>;
 
@@ -24,8 +26,11 @@ export function limitedFetch(
 ): Promise<Response> {
   try {
     const request = prepare(input, init);
+    refuseRepeat(driver, request);
     let terms = requestTerms(driver, through);
-    for (const options of [driver.options.perRequest?.(request.summary()), init?.paceline]) {
+    const chosen = driver.options.perRequest?.(request.summary());
+    if (chosen instanceof Promise) throw badValue("what perRequest returns", "options", chosen);
+    for (const options of [chosen, init?.paceline]) {
       checkOptions(options, CALL_RULES);
       if (options) terms = override(terms, options);
     }
@@ -51,7 +56,7 @@ class RequestCall extends PromisedCall<Response> implements BodyObserver {
 
   async invoke({ signal }: Attempt): Promise<Response> {
     const response = await this.request.send(this.driver.options.fetch ?? fetch, signal);
-    this.download = new Download(response, this);
+    this.download = new Download(response, this, this.request.signal);
     return this.download.response;
   }
 
@@ -91,18 +96,24 @@ class RequestCall extends PromisedCall<Response> implements BodyObserver {
 
   protected override deliver(stop: PacelineError | undefined, givenUp: GivenUp | undefined): void {
     const { download } = this;
-    if (!this.rejected && download && givenUp && givenUp.kind !== "permanent") {
-      this.result = download.withHeader("x-should-retry", "false");
-      const marked = remember(this.result, givenUp);
-      rememberHeaders(evidenceOfHead(this.result as Response).headers, marked);
+    if (!this.rejected && download && givenUp && invitesRetry(givenUp)) {
+      const marked = (this.result = withoutRetry(download.response));
+      rememberHead(evidenceOfHead(marked), remember(marked, givenUp));
     }
     super.deliver(stop, givenUp);
     if (this.rejected) {
+      if (givenUp && this.attempts > 0) rememberFailure(this.driver, this.request, this.result);
       download?.fail(this.result);
       return this.endLingering();
     }
     this.isDelivered = true;
-    if (!download || download.hasEnded) this.release();
-    else watch(this.terms.signals, this);
+    if (!download || download.hasEnded) return this.release();
+    watch(this.terms.signals, this);
+    if (download.isUnread) this.onUnread();
   }
+}
+
+/** The SDKs repeat these statuses even when the failure is permanent. */
+function invitesRetry({ kind, status = 0 }: GivenUp): boolean {
+  return kind !== "permanent" || [408, 409, 429].includes(status) || status >= 500;
 }
