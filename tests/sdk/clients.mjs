@@ -16,7 +16,8 @@ export const prompt = { model: "m", max_tokens: 16, messages: [{ role: "user", c
 
 export const openai = (baseURL, options) => new OpenAI({ apiKey, baseURL, ...options });
 export const anthropic = (baseURL, options) => new Anthropic({ apiKey, baseURL, ...options });
-export const aiModel = (baseURL, options) => createOpenAI({ apiKey, baseURL, ...options }).chat("m");
+export const aiModel = (baseURL, options) =>
+  createOpenAI({ apiKey, baseURL, ...options }).chat("m");
 
 const gemini = (baseUrl, fetch) => new GoogleGenAI({ apiKey, httpOptions: { baseUrl, fetch } });
 

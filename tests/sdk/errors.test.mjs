@@ -136,7 +136,9 @@ test("the ai package's RetryError is judged by its last error", async (t) => {
 
 test("an error event in a stream is classified though its status was 200", async (t) => {
   const overloaded = { type: "error", error: { type: "overloaded_error", message: "Overloaded" } };
-  const spent = { error: { type: "insufficient_quota", code: "insufficient_quota", message: "No" } };
+  const spent = {
+    error: { type: "insufficient_quota", code: "insufficient_quota", message: "No" },
+  };
   const { url } = await scriptedServer(t, eventStream([overloaded]), eventStream([spent]));
   const streaming = { ...prompt, stream: true };
 
