@@ -1,0 +1,27 @@
+// npm run bench                          every benchmark
+// npm run bench -- overhead --caps 16    one, with its own arguments
+
+import { execFileSync } from "node:child_process";
+
+const BENCHMARKS = [
+  "overhead",
+  "memory",
+  "startup",
+  "runtimes",
+  "fetch",
+  "classify",
+  "resume",
+  "store",
+];
+
+const [name, ...args] = process.argv.slice(2);
+if (name && !BENCHMARKS.includes(name)) {
+  console.error(`There is no benchmark "${name}". There are: ${BENCHMARKS.join(", ")}`);
+  process.exit(2);
+}
+for (const each of name ? [name] : BENCHMARKS) {
+  console.log(`\n# ${each}\n`);
+  execFileSync(process.execPath, [`${import.meta.dirname}/${each}.mjs`, ...args], {
+    stdio: "inherit",
+  });
+}
