@@ -186,6 +186,7 @@ function dictionary(): JsonObject {
 function typeOf(value: object): string {
   const prototype = Object.getPrototypeOf(value);
   if (prototype === null) return "Object";
+  if (types.isUint8Array(value) && "transformToString" in value) return "AwsBlob";
   return (Object.hasOwn(prototype, "constructor") && prototype.constructor?.name) || "a class";
 }
 

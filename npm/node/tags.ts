@@ -33,10 +33,18 @@ const VIEWS = [
   BigUint64Array,
 ] as const satisfies { name: string }[];
 
+/** The raw body in an answer of the AWS SDK, such as Bedrock's to `InvokeModel`. */
+class AwsBlob extends Uint8Array {
+  transformToString(encoding = "utf-8"): string {
+    return Buffer.from(this).toString(encoding === "base64" ? "base64" : "utf8");
+  }
+}
+
 /** Each binary type, and how to make one from its bytes. */
 export const BINARY = new Map<string, (bytes: ArrayBuffer) => unknown>([
   ["ArrayBuffer", (bytes) => bytes],
   ["Buffer", (bytes) => Buffer.from(bytes)],
+  ["AwsBlob", (bytes) => new AwsBlob(bytes)],
   ...VIEWS.map((View: { name: string; new (bytes: ArrayBuffer): unknown }) => {
     return [View.name, (bytes: ArrayBuffer) => new View(bytes)] as const;
   }),
