@@ -43,7 +43,7 @@ export function createLimiter(options: LimiterOptions): Limiter {
   return limiter;
 }
 
-/** The driver of the limiter that `limit` is, or a new one for a single batch. */
+/** @internal The driver of the limiter that `limit` is, or a new one for a single batch. */
 export function driverFor(limit: number | LimiterOptions | Limiter): Driver {
   const [, isCap] = POSITIVE_INTEGER;
   if (isCap(limit)) return new Driver({ concurrency: limit as number }, false, LANES);

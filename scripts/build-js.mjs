@@ -1,7 +1,7 @@
 // One ES module graph and one CommonJS graph. Each has a tiny file per runtime and subpath, which
 // chooses the loader and re-exports from shared chunks, so subpaths never duplicate a module.
-import { copyFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join, posix } from "node:path";
 import { build } from "rolldown";
 import { root, tool } from "./shell.mjs";
 
@@ -31,20 +31,26 @@ export async function buildJs() {
 
 /** The declarations are CommonJS, which both module systems can refer to. */
 export function buildTypes() {
-  rmSync(join(root, "dist/types"), { recursive: true, force: true });
-  tool("typescript/bin/tsc", [
-    "--noEmit",
-    "false",
-    "--emitDeclarationOnly",
-    "--outDir",
-    "dist/types",
-  ]);
-  for (const internal of ["entries", "generated", "load"]) {
-    rmSync(join(root, "dist/types", internal), { recursive: true });
+  const folder = join(root, "dist/types");
+  rmSync(folder, { recursive: true, force: true });
+  tool("typescript/bin/tsc", ["--noEmit", "false", "--emitDeclarationOnly", "--outDir", folder]);
+
+  // Only what the public API refers to is shipped. A Map's loop visits what is added meanwhile.
+  const reached = new Map(Object.values(SOURCES).map((name) => [`${name}.d.ts`, ""]));
+  for (const path of reached.keys()) {
+    const text = readFileSync(join(folder, path), "utf8");
+    reached.set(path, text);
+    for (const [, module] of text.matchAll(/(?:from |import\()"(\.[^"]*)\.ts"/g)) {
+      const imported = posix.join(path, "..", `${module}.d.ts`);
+      if (!reached.has(imported)) reached.set(imported, "");
+    }
   }
+  rmSync(folder, { recursive: true });
+  for (const [path, text] of reached) write(`types/${path}`, text);
+
   write("types/package.json", '{ "type": "commonjs" }\n');
-  for (const subpath of subpaths) {
-    write(`types/${SOURCES[subpath]}.d.mts`, 'export * from "./index.js";\n');
+  for (const name of Object.values(SOURCES)) {
+    write(`types/${name}.d.mts`, 'export * from "./index.js";\n');
   }
 }
 

@@ -39,24 +39,21 @@ test("Are the Types Wrong finds nothing", async () => {
   assert.match(await project.run("node", args), /No problems found/);
 });
 
+const LATEST = join(checkout, "node_modules/typescript/bin/tsc");
+const FOR_NODE = ["--module", "nodenext", "--lib", "es2023", "--types", "node"];
+const NODE_TYPES = ["--typeRoots", tool("@types"), "types/node.mts"];
 const COMPILERS = {
-  "the latest TypeScript": join(checkout, "node_modules/typescript/bin/tsc"),
-  "TypeScript 5": tool("typescript/bin/tsc"),
-};
-const SETTINGS = {
-  "Node's types alone": ["--module", "nodenext", "--lib", "es2023", "--types", "node"],
-  "a bundler and the DOM's types alone": ["--module", "preserve", "--lib", "es2023,dom"],
+  "the latest TypeScript, with only Node's types,": [LATEST, ...FOR_NODE, ...NODE_TYPES],
+  "the latest TypeScript, with only the DOM's,": [LATEST, "--module", "preserve"],
+  "TypeScript 5": [tool("typescript/bin/tsc"), ...FOR_NODE, ...NODE_TYPES],
 };
 
-for (const [compiler, tsc] of Object.entries(COMPILERS)) {
-  for (const [setting, flags] of Object.entries(SETTINGS)) {
-    test(`${compiler} infers results and outcomes, with ${setting}`, async () => {
-      const strict = ["--strict", "--exactOptionalPropertyTypes", "--noEmit", "--target", "es2022"];
-      const roots = flags.includes("node") ? ["--typeRoots", tool("@types")] : [];
-      const args = [tsc, ...strict, ...flags, ...roots, "types/inference.mts"];
-      assert.equal(await project.run("node", args), "");
-    });
-  }
+for (const [compiler, args] of Object.entries(COMPILERS)) {
+  test(`${compiler} accepts the declarations and infers results and outcomes`, async () => {
+    const strict = ["--strict", "--exactOptionalPropertyTypes", "--noEmit", "--target", "es2022"];
+    const files = ["types/inference.mts", "types/portable.mts"];
+    assert.equal(await project.run("node", [...args, ...strict, ...files]), "");
+  });
 }
 
 test("import and require give the same copy of every export of every subpath", async () => {

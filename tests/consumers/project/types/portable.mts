@@ -1,0 +1,2 @@
+export * as cloudflare from "paceline/cloudflare";
+export * as redis from "paceline/redis";
