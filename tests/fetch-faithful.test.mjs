@@ -73,7 +73,6 @@ const post = (body, headers) => ({ method: "POST", body, headers });
 const REQUESTS = {
   "a URL object": (url) => [new URL(url)],
   text: (url) => [url, post("text", [["x-a", "1"]])],
-  "part of a buffer": (url) => [url, post(new Uint8Array([65, 66, 67]).subarray(1))],
   "a typed blob": (url) => [url, post(new Blob(["{}"], { type: "application/json" }))],
   "search parameters": (url) => [url, post(new URLSearchParams({ a: "b c" }))],
   "search parameters with a type": (url) => [
@@ -82,6 +81,10 @@ const REQUESTS = {
   ],
   "a form": (url) => [url, post(form())],
   "a Request": (url) => [new Request(url, { ...post("text"), method: "PATCH", cache: "no-store" })],
+  "a Request with a byte-order mark": (url) => [new Request(url, post("\ufeffé"))],
+  "a Request that is not text": (url) => [
+    new Request(url, post(new Blob([Uint8Array.of(255)], { type: "a/b" }))),
+  ],
   "a Request with a form": (url) => [new Request(url, post(form()))],
   "a Request with new headers": (url) => [new Request(url, post("text")), { headers: { b: "2" } }],
   "a Request with a new body": (url) => [new Request(url, post("old")), { body: "new" }],
@@ -90,10 +93,18 @@ const REQUESTS = {
 for (const [name, argumentsFor] of Object.entries(REQUESTS)) {
   same(`sending ${name} through a 307`, redirect(307), async (fetcher, { url, requests }) => {
     await (await fetcher(...argumentsFor(`${url}/start`))).text();
-    const seen = requests.splice(0).map((it) => [it.method, it.url, it.headers, String(it.body)]);
+    const seen = requests
+      .splice(0)
+      .map((it) => [it.method, it.url, it.headers, it.body.toString("latin1")]);
     return JSON.stringify(seen).replace(/formdata-undici-\d+/g, "boundary");
   });
 }
+
+same("sending part of a buffer", {}, async (fetcher, { url, requests }) => {
+  await fetcher(url, post(new Uint8Array([65, 66, 67]).subarray(1)));
+  const { headers, body } = requests.pop();
+  return [headers, body];
+});
 
 same("bad arguments reject, and nothing is sent", {}, async (fetcher, { url, requests }) => {
   const used = new Request(url, post("text"));

@@ -44,6 +44,15 @@ scenario("a refused POST is sent 3 times, unless idempotent is false", async () 
   assert.equal(await sends(429, keyed, { idempotent: false }), 1);
 });
 
+scenario("a Request is resent on fake time too", async () => {
+  const { vendor, limiter } = limitedVendor({ faults: [429] });
+  assert.equal((await limiter.fetch(new Request(vendor.url, post))).status, 200);
+  assert.deepEqual(
+    vendor.requests.map(({ body }) => body),
+    ["order", "order"],
+  );
+});
+
 scenario("a permanent or quota answer is sent once", async () => {
   for (const fault of [400, 401, 409, SPENT]) assert.equal(await sends(fault), 1);
 });

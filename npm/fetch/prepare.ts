@@ -2,6 +2,7 @@
 
 import type { RequestFacts } from "../driver/terms.ts";
 import type { Fetch, RequestSummary } from "../types.ts";
+import { keepBody } from "./upload.ts";
 
 const MAX_OUTPUT = /"(?:max_(?:completion_|output_)?tokens|maxOutputTokens)"\s*:\s*(\d{1,9})/;
 
@@ -22,23 +23,21 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
   const url = request?.url ?? String(input);
   const init = copyOf(given, request);
   const method = String(init.method ?? request?.method ?? "GET");
-  const body = init.body ?? request?.body;
-  const text = typeof body === "string" ? body : undefined;
-  const snapshot = body && text === undefined ? snapshotOf(init.body, request) : undefined;
+  const text = typeof init.body === "string" ? init.body : undefined;
+  const { isOneShot, type, read } = keepBody(init.body, request);
 
-  const named = init.headers ?? request?.headers ?? (snapshot && {});
+  const named = init.headers ?? request?.headers ?? (type ? {} : undefined);
   const headers = named && (init.headers = new Headers(named));
-  const type = snapshot?.headers.get("content-type");
-  if (type && init.body && !headers!.has("content-type")) headers!.set("content-type", type);
+  if (type && !headers!.has("content-type")) headers!.set("content-type", type);
 
-  let bytes: Promise<ArrayBuffer> | undefined;
+  let kept: Promise<BodyInit> | undefined;
   return {
     origin: originOf(url),
     signal: (init.signal === undefined ? request?.signal : init.signal) ?? undefined,
     facts: {
       method,
       hasKey: !!headers?.get("idempotency-key"),
-      isOneShot: !!body && text === undefined && !snapshot && !isBlob(body),
+      isOneShot,
       bytes: text?.length ?? 0,
       maxOutput: Number(text?.match(MAX_OUTPUT)?.[1] ?? 0),
     },
@@ -50,9 +49,9 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
       body: text,
     }),
     send(fetcher, signal) {
-      if (!snapshot) return fetcher(request ?? url, { ...init, signal });
-      bytes ??= snapshot.arrayBuffer();
-      return bytes.then((body) => fetcher(request ?? url, { ...init, body, signal }));
+      if (!read) return fetcher(request ?? url, { ...init, signal });
+      kept ??= read(!!headers?.has("content-type"));
+      return kept.then((body) => fetcher(request ?? url, { ...init, body, signal }));
     },
   };
 }
@@ -69,42 +68,6 @@ function copyOf(given: RequestInit | undefined, request: Request | undefined): R
     if (name !== "paceline" && value !== undefined) init[name] = value;
   }
   return init;
-}
-
-/**
- * The body as it is now, if it can be sent again but not as it stands: bytes can change while they
- * wait, a form gets a new boundary each time, and a `Request` can be read only once.
- */
-function snapshotOf(body: RequestInit["body"], request?: Request): Request | Response | undefined {
-  if (body === undefined || body === null) return unlessStreamed(request!);
-  const isBytes = ArrayBuffer.isView(body) || tagOf(body) === "ArrayBuffer";
-  const isForm = body instanceof FormData || body instanceof URLSearchParams;
-  return isBytes || isForm ? new Response(body) : undefined;
-}
-
-/** Takes over the request's body. The standard refuses this mode for a body made from a stream. */
-function unlessStreamed(request: Request): Request | undefined {
-  try {
-    const Class = request.constructor as typeof Request;
-    return new Class(request, {
-      method: "POST",
-      mode: "no-cors",
-      redirect: "follow",
-      signal: null,
-    });
-  } catch {
-    return undefined;
-  }
-}
-
-/** A blob never changes, and may be a file too large to hold in memory. */
-function isBlob(body: unknown): boolean {
-  return ["Blob", "File"].includes(tagOf(body));
-}
-
-/** The same in every realm and implementation. */
-function tagOf(value: unknown): string {
-  return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
 /** A URL that does not parse is left for `fetch` to refuse, or to resolve in its own way. */
