@@ -1,5 +1,5 @@
 import { ignore } from "../events.ts";
-import { withBody } from "./response.ts";
+import { type BodySource, withBody } from "./response.ts";
 
 type Chunk = Uint8Array<ArrayBuffer>;
 type Reader = ReadableStreamDefaultReader<Chunk>;
@@ -8,6 +8,8 @@ type Reader = ReadableStreamDefaultReader<Chunk>;
 const READ_AHEAD = 16 * 1024 * 1024;
 /** What a chunk counts for at least, as each has a cost beyond its bytes. */
 const LEAST_WEIGHT = 1024;
+/** Browsers give these an empty body, which the constructor refuses. */
+const BODILESS = [204, 205, 304];
 
 export interface BodyObserver {
   onProgress(): void;
@@ -21,10 +23,11 @@ export interface BodyObserver {
 let dropped: FinalizationRegistry<Reader> | undefined;
 
 /** Reads a response's body ahead into a bounded buffer, so that an unread body blocks no one. */
-export class Download implements UnderlyingByteSource {
+export class Download implements UnderlyingByteSource, BodySource {
   readonly type = "bytes";
   readonly response: Response;
   hasEnded = false;
+  failure: BodySource["failure"] = undefined;
   private readonly observer: BodyObserver;
   private readonly signal: AbortSignal | undefined;
   private readonly reader: Reader | undefined = undefined;
@@ -32,7 +35,6 @@ export class Download implements UnderlyingByteSource {
   private controller: ReadableByteStreamController | undefined = undefined;
   private chunks: Chunk[] = [];
   private weight = 0;
-  private failure: { reason: unknown } | undefined = undefined;
   /** A read is waiting for the next chunk. */
   private isWanted = false;
   private resume: (() => void) | undefined = undefined;
@@ -43,11 +45,11 @@ export class Download implements UnderlyingByteSource {
     this.observer = observer;
     this.signal = signal;
     const { body } = original;
-    if (!body?.getReader || body.locked) {
+    if (!body?.getReader || body.locked || BODILESS.includes(original.status)) {
       this.hasEnded = true;
       return;
     }
-    this.response = withBody(original, new ReadableStream(this));
+    this.response = withBody(original, new ReadableStream(this), this);
     this.reader = body.getReader();
     // A stream takes over the memory of its chunks, and a made-up response may still be using them.
     void this.pump(this.reader, original.type !== "basic" && original.type !== "cors");
