@@ -42,9 +42,11 @@ impl Line {
         now < self.valid_until + (self.term - self.validity())
     }
 
-    /// From when calls need not wait for news: it is fresh, or there is none to be had.
+    /// From when calls may start: on a valid lease, with fresh news or none to be had.
     pub fn opens_at(&self, now: Instant) -> Instant {
-        if now < self.fresh_until || self.failures > 0 {
+        if !self.is_valid(now) {
+            Instant::NEVER
+        } else if now < self.fresh_until || self.failures > 0 {
             now
         } else if self.is_waiting {
             self.sent_at + self.validity() / 4.0

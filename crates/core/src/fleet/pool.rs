@@ -24,21 +24,18 @@ pub struct Usage {
     pub clears_at: Instant,
 }
 
-impl Usage {
-    /// As with a local ceiling, a call needs some room, and never more than the whole limit.
-    pub fn cost(&self, amount: f64) -> f64 {
-        amount.ceil().max(1.0).min(self.limit)
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct Pool {
     /// How much may be in use while the lease is valid.
     pub allowed: f64,
-    /// Used by starts since the last request.
-    pub spent: f64,
+    pub usage: Usage,
+    pub grant: Grant,
     /// A call is held back for lack of it.
     pub is_short: bool,
+    /// Of the call that was last to ask.
+    cost: f64,
+    /// Used by starts since the last request.
+    spent: f64,
     /// The most that there has lately been a use for.
     demand: f64,
     demand_until: Instant,
@@ -46,16 +43,31 @@ pub struct Pool {
     /// As of the last step, and as last sent.
     claim: Claim,
     sent: Claim,
-    grant: Grant,
 }
 
 impl Pool {
-    /// Works out the claim. `need` is what there is a use for now, and `next` is the cost of the
-    /// call that is being held back, if one is.
-    pub fn review(&mut self, now: Instant, usage: &Usage, need: f64, next: f64, lingers: bool) {
-        let Usage { limit, used, .. } = *usage;
+    /// When a call that uses `amount` may fit in what is allowed.
+    pub fn fits_at(&mut self, amount: f64) -> Instant {
+        // As with a local ceiling, a call needs some room, and never more than the whole limit.
+        self.cost = amount.ceil().max(1.0).min(self.usage.limit);
+        if self.fits() { Instant::LONG_AGO } else { self.usage.eases_at }
+    }
+
+    pub fn spend(&mut self) {
+        self.spent += self.cost;
+    }
+
+    /// What there is a use for, with `calls` more to start.
+    pub fn need(&self, calls: f64) -> f64 {
+        // Twice what was spent, so that a fast lane soon has enough to last between requests.
+        self.usage.used + (calls * self.cost).max(2.0 * self.spent)
+    }
+
+    /// Works out the claim.
+    pub fn review(&mut self, now: Instant, need: f64, is_held_back: bool, lingers: bool) {
+        let Usage { limit, used, .. } = self.usage;
         let need = need.min(limit);
-        let is_contested = self.grant.shortfall > 0.0;
+        let is_contested = self.is_contested();
         if need >= self.demand || now >= self.demand_until || is_contested || !lingers {
             (self.demand, self.demand_until) = (need, now + LINGER);
         }
@@ -72,10 +84,10 @@ impl Pool {
             most = most.min(rest);
         }
 
-        self.is_short = next > 0.0 && used + next > self.allowed;
+        self.is_short = is_held_back && !self.fits();
         let owed = match self.is_short {
-            true if used + next <= share => share.min(self.demand),
-            true if used == 0.0 => next,
+            true if used + self.cost <= share => share.min(self.demand),
+            true if used == 0.0 => self.cost,
             _ => 0.0,
         };
         let want = most.max(owed);
@@ -110,12 +122,9 @@ impl Pool {
         self.claim.is_active
     }
 
-    pub fn members(&self) -> f64 {
-        self.grant.members
-    }
-
-    pub fn is_first(&self) -> bool {
-        self.grant.is_first
+    /// Whether another replica waits for some of it to be handed back.
+    pub fn is_contested(&self) -> bool {
+        self.grant.shortfall > 0.0
     }
 
     /// Whether asking now is likely to bring more, or to win a place in line.
@@ -125,15 +134,17 @@ impl Pool {
             || (self.claim.owed > 0.0 && self.sent.owed == 0.0)
     }
 
-    /// Whether there is something to hand back, and if so whether another replica waits for it.
-    pub fn surplus(&self) -> Option<bool> {
-        let is_wanted = self.grant.shortfall > 0.0;
-        (self.held() > self.claim.used.max(self.claim.keep)).then_some(is_wanted)
+    pub fn has_surplus(&self) -> bool {
+        self.held() > self.claim.used.max(self.claim.keep)
     }
 
     /// When capacity that is being kept for the next call will be given up.
     pub fn lingers_until(&self) -> Instant {
         if self.demand > self.claim.used { self.demand_until } else { Instant::NEVER }
+    }
+
+    fn fits(&self) -> bool {
+        self.usage.used + self.cost <= self.allowed
     }
 
     /// What the store has on record.

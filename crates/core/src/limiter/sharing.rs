@@ -3,18 +3,10 @@
 use super::admission::LaneState;
 use super::scope::Scope;
 use super::{Command, Fault, Lane, Limiter, Limits, Notice, Obstacle};
-use crate::fleet::{Fleet, Hold, Load, Message, Report, Usage};
+use crate::fleet::{Fleet, Hold, Message, Report, Usage};
 use crate::time::Instant;
 
 impl LaneState {
-    /// Overdue slots are written off, or work that never ends would hold up other replicas for ever.
-    fn load(&mut self, now: Instant, cap: u32) -> Load {
-        let [per_second, per_minute, tokens] = self.ceilings.usage(now);
-        let (limit, used) = (cap.into(), (self.in_use - self.overdue).into());
-        let slots = Usage { limit, used, eases_at: Instant::NEVER, ..Usage::default() };
-        [slots, per_second, per_minute, tokens]
-    }
-
     /// Takes a start from this replica's share, or says what is in the way.
     pub(super) fn draw_on(
         &mut self,
@@ -24,8 +16,17 @@ impl LaneState {
         cap: u32,
         tokens: f64,
     ) -> Option<(Obstacle, Instant)> {
-        let at = fleet.admit(now, lane as usize, &self.load(now, fleet.cap(cap)), tokens);
+        self.show_to(fleet, now, lane as usize, cap);
+        let at = fleet.admit(now, lane as usize, tokens);
         (at > now).then_some((Obstacle::Store, at))
+    }
+
+    fn show_to(&mut self, fleet: &mut Fleet, now: Instant, lane: usize, cap: u32) {
+        let [per_second, per_minute, tokens] = self.ceilings.usage(now);
+        // Overdue slots are left out, or work that never ends would hold up the others for ever.
+        let (limit, used) = (fleet.cap(cap).into(), (self.in_use - self.overdue).into());
+        let slots = Usage { limit, used, eases_at: Instant::NEVER, ..Usage::default() };
+        fleet.lanes[lane].observe([slots, per_second, per_minute, tokens], self.waiting);
     }
 }
 
@@ -44,7 +45,7 @@ impl Limiter {
                 self.on_hold(Hold { scope, is_quota, until: self.now + ttl });
             }
             (Report::Replied(lowest), Some(fleet)) => {
-                fleet.on_reply(self.now, lowest);
+                fleet.on_reply(self.now, lowest[0] as u32);
                 // A ceiling that only another replica has set applies here too.
                 let own = self.limits;
                 let lower = |own: Option<f64>, other: f64| {
@@ -88,9 +89,10 @@ impl Limiter {
     pub(super) fn review_fleet(&mut self) -> Instant {
         let is_idle = self.is_idle();
         let Some(fleet) = &mut self.fleet else { return Instant::NEVER };
-        let cap = fleet.cap(self.limits.concurrency);
-        let loads = self.lanes.each_mut().map(|lane| lane.load(self.now, cap));
-        let due = fleet.review(self.now, &loads, self.lanes.each_ref().map(|lane| lane.waiting));
+        for (index, lane) in self.lanes.iter_mut().enumerate() {
+            lane.show_to(fleet, self.now, index, self.limits.concurrency);
+        }
+        let due = fleet.review(self.now);
         if is_idle && due < Instant::NEVER {
             // Work that ignores its signal has its lease renewed, but must not keep a process alive.
             fleet.wake_when_idle(due, self.abandoned == 0);
@@ -103,8 +105,8 @@ impl Limiter {
         for id in [Some(id), self.twin(id)].into_iter().flatten() {
             let scope = &mut self.scopes[id];
             if is_quota {
+                // So that one call, and not a burst, finds out whether the stop is over.
                 scope.on_quota(self.now);
-                self.stop_scope(id, Fault::Quota { retry_at: until });
                 continue;
             }
             if until > scope.pacer.paused_until()
@@ -113,6 +115,9 @@ impl Limiter {
                 self.commands.push_back(Command::Notice(call, Notice::Paused { until }));
             }
             scope.pacer.pause_until(until);
+        }
+        if is_quota {
+            self.stop_scope(id, Fault::Quota { retry_at: until });
         }
     }
 }
