@@ -11,7 +11,7 @@ interface Operands {
   arguments: string[];
 }
 
-/** A client, a cluster or a sentinel of the `redis` package. */
+/** A client or a cluster of the `redis` package. */
 export interface NodeRedis {
   eval(script: string, operands: Operands): Promise<unknown>;
   evalSha(digest: string, operands: Operands): Promise<unknown>;

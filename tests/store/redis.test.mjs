@@ -9,6 +9,7 @@ import { PacelineStore } from "paceline/cloudflare";
 import { redisStore } from "paceline/redis";
 import { fakeClock, mockVendor } from "paceline/testing";
 import { createClient, createCluster } from "redis";
+import { SCRIPT } from "../../npm/redis/script.ts";
 import { freePort, startRedis } from "../support/redis-server.mjs";
 import { range } from "./simulation.mjs";
 
@@ -116,12 +117,11 @@ test("something that is no client is a TypeError", () => {
 });
 
 test("the script and the Durable Object give the same reply to 3,000 random requests", async (t) => {
-  const sent = t.mock.method(client, "eval");
-  await peakOf([redisStore(client, { name: "spy" })]);
   // Both are told the time, which is far enough ahead that the server expires nothing itself.
-  const script = sent.mock.calls[0].arguments[0]
-    .replace('redis.call("TIME")', "{ ARGV[2], ARGV[3] }")
-    .replace('redis.pcall("INFO", "server")', "nil");
+  const script = SCRIPT.replace('redis.call("TIME")', "{ ARGV[2], ARGV[3] }").replace(
+    'redis.pcall("INFO", "server")',
+    "nil",
+  );
   const clock = fakeClock({ now: Date.now() + 3_600_000 });
   t.after(clock.restore);
   const ignore = async () => {};
