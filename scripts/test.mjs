@@ -26,7 +26,7 @@ const NODE_TEST = [
 const SUITES = {
   consumers: { needs: [needChromium, needOldestNode], once: true },
   docs: { once: true },
-  examples: { needs: [needChromium, () => needPackages("examples")], once: true },
+  examples: { needs: [needChromium, needRedis, () => needPackages("examples")], once: true },
   // It compiles everything again in a clone of its own, which takes minutes.
   install: { once: true, onlyWhenNamed: true },
   store: { needs: [needRedis] },
