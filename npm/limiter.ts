@@ -1,5 +1,5 @@
 import { Driver } from "./driver/driver.ts";
-import { statsOf } from "./driver/queries.ts";
+import { statsOf } from "./driver/stats.ts";
 import { limitedFetch } from "./fetch/request.ts";
 import {
   badValue,

@@ -1,4 +1,4 @@
-import { statsOf } from "../driver/queries.ts";
+import { statsOf } from "../driver/stats.ts";
 import { notify } from "../events.ts";
 import type { Progress } from "../progress.ts";
 import type { Batch } from "./batch.ts";

@@ -1,13 +1,16 @@
 import { binding } from "../binding.ts";
 import type { limitedFetch } from "../fetch/request.ts";
 import type { run } from "../run.ts";
-import type { LimiterOptions, StoreLink } from "../types.ts";
+import type { LimiterOptions, Stats, StoreLink } from "../types.ts";
 import type { Call } from "./call.ts";
 import { Clock } from "./clock.ts";
 import { Express, PASSED, UNREPORTED } from "./express.ts";
 import { type Context, type Host, LocalHost } from "./host.ts";
 import { Ids } from "./ids.ts";
+import { freeLimiter, newLimiterId, noteResting } from "./lifetime.ts";
 import { Outbox } from "./outbox.ts";
+import { ask } from "./queries.ts";
+import { statsOf } from "./stats.ts";
 import { defaultTerms, type Terms } from "./terms.ts";
 import { Ask, Command, HEAD, Message, Tell } from "./wire.ts";
 import { isWorkers, WorkersHost } from "./workers.ts";
@@ -27,17 +30,7 @@ export interface Lanes {
   fetch: typeof limitedFetch;
 }
 
-const limiters = new Ids<true>();
 const resolved = Promise.resolve();
-let collector: FinalizationRegistry<number> | undefined;
-
-function free(id: number): void {
-  const words = binding().words();
-  words[0] = Ask.free;
-  words[1] = id;
-  binding().exchange();
-  limiters.remove(id);
-}
 
 /** Runs one limiter of the core: gathers its events, crosses once a turn, and obeys the commands. */
 export class Driver {
@@ -56,6 +49,8 @@ export class Driver {
   /** In the core, where it exists from its first step. */
   id = -1;
   link: StoreLink | undefined = undefined;
+  /** As they stood when the core last forgot this limiter. */
+  earlier: Stats | undefined = undefined;
   private outbox: Outbox | undefined = undefined;
   /** Those that the core was told last. */
   private terms: Terms | undefined = undefined;
@@ -63,7 +58,7 @@ export class Driver {
   /** When the core asked for its next step. */
   private due = Infinity;
   private isDue = false;
-  private isCollectable = false;
+  private hasRested = false;
   private chosenHost: Host | undefined = undefined;
 
   constructor(options: LimiterOptions, isShared: boolean, lanes: Lanes) {
@@ -128,6 +123,14 @@ export class Driver {
     this.schedule();
   }
 
+  /** Leaves the core until the next call, unless that would forget something. */
+  retire(): boolean {
+    if (!this.isIdle || !ask(Ask.isBlank, this.id)[0]) return false;
+    this.earlier = statsOf(this);
+    this.close();
+    return true;
+  }
+
   /** The time that the core asked to be woken at has come. */
   wake(): void {
     this.isDue = true;
@@ -156,7 +159,7 @@ export class Driver {
 
   private step(outbox: Outbox, now: number): void {
     const core = binding();
-    if (this.id < 0) this.id = limiters.add(true);
+    if (this.id < 0) this.id = newLimiterId();
     if (outbox.isEmpty) this.endAllowance(outbox);
     const count = outbox.unload(HEAD);
     this.unsent[0] = this.unsent[1] = 0;
@@ -249,19 +252,25 @@ export class Driver {
     this.host.release?.(call.context!);
   }
 
-  /** Nothing is due. A batch's own limiter is freed now, and any other once it is unreachable. */
+  private get isIdle(): boolean {
+    const hasWork = this.calls.size > 0 || this.batches.size > 0 || this.isScheduled;
+    return !hasWork && !this.link;
+  }
+
+  /** Nothing is due. A batch's own limiter is freed as soon as the batch and its work are over. */
   private rest(): void {
-    if (this.isCollectable) return;
-    if (!this.isShared && !this.link && this.calls.size === 0) {
-      if (this.batches.size > 0) return;
-      free(this.id);
-      this.id = -1;
-      this.outbox = this.terms = undefined;
-      this.express.clear();
-    } else if (typeof FinalizationRegistry === "function") {
-      this.isCollectable = true;
-      (collector ??= new FinalizationRegistry(free)).register(this, this.id);
-    }
+    if (this.hasRested || (!this.isShared && this.batches.size > 0)) return;
+    if (!this.isShared && this.isIdle) return this.close();
+    this.hasRested = true;
+    noteResting(this);
+  }
+
+  private close(): void {
+    freeLimiter(this.id);
+    this.id = -1;
+    this.outbox = this.terms = undefined;
+    this.hasRested = false;
+    this.express.clear();
   }
 }
 

@@ -16,6 +16,7 @@ export const Ask = {
   digest: 6,
   heartbeat: 7,
   review: 8,
+  isBlank: 9,
 } as const;
 
 export const Tell = {

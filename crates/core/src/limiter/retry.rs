@@ -75,6 +75,10 @@ impl RetryBudget {
         self.spent_by(now) + 1.0 <= BUDGET
     }
 
+    pub fn is_whole(&self, now: Instant) -> bool {
+        self.spent_by(now) == 0.0
+    }
+
     pub fn on_failed_retry(&mut self, now: Instant) {
         self.spent = (self.spent_by(now) + 1.0).min(BUDGET);
         self.spent_at = now;

@@ -71,6 +71,14 @@ impl Limiter {
         }
     }
 
+    /// Whether a new limiter with the same limits would decide as this one does.
+    pub fn is_blank(&self) -> bool {
+        self.calls.len() == 0
+            && self.budget.is_whole(self.now)
+            && !self.lanes.iter().any(|lane| lane.ceilings.any())
+            && self.scopes.iter().all(|(_, scope)| scope.is_unlimited(self.now))
+    }
+
     fn obstacle(&self, now: Instant, id: u32) -> Option<(Obstacle, Instant)> {
         let scope = &self.scopes[id];
         let lane = &self.lanes[scope.lane as usize];

@@ -32,6 +32,7 @@ mod request {
     pub const DIGEST: u32 = 6;
     pub const HEARTBEAT: u32 = 7;
     pub const REVIEW: u32 = 8;
+    pub const IS_BLANK: u32 = 9;
 }
 
 /// Every limiter of one JavaScript realm, by an id that the driver chooses.
@@ -74,6 +75,10 @@ impl Engine {
                 if let Some(Some(limiter)) = self.limiters.get(id) {
                     Writer::new(head, now).stats(&limiter.stats(now, scope.as_deref()));
                 }
+            }
+            request::IS_BLANK => {
+                let limiter = self.limiters.get(id).and_then(Option::as_ref);
+                head[0] = limiter.is_some_and(|limiter| limiter.is_blank()).into();
             }
             request::CLASSIFY => {
                 let mut reader = Reader::new(&head[1..], &mut self.texts);
