@@ -1,4 +1,5 @@
 import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { inlineModule } from "./inline.mjs";
 import { root, run, tool } from "./shell.mjs";
@@ -20,14 +21,19 @@ export function buildAddon({ quick }) {
 export function buildWasm({ quick }) {
   const profile = quick ? "quick" : "wasm";
   const triple = "wasm32-unknown-unknown";
-  run("cargo", ["build", "--package", "paceline-wasm", "--profile", profile, "--target", triple]);
+  const build = ["build", "--package", "paceline-wasm", "--profile", profile, "--target", triple];
+  // Panic locations would otherwise carry the builder's home folder to every visitor's browser.
+  const cargoHome = process.env.CARGO_HOME ?? join(homedir(), ".cargo");
+  const flags = JSON.stringify([`--remap-path-prefix=${cargoHome}=`]);
+  run("cargo", [...build, "--config", `target.${triple}.rustflags=${flags}`]);
   const compiled = join(target, triple, profile, "paceline_wasm.wasm");
   run("cargo", ["run", "--quiet", "--package", "paceline-xtask", "--", compiled, generated]);
   // It describes the file as a module of functions; the runtimes that import it give it compiled.
   rmSync(join(generated, "core_bg.wasm.d.ts"));
 
   const wasm = join(generated, "core_bg.wasm");
-  if (!quick)
-    tool("binaryen/bin/wasm-opt", ["-Os", "--strip-debug", "--strip-producers", wasm, "-o", wasm]);
+  // Neighbours by name are alike, which gzip rewards.
+  const passes = ["-Os", "--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
+  if (!quick) tool("binaryen/bin/wasm-opt", [...passes, wasm, "-o", wasm]);
   writeFileSync(join(generated, "inline.ts"), inlineModule(readFileSync(wasm)));
 }
