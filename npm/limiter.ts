@@ -5,6 +5,7 @@ import {
   badValue,
   check,
   checkOptions,
+  copyOptions,
   isObject,
   LIMITER_RULES,
   POSITIVE_INTEGER,
@@ -30,7 +31,7 @@ export function createLimiter(options: LimiterOptions): Limiter {
     },
     configure(changes) {
       checkOptions(changes, LIMITER_RULES);
-      const options = { ...driver.options, ...changes };
+      const options = { ...driver.options, ...copyOptions(changes ?? {}, LIMITER_RULES) };
       if (options.store !== driver.options.store) {
         throw new TypeError("store cannot be changed; make another limiter");
       }
@@ -57,6 +58,8 @@ export function driverFor(limit: number | LimiterOptions | Limiter): Driver {
 /** A copy, so that later changes to the caller's object have no effect. */
 function checked(options: LimiterOptions): LimiterOptions {
   checkOptions(options, LIMITER_RULES);
-  check("concurrency", options?.concurrency, POSITIVE_INTEGER);
-  return { ...options };
+  const copy = copyOptions(options ?? {}, LIMITER_RULES);
+  checkOptions(copy, LIMITER_RULES);
+  check("concurrency", copy.concurrency, POSITIVE_INTEGER);
+  return copy;
 }

@@ -99,6 +99,13 @@ export function checkOptions(options: unknown, rules: Rules): void {
   }
 }
 
+/** The options that `rules` names, each read once, so that getters and inherited ones count. */
+export function copyOptions<Options extends object>(options: Options, rules: Rules): Options {
+  const copy: Record<string, unknown> = {};
+  for (const name in rules) if (name in options) copy[name] = options[name as keyof Options];
+  return copy as Options;
+}
+
 export function badValue(name: string, allowed: string, value: unknown): TypeError {
   return new TypeError(`${name} must be ${allowed}; received ${describe(value)}`);
 }

@@ -188,3 +188,14 @@ scenario("a call's run still works after its batch has ended", async () => {
   await sleep(10);
   assert.equal(await run(() => sleep(5).then(() => "later")), "later");
 });
+
+scenario("a verdict does not let more items start after the first failure", async () => {
+  let calls = 0;
+  const worker = async (item) => {
+    calls++;
+    if (item === 0) throw new Error("boom");
+  };
+  await failure(mapLimit(range(99), 4, worker, { verdict: () => undefined }));
+  await sleep(10);
+  assert.equal(calls, 4);
+});

@@ -149,3 +149,24 @@ scenario("a limiter's signal counts as well as a call's own", async () => {
   const task = ({ signal }) => sleep(100, signal);
   assert.equal(await failure(run(task, { signal: new AbortController().signal })), reason);
 });
+
+scenario("a call that is aborted just after the core chose it does not start", async () => {
+  const controller = new AbortController();
+  const { run } = createLimiter({
+    concurrency: 2,
+    requestsPerSecond: 9,
+    signal: controller.signal,
+  });
+  let calls = 0;
+  await Promise.allSettled(range(2).map(() => run(() => controller.abort(calls++))));
+  assert.equal(calls, 1);
+});
+
+scenario("an attempt that fails after stopSignal ends its item at once", async (clock) => {
+  const worker = () => sleep(100).then(() => Promise.reject(httpError(503)));
+  const [{ attempts }] = await mapSettled([0], 1, worker, {
+    idempotent: true,
+    stopSignal: abortIn(50),
+  });
+  assert.deepEqual([attempts.length, clock.elapsed], [1, 100]);
+});

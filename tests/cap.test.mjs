@@ -136,8 +136,9 @@ scenario("a call that comes long after a stall is not failed for it", async () =
 });
 
 scenario("a retry does not wait for ever on an attempt that never settles", async () => {
-  const error = await failure(mapLimit([0], 4, never, { timeout: 100, idempotent: true }));
-  assert.deepEqual([error.code, error.cause.code], ["STALLED", "TIMEOUT"]);
+  const worker = (item) => (item === 0 ? never() : sleep(50));
+  const outcomes = await mapSettled(range(200), 4, worker, { timeout: 100, idempotent: true });
+  assert.deepEqual(tally(outcomes), { TIMEOUT: 1, fulfilled: 199 });
 });
 
 scenario("finishing never aborts a call's signal", async () => {
@@ -180,4 +181,16 @@ test("a process stays alive while a pause has work behind it", () => {
   runScript(`await p.mapLimit([0], 1, (_item, _index, { attempt }) => {
     if (attempt === 1) throw { status: 429, headers: { "retry-after-ms": "300" } };
   }, { idempotent: true })`);
+});
+
+test("a worker may fire another limiter's fake timer", async (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const timedOut = failure(mapLimit([0], 1, never, { timeout: 100 }));
+  await new Promise(setImmediate);
+  const worker = (item) => t.mock.timers.tick(100) ?? item;
+  assert.deepEqual(
+    await mapLimit(range(4), { concurrency: 4, requestsPerSecond: 9 }, worker),
+    range(4),
+  );
+  assert.equal((await timedOut).code, "TIMEOUT");
 });

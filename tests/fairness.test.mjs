@@ -152,3 +152,21 @@ scenario(
     assert.partialDeepStrictEqual(stats().tasks, { waiting: 0, succeeded: 4, failed: 1 });
   },
 );
+
+scenario("a batch's own items go by priority, wherever they stand in the array", async () => {
+  const { names, work } = journal();
+  await mapLimit(range(10_000), 2, (item) => work(item)(), {
+    priority: (item) => Number(item === 9999),
+  });
+  assert.ok(names.indexOf(9999) <= 2);
+});
+
+scenario("a batch of higher priority keeps each slot that it frees", async () => {
+  const limiter = createLimiter({ concurrency: 1 });
+  const order = [];
+  const note = (name) => () => sleep(10).then(() => order.push(name));
+  const batch = mapLimit(range(3), limiter, note("low"), { priority: -1 });
+  await mapLimit(range(3), limiter, note("high"));
+  await batch;
+  assert.deepEqual(order, ["high", "high", "high", "low", "low", "low"]);
+});

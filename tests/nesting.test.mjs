@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { execFileSync } from "node:child_process";
 import { test } from "node:test";
-import { createLimiter, mapLimit, mapSettled } from "paceline";
+import { createLimiter, mapLimit, mapSettled, mapStream } from "paceline";
 import { failure, gauge, httpError, range, scenario, sleep } from "./support/scenario.mjs";
 
 scenario("two tasks that each wait for a subtask finish under a cap of 2", async () => {
@@ -151,4 +151,86 @@ scenario("a context that a worker enters does not reach later items", async () =
     await storage.run("batch", mapLimit, range(4), 1, worker),
     range(4).fill("batch"),
   );
+});
+
+for (const [name, limit] of [
+  ["a limiter", () => createLimiter({ concurrency: 2 })],
+  ["a number", () => 2],
+]) {
+  scenario(`an inner worker may use the outer call, under ${name}`, async () => {
+    const server = gauge();
+    await mapLimit(range(3), limit(), (_item, _index, call) =>
+      mapLimit(range(3), call, () => mapLimit(range(3), call, () => server.work(10))),
+    );
+    assert.deepEqual([server.starts.length, server.peak], [27, 2]);
+  });
+}
+
+scenario("a task that has timed out can still submit its cleanup", async (clock) => {
+  const { run } = createLimiter({ concurrency: 1 });
+  let cleanup;
+  const task = ({ signal }) => sleep(9000, signal).finally(() => (cleanup = run(() => "clean")));
+  await failure(run(task, { timeout: 50 }));
+  assert.deepEqual([await run(() => "next"), await cleanup, clock.elapsed], ["next", "clean", 50]);
+});
+
+scenario("an abort reaches the end of a chain of 5,000 nested tasks", async () => {
+  const controller = new AbortController();
+  let leaf;
+  const descend = (call, depth) =>
+    depth > 0 ? call.run((next) => descend(next, depth - 1)) : sleep(9000, (leaf = call.signal));
+  setTimeout(() => controller.abort(), 100);
+  const { run } = createLimiter({ concurrency: 1 });
+  await failure(run((call) => descend(call, 5000), { signal: controller.signal }));
+  assert.ok(leaf.aborted);
+});
+
+scenario("a nested task stays in its parent's scope", async () => {
+  const limiter = createLimiter({ concurrency: 2 });
+  const refused = () => Promise.reject(httpError(429, { "retry-after": "30" }));
+  await failure(limiter.run((call) => call.run(refused), { scope: "a" }));
+  assert.equal(await limiter.run((call) => call.run(() => performance.now()), { scope: "b" }), 0);
+  assert.equal(limiter.stats("a").limitedBy, "throttled");
+});
+
+scenario("a 429 that comes through an inner plain batch pauses the limiter around it", async () => {
+  const events = [];
+  const options = { onEvent: ({ type }) => events.push(type) };
+  const { run } = createLimiter({ concurrency: 2, ...options });
+  const refused = () => Promise.reject(httpError(429, { "retry-after": "30" }));
+  await failure(run(() => mapLimit([0], 2, refused, options)));
+  assert.ok((await run(() => performance.now())) >= 30_000);
+  assert.equal(events.filter((type) => type === "throttled").length, 1);
+});
+
+scenario("a stream that is read inside a task is nested in it", async () => {
+  const limiter = createLimiter({ concurrency: 1 });
+  const stream = mapStream(range(3), limiter, String);
+  assert.equal((await limiter.run(() => Array.fromAsync(stream))).length, 3);
+});
+
+scenario("readers of large bodies may run tasks while more requests are queued", async (clock) => {
+  const megabyte = new Uint8Array(2 ** 20);
+  const fetch = async () => new Response(ReadableStream.from(range(24).map(() => megabyte)));
+  const limiter = createLimiter({ concurrency: 1, fetch });
+  async function download() {
+    const { body } = await limiter.fetch("http://127.0.0.1/");
+    for await (const _ of body) await limiter.run(() => sleep(1));
+  }
+  await Promise.all([download(), download()]);
+  assert.ok(clock.elapsed < 1000);
+});
+
+scenario("a lazy source is pulled in its own submitter's async context", async () => {
+  const storage = new AsyncLocalStorage();
+  const limiter = createLimiter({ concurrency: 8 });
+  function* contexts() {
+    for (const _ of range(20)) yield storage.getStore();
+  }
+  const gates = range(20).map((at) => sleep(10 * (at + 1)));
+  const worker = (context, index) => gates[index].then(() => context);
+  const batches = ["a", "b"].map((name) =>
+    storage.run(name, mapLimit, contexts(), limiter, worker),
+  );
+  assert.deepEqual(await Promise.all(batches), [range(20).fill("a"), range(20).fill("b")]);
 });

@@ -90,3 +90,12 @@ test("constructing a limiter touches no timer, clock or entropy", (t) => {
     [0, 0, 0, 0, 0],
   );
 });
+
+test("options that are inherited or come from getters count", () => {
+  const options = Object.create({
+    get concurrency() {
+      return 3;
+    },
+  });
+  assert.equal(createLimiter(options).stats().concurrency, 3);
+});

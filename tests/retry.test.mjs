@@ -281,3 +281,16 @@ for (const [name, headers] of [
     assert.equal(await limiter.run(() => "again"), "again");
   });
 }
+
+scenario("nothing starts while the body of a 429 is still arriving", async () => {
+  const slowBody = new ReadableStream({
+    start: (stream) => void sleep(500).then(() => stream.close()),
+  });
+  const refusal = new Response(slowBody, { status: 429, headers: { "retry-after": "2" } });
+  const starts = [];
+  await mapSettled(range(6), 2, (item) => {
+    starts.push(performance.now());
+    return item === 0 ? refusal : sleep(100);
+  });
+  assert.ok(starts[2] >= 2000, `the third call started at ${starts[2]}`);
+});

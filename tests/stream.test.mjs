@@ -136,3 +136,12 @@ scenario("leaving does not wait for a source that is stuck", async () => {
   }
   assert.deepEqual(values, ["only"]);
 });
+
+scenario("options for each item take nothing from backpressure", async () => {
+  let calls = 0;
+  const stream = mapStream(range(5000), 2, () => sleep(calls++), { tenant: String });
+  await stream.next();
+  await sleep(60_000);
+  assert.ok(calls <= 5, `${calls} calls`);
+  await stream.return();
+});

@@ -1,8 +1,8 @@
 import { randomName } from "../driver/call.ts";
-import type { Driver, Feeder } from "../driver/driver.ts";
+import { type Driver, type Feeder, refill } from "../driver/driver.ts";
 import type { Context } from "../driver/host.ts";
 import { unwatch, type Watcher, watch } from "../driver/signals.ts";
-import { override, type Terms } from "../driver/terms.ts";
+import { override, parentOf, type Terms } from "../driver/terms.ts";
 import { Tell } from "../driver/wire.ts";
 import { PacelineError } from "../errors.ts";
 import { badValue, check, FUNCTION } from "../options.ts";
@@ -15,7 +15,7 @@ import { type Sink, type Stop, skippedError } from "./sink.ts";
 import { ENDED, PENDING, type Source, sourceOf } from "./source.ts";
 
 /** A stop, with the one error that all its skipped items share. */
-interface Halt extends Stop {
+export interface Halt extends Stop {
   skipped: PacelineError;
 }
 
@@ -33,6 +33,7 @@ export class Batch<Item> implements Feeder, Watcher {
   private readonly options: BatchOptions<Item>;
   private readonly perItem: Plan<Item>["perItem"];
   private readonly sink: Sink<Item>;
+  private readonly hasReader: boolean;
   private readonly unfinished = new Unfinished<Item>();
   /** Unfinished calls, less those that have succeeded and await only the core's word. */
   private active = 0;
@@ -60,6 +61,7 @@ export class Batch<Item> implements Feeder, Watcher {
     check("worker", worker, FUNCTION);
     if ((this.source.size ?? 0) > (options.maxItems ?? Infinity)) throw tooMany(options);
     this.terms.keepsRecords = !sink.ignoresRecords;
+    this.hasReader = sink.hasReader === true;
     this.worker = worker;
     this.options = options;
     this.sink = options.onProgress ? new Meter(this, options.onProgress, sink) : sink;
@@ -82,7 +84,11 @@ export class Batch<Item> implements Feeder, Watcher {
   start(): void {
     const { driver, terms, options, source } = this;
     const events = driver.events();
-    const isVaried = [options.scope, options.priority, options.tenant].some(isFunction);
+    // What is read ahead gets to run, which a reader that has stopped would not want.
+    const isVaried =
+      !this.hasReader && [options.scope, options.priority, options.tenant].some(isFunction);
+    // A stream may be read by a task that did not make it.
+    if (this.hasReader) terms.parent ??= parentOf(driver);
     this.context = driver.host.context();
     driver.host.retain?.(this.context!);
     events.put(Tell.openBatch, (terms.batch = driver.batches.add(this)));
@@ -164,7 +170,10 @@ export class Batch<Item> implements Feeder, Watcher {
     // Only now, so that the batch cannot end before the sink has the item.
     this.unfinished.remove(call);
     if (call.isActive) this.active--;
-    this.fill();
+    // On a shared limiter this may be anyone's turn, and a generator must not run as them.
+    const runsUserCode = this.source.size === undefined || this.perItem;
+    if (this.driver.isShared && runsUserCode) refill(this);
+    else this.fill();
   }
 
   /** Pulls while there is room. False once there will be no more. */
@@ -215,7 +224,7 @@ export class Batch<Item> implements Feeder, Watcher {
     this.sink.put({ item, index, result, rejected: true, kind, records: () => [] });
   }
 
-  private haltFor(terms: Terms): Halt | undefined {
+  haltFor(terms: Terms): Halt | undefined {
     return this.haltedScopes?.get(terms.scope) ?? this.halt;
   }
 
@@ -224,7 +233,6 @@ export class Batch<Item> implements Feeder, Watcher {
     if (!isFunction(this.options.scope) || !cause.retryAt) return this.stop(stop);
     if (this.haltFor(terms)) return;
     (this.haltedScopes ??= new Map()).set(terms.scope, haltOf(stop));
-    for (const call of this.unfinished) if (call.terms.scope === terms.scope) call.withdraw(cause);
   }
 
   private cutShort(stop: Stop): false {

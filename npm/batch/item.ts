@@ -23,6 +23,12 @@ export class ItemCall<Item> extends Call implements Ended<Item> {
     this.index = index;
   }
 
+  override start(): void {
+    const halt = this.batch.haltFor(this.terms);
+    if (halt) this.withdraw(halt.cause);
+    super.start();
+  }
+
   invoke(attempt: Attempt): unknown {
     const { worker } = this.batch;
     return worker(this.item, this.index, attempt);

@@ -4,7 +4,7 @@ import { Attempt, callOf } from "../driver/attempt.ts";
 import type { Driver } from "../driver/driver.ts";
 import { override, type Terms, termsFor } from "../driver/terms.ts";
 import { driverFor } from "../limiter.ts";
-import { CALL_RULES, checkOptions } from "../options.ts";
+import { CALL_RULES, checkOptions, copyOptions } from "../options.ts";
 import type { BatchOptions, Call, CallOptions, Limit, PerItemOption } from "../types.ts";
 
 const PER_ITEM: readonly PerItemOption[] = ["scope", "cost", "priority", "tenant"];
@@ -25,7 +25,10 @@ export function plan<Item>(limit: Limit, options: BatchOptions<Item>): Plan<Item
   if (names.length === 0) {
     return { driver, terms: override(base, options as CallOptions), perItem: undefined };
   }
-  const common = { ...options, ...Object.fromEntries(names.map((name) => [name, undefined])) };
+  const common = {
+    ...copyOptions(options, CALL_RULES),
+    ...Object.fromEntries(names.map((name) => [name, undefined])),
+  };
   const perItem = (item: Item, index: number): CallOptions => {
     const own: Record<string, unknown> = {};
     for (const name of names)

@@ -32,6 +32,8 @@ export interface Sink<Item> {
   /** Only an unfinished item can make room. */
   readonly isJammed: boolean;
   readonly ignoresRecords?: boolean;
+  /** Someone takes the outcomes at their own pace. */
+  readonly hasReader?: boolean;
   onStart?(): void;
   put(ended: Ended<Item>): void;
   /** The batch has stopped, though calls may still be running. */

@@ -1,6 +1,7 @@
 import { checkOptions, STREAM_RULES } from "../options.ts";
 import type { Items, Limit, Outcome, StreamOptions, Worker } from "../types.ts";
 import { Batch } from "./batch.ts";
+import { Fifo } from "./fifo.ts";
 import { cutShortError, type Ended, isGraceful, outcomeOf, type Sink, type Stop } from "./sink.ts";
 
 const DEFAULT_BUFFER = 1000;
@@ -29,15 +30,16 @@ export function mapStream<Item, Result>(
 type Next<Value> = IteratorResult<Value, undefined>;
 
 class Stream<Item, Result> implements Sink<Item> {
+  readonly hasReader = true;
   private readonly batch: Batch<Item>;
   private readonly buffer: number;
-  /** Outcomes that can be yielded, from `head` on. */
-  private ready: Outcome<Item, Result>[] = [];
-  private head = 0;
+  private ready = new Fifo<Outcome<Item, Result>>();
   /** With `ordered`: outcomes that wait for the item at `nextIndex`. */
   private readonly early: Map<number, Outcome<Item, Result>> | undefined;
   private nextIndex = 0;
-  private readonly readers: ((next: Next<Outcome<Item, Result>> | Promise<never>) => void)[] = [];
+  private readonly readers = new Fifo<
+    (next: Next<Outcome<Item, Result>> | Promise<never>) => void
+  >();
   private state: "new" | "open" | "ended" | "left" = "new";
   private cut: Stop | undefined = undefined;
 
@@ -53,7 +55,7 @@ class Stream<Item, Result> implements Sink<Item> {
   }
 
   get hasRoom(): boolean {
-    return this.ready.length - this.head < this.batch.driver.options.concurrency && !this.isJammed;
+    return this.ready.size < this.batch.driver.options.concurrency && !this.isJammed;
   }
 
   get isJammed(): boolean {
@@ -65,14 +67,14 @@ class Stream<Item, Result> implements Sink<Item> {
       this.batch.start();
       if (this.state === "new") this.state = "open";
     }
-    if (this.head < this.ready.length) return Promise.resolve({ value: this.take(), done: false });
+    if (this.ready.size > 0) return Promise.resolve({ value: this.take(), done: false });
     if (this.state !== "open") return Promise.resolve(this.last());
     return new Promise((resolve) => this.readers.push(resolve));
   }
 
   async leave(): Promise<Next<never>> {
     const wasOpen = this.state === "open";
-    this.ready = [];
+    this.ready = new Fifo();
     this.early?.clear();
     this.finish("left", undefined);
     if (wasOpen) this.batch.abandon(new Error("the stream's reader has left"));
@@ -85,13 +87,14 @@ class Stream<Item, Result> implements Sink<Item> {
   put(ended: Ended<Item>): void {
     if (this.state === "left") return;
     const { early } = this;
-    let outcome: Outcome<Item, Result> | undefined = outcomeOf(ended);
-    if (!early) return this.offer(outcome);
-    if (ended.index !== this.nextIndex) return void early.set(ended.index, outcome);
-    do {
-      this.offer(outcome);
-      outcome = early.size > 0 ? early.get(++this.nextIndex) : void ++this.nextIndex;
-    } while (outcome && early.delete(this.nextIndex));
+    const outcome = outcomeOf<Item, Result>(ended);
+    if (early && ended.index !== this.nextIndex) return void early.set(ended.index, outcome);
+    this.offer(outcome);
+    this.nextIndex++;
+    while (early?.size && early.has(this.nextIndex)) {
+      this.offer(early.get(this.nextIndex)!);
+      early.delete(this.nextIndex++);
+    }
   }
 
   end(cut: Stop | undefined): void {
@@ -99,16 +102,12 @@ class Stream<Item, Result> implements Sink<Item> {
   }
 
   private offer(value: Outcome<Item, Result>): void {
-    if (this.readers.length > 0) this.readers.shift()!({ value, done: false });
+    if (this.readers.size > 0) this.readers.shift()({ value, done: false });
     else this.ready.push(value);
   }
 
   private take(): Outcome<Item, Result> {
-    const outcome = this.ready[this.head++]!;
-    if (this.head === this.ready.length || this.head * 2 > this.ready.length + 64) {
-      this.ready = this.ready.slice(this.head);
-      this.head = 0;
-    }
+    const outcome = this.ready.shift();
     this.batch.fill();
     return outcome;
   }
@@ -116,7 +115,7 @@ class Stream<Item, Result> implements Sink<Item> {
   private finish(state: "ended" | "left", cut: Stop | undefined): void {
     this.state = state;
     this.cut = cut;
-    for (const reader of this.readers.splice(0)) reader(this.last());
+    while (this.readers.size > 0) this.readers.shift()(this.last());
   }
 
   /** A stream that was cut short throws once, so that it cannot be taken for complete. */

@@ -20,8 +20,8 @@ class Details {
   inner: GivenUp | undefined;
   childFailure: GivenUp | undefined;
   cancelled: { reason: unknown; isAbort: boolean } | undefined;
-  /** An attempt was interrupted, and its work goes on. */
-  isUnsettled = false;
+  /** An attempt that was interrupted, while its work goes on. */
+  unsettled: Attempt | undefined;
   outer: Attempt | undefined;
   key: string | undefined;
   serial: number | undefined;
@@ -84,7 +84,7 @@ export abstract class Call {
   }
 
   isRunning(attempt: Attempt): boolean {
-    return this.attempt === attempt && this.id >= 0;
+    return (this.attempt ?? this.someDetails?.unsettled) === attempt && this.id >= 0;
   }
 
   idempotencyKey(): string {
@@ -105,7 +105,7 @@ export abstract class Call {
 
   /** As `release`, but an attempt that was interrupted keeps the slot until it settles. */
   endLingering(): void {
-    if (!this.someDetails?.isUnsettled) this.release();
+    if (!this.someDetails?.unsettled) this.release();
   }
 
   /** Makes no more attempts, but lets a running one finish. */
@@ -195,7 +195,7 @@ export abstract class Call {
   }
 
   private settleLate(result: unknown, rejected: boolean): void {
-    this.details().isUnsettled = false;
+    this.details().unsettled = undefined;
     this.onLate(result, rejected);
     this.release();
   }
@@ -214,7 +214,8 @@ export abstract class Call {
     if (this.terms.listeners.length > 0) this.emit({ type: "attempt" });
     let work: unknown;
     try {
-      const isTracked = running && this.driver.isShared && !this.terms.request;
+      const isTracked =
+        running && !this.terms.request && (this.driver.isShared || this.terms.parent);
       work = isTracked ? this.invokeTracked(attempt) : this.invoke(attempt);
       Promise.resolve(work).then(
         (value) => this.onValue(value),
@@ -252,7 +253,7 @@ export abstract class Call {
     this.result = error;
     this.rejected = true;
     this.record(kind, undefined);
-    this.details().isUnsettled = true;
+    this.details().unsettled = attempt;
     abortAttempt(attempt, error);
   }
 
@@ -335,9 +336,10 @@ export abstract class Call {
 
   private giveUp(spent: boolean, stop: PacelineError | undefined): GivenUp {
     const { kind, driver, terms } = this;
-    const { status } = this.details();
+    const { status, inner } = this.details();
+    const isShared = driver.isShared || inner?.isShared === true;
     const owner = terms.request ? undefined : driver;
-    const givenUp = remember(this.result, { kind, status, spent, stop, owner });
+    const givenUp = remember(this.result, { kind, status, spent, stop, isShared, owner });
     if (terms.parent) terms.parent.call.details().childFailure = givenUp;
     return givenUp;
   }

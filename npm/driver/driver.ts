@@ -31,6 +31,8 @@ export interface Lanes {
 }
 
 const resolved = Promise.resolve();
+/** Of any driver: they share the buffer that holds the commands being obeyed. */
+let isInTurn = false;
 
 /** Runs one limiter of the core: gathers its events, crosses once a turn, and obeys the commands. */
 export class Driver {
@@ -135,7 +137,8 @@ export class Driver {
   wake(): void {
     this.isDue = true;
     // A worker can advance fake timers from inside a turn.
-    if (!this.isScheduled) this.turn();
+    if (isInTurn || this.isScheduled) this.schedule();
+    else this.turn();
   }
 
   /** One turn's work. It never runs inside another, whose commands it would overwrite. */
@@ -143,7 +146,7 @@ export class Driver {
     const { express, outbox } = this;
     if (!outbox) return;
     // The next turn is scheduled last, behind the workers that settle at once.
-    this.isScheduled = true;
+    this.isScheduled = isInTurn = true;
     // Reading the clock costs as much as the rest of a turn, and only records need it.
     const now = this.terms?.keepsRecords ? this.clock.read() : undefined;
     express.deliver();
@@ -151,7 +154,7 @@ export class Driver {
       this.step(outbox, now ?? this.clock.read());
     const startsCalls = express.waiting !== undefined;
     express.start();
-    this.isScheduled = false;
+    this.isScheduled = isInTurn = false;
     if (startsCalls || this.isDue || !outbox.isEmpty) return this.schedule();
     this.host.wakeAt(this.due);
     if (this.due === Infinity) this.rest();
@@ -274,7 +277,8 @@ export class Driver {
   }
 }
 
-function refill(batch: Feeder): void {
+/** Has the batch pull, in its submitter's context. */
+export function refill(batch: Feeder): void {
   if (batch.context) batch.context.runInAsyncScope(batch.fill, batch);
   else batch.fill();
 }

@@ -13,6 +13,8 @@ export interface GivenUp {
   spent: boolean;
   /** Why the rest of a batch should not start. */
   stop: PacelineError | undefined;
+  /** A limiter that outlives its batch has seen it. */
+  isShared: boolean;
   /** Its place among all failures that were given up on. */
   serial: number;
   /** The limiter of a task that was given up on. */

@@ -7,7 +7,8 @@ import {
   peekBody,
   unreadFailure,
 } from "../evidence.ts";
-import type { CallOptions, Kind } from "../types.ts";
+import { isObject } from "../options.ts";
+import type { CallOptions, Kind, Verdict } from "../types.ts";
 import type { Call } from "./call.ts";
 import { type GivenUp, recallWithin } from "./given-up.ts";
 import { KINDS, Tell } from "./wire.ts";
@@ -42,11 +43,13 @@ async function judge(
   if (!inner && (verdict || unread)) {
     post(call, Tell.glimpsed, evidence, []);
     if (unread) evidence.body = await peekBody(unread);
-    if (verdict) override = await consult(call, verdict, result);
+    const answer = verdict && consult(call, verdict, result);
+    // A needless wait would let a batch start more items before it hears of this failure.
+    override = answer instanceof Promise ? await answer : answer;
     if (!response && override?.kind === "ok") override = undefined;
   }
   if (call.settle(result, !response, evidence.status, inner)) {
-    post(call, Tell.answered, evidence, fieldsOf(override, inner, response));
+    post(call, Tell.answered, evidence, fieldsOf(call, override, inner, response));
   }
 }
 
@@ -58,32 +61,44 @@ function post(call: Call, event: number, evidence: Evidence, fields: number[]): 
   events.append(fields);
 }
 
-function fieldsOf(override?: Override, inner?: GivenUp, response?: Response): number[] {
+function fieldsOf(call: Call, override?: Override, inner?: GivenUp, response?: Response): number[] {
+  // What a single batch has learned is gone with it.
+  const isNews = !inner || (call.driver.isShared && !inner.isShared);
   return [
     override ? KINDS.indexOf(override.kind) : NaN,
     override?.waitMs ?? NaN,
-    ...[inner, inner?.spent, inner?.stop, response?.redirected].map((flag) => (flag ? 1 : 0)),
+    ...[inner, inner?.spent, inner?.stop, isNews, response?.redirected].map((flag) =>
+      flag ? 1 : 0,
+    ),
     Math.random(),
   ];
 }
 
 /** A `verdict` that fails costs the call nothing: the classifier decides instead. */
-async function consult(
+function consult(
   call: Call,
   verdict: NonNullable<CallOptions["verdict"]>,
   result: unknown,
-): Promise<Override | undefined> {
-  let problem = `must return undefined, one of ${KINDS.join(", ")}, or { kind, waitMs }`;
-  try {
-    const answer = await verdict(result);
+): Override | undefined | Promise<Override | undefined> {
+  const warn = (problem: string): undefined => {
+    const message = `verdict ${problem}, so the classifier decided`;
+    call.emit({ type: "warning", code: "BAD_VERDICT", message });
+  };
+  const read = (answer: Verdict | undefined): Override | undefined => {
     if (answer === undefined) return undefined;
-    const { kind, waitMs }: Override = typeof answer === "string" ? { kind: answer } : answer;
+    const { kind, waitMs }: Override =
+      typeof answer === "string" ? { kind: answer } : { ...answer };
     const isWait = waitMs === undefined || (Number.isFinite(waitMs) && waitMs >= 0);
     if (KINDS.includes(kind) && isWait) return { kind, waitMs };
+    return warn(`must return undefined, one of ${KINDS.join(", ")}, or { kind, waitMs }`);
+  };
+  try {
+    const answer = verdict(result);
+    if (!isObject(answer) || !("then" in answer)) return read(answer);
+    return Promise.resolve(answer)
+      .then(read)
+      .catch(() => warn("threw"));
   } catch {
-    problem = "threw";
+    return warn("threw");
   }
-  const message = `verdict ${problem}, so the classifier decided`;
-  call.emit({ type: "warning", code: "BAD_VERDICT", message });
-  return undefined;
 }

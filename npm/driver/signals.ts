@@ -28,6 +28,13 @@ export function unwatch(signals: readonly AbortSignal[], watcher: Watcher): void
   }
 }
 
+/** Aborting a task aborts its children. They wait their turn here, so that no chain is too deep. */
+const aborted: AbortSignal[] = [];
+
 function onAbort(this: AbortSignal): void {
-  for (const watcher of watchers.get(this) ?? []) watcher.onAbort(this);
+  if (aborted.push(this) > 1) return;
+  for (const signal of aborted) {
+    for (const watcher of watchers.get(signal) ?? []) watcher.onAbort(signal);
+  }
+  aborted.length = 0;
 }

@@ -104,12 +104,12 @@ export function override(base: Terms, options: CallOptions = {}): Terms {
   };
 }
 
-/** For a task. It takes its place in line from its parent, but not the claim of being idempotent. */
+/** For a task. It takes its scope and its place in line from its parent, but not the claim of being idempotent. */
 export function termsFor(driver: Driver, options?: CallOptions, through?: Attempt): Terms {
   const parent = parentOf(driver, through);
   if (!parent) return options ? override(driver.defaults, options) : driver.defaults;
-  const { priority, tenant, listeners } = parent.call.terms;
-  const base = { ...driver.defaults, priority, tenant, listeners, parent };
+  const { scope, priority, tenant, listeners } = parent.call.terms;
+  const base = { ...driver.defaults, scope, priority, tenant, listeners, parent };
   return override(bound(base, through), options);
 }
 
@@ -121,14 +121,14 @@ export function requestTerms(driver: Driver, through?: Attempt): Terms {
   return bound({ ...parent.call.terms, totalTimeout, cost, signals, batch, parent }, through);
 }
 
-function parentOf(driver: Driver, through: Attempt | undefined): Parent | undefined {
-  if (through) return new Parent(through);
-  if (!driver.isShared) return undefined;
+/** The innermost attempt is the one that waits, even if it used the `call` of one further out. */
+export function parentOf(driver: Driver, through?: Attempt): Parent | undefined {
+  if (!driver.isShared && !through) return undefined;
   for (let attempt = running?.getStore(); attempt; attempt = callOf(attempt).outer) {
     const call = callOf(attempt);
     if (call.driver === driver && call.isRunning(attempt)) return new Parent(attempt);
   }
-  return undefined;
+  return through && new Parent(through);
 }
 
 function bound(terms: Terms, through: Attempt | undefined): Terms {

@@ -31,7 +31,7 @@ export const Tell = {
   drop: 8,
   usage: 9,
   progress: 10,
-  unread: 11,
+  full: 11,
   configure: 12,
   setPaused: 13,
   openBatch: 14,

@@ -13,8 +13,8 @@ const BODILESS = [204, 205, 304];
 
 export interface BodyObserver {
   onProgress(): void;
-  /** The buffer is full, and no one has begun to read. */
-  onUnread(): void;
+  /** The buffer is full, until the next progress. */
+  onFull(): void;
   /** The body is over at the network: complete, failed or cancelled. */
   onEnd(): void;
 }
@@ -107,13 +107,12 @@ export class Download implements UnderlyingByteSource, BodySource {
   }
 
   private async room(reader: Reader): Promise<void> {
-    if (this.isUnread) {
-      this.observer.onUnread();
-      if (typeof FinalizationRegistry === "function") {
-        (dropped ??= new FinalizationRegistry(cancel)).register(this, reader);
-      }
+    const hasRoom = new Promise<void>((resolve) => (this.resume = resolve));
+    this.observer.onFull();
+    if (this.isUnread && typeof FinalizationRegistry === "function") {
+      (dropped ??= new FinalizationRegistry(cancel)).register(this, reader);
     }
-    await new Promise<void>((resolve) => (this.resume = resolve));
+    await hasRoom;
     this.resume = undefined;
     this.observer.onProgress();
   }

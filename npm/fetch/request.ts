@@ -69,8 +69,8 @@ class RequestCall extends PromisedCall<Response> implements BodyObserver {
     if (this.isDelivered) this.tell(Tell.progress);
   }
 
-  onUnread(): void {
-    if (this.isDelivered) this.tell(Tell.unread);
+  onFull(): void {
+    if (this.isDelivered) this.tell(Tell.full, [Number(this.download!.isUnread)]);
   }
 
   onEnd(): void {
@@ -109,7 +109,7 @@ class RequestCall extends PromisedCall<Response> implements BodyObserver {
     this.isDelivered = true;
     if (!download || download.hasEnded) return this.release();
     watch(this.terms.signals, this);
-    if (download.isUnread) this.onUnread();
+    if (download.isFull) this.onFull();
   }
 }
 

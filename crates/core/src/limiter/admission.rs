@@ -89,10 +89,17 @@ impl Limiter {
     fn next_scope(&self, lane: Lane) -> Option<u32> {
         let state = &self.lanes[lane as usize];
         let (rank, scope) = state.ready.first()?;
-        // A new task would only add to requests that are backed up, unless it outranks them.
-        let yields = lane == Lane::Task && self.backlog.first().is_some_and(|(r, _)| r.0 <= rank.0);
+        let yields = lane == Lane::Task && self.yields_to_requests(rank);
         let is_open = state.in_use < self.limits.concurrency && state.obstacle.is_none();
         (is_open && !yields && !self.paused).then_some(scope)
+    }
+
+    /// A new task would only add to requests that are backed up, unless it outranks them.
+    #[inline]
+    fn yields_to_requests(&self, task: Rank) -> bool {
+        // If every request slot is waiting for a reader, the readers may be waiting for tasks.
+        self.backlog.first().is_some_and(|(request, _)| request.0 <= task.0)
+            && self.full_bodies < self.limits.concurrency
     }
 
     /// Starts the scope's next call, or moves whatever is in the way of the others.

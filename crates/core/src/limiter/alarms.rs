@@ -1,15 +1,13 @@
 //! Deadlines, and what happens when each runs out.
 
 use super::call::{Phase, Slot};
-use super::{CallId, Command, Deadline, Ending, Fault, Lane, Limiter, Notice, Relay};
+use super::{CallId, Command, Deadline, Ending, Fault, Lane, Limiter, Relay};
 use crate::classify::Kind;
 use crate::collections::{Heap, Rank};
 use crate::time::{Instant, Millis};
 
 /// How many more deadlines an attempt that ignores its signal may hold its slot for.
 const PATIENCE: f64 = 10.0;
-/// Long enough for a caller that means to read a body to have begun.
-const UNREAD_GRACE: Millis = 1000.0;
 
 /// Takes the first id from a heap of times, if its time has come.
 #[inline]
@@ -84,19 +82,6 @@ impl Limiter {
         (PATIENCE * self.calls[id].terms.timeout).min(self.limits.max_wait)
     }
 
-    pub(super) fn on_progress(&mut self, id: CallId) {
-        if self.calls.phase(id) == Some(Phase::Lingering) {
-            self.set_deadline(id, self.now + self.calls[id].terms.idle_timeout);
-        }
-    }
-
-    pub(super) fn on_unread(&mut self, id: CallId) {
-        if self.calls.phase(id) == Some(Phase::Lingering) {
-            self.command(Command::Notice(id, Notice::UnreadBody));
-            self.set_deadline(id, self.now + UNREAD_GRACE);
-        }
-    }
-
     fn on_deadline(&mut self, id: CallId) {
         let call = &self.calls[id];
         let is_total = call.total_deadline <= call.deadline;
@@ -117,7 +102,7 @@ impl Limiter {
             Phase::BackingOff => self.enqueue(id),
             Phase::Held => self.on_held_too_long(id),
             // Its retry has waited in vain. The alarm rings again once it is abandoned.
-            Phase::Expired => self.fail(id, Fault::Stalled),
+            Phase::Expired => self.give_up(id),
             Phase::Abandoned if call.slot == Slot::Held => {
                 self.lanes[call.terms.lane as usize].overdue += 1;
                 self.calls[id].slot = Slot::Overdue;

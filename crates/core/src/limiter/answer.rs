@@ -35,7 +35,7 @@ impl Limiter {
         let (kind, wait) = (answer.verdict.kind, answer.verdict.wait);
         let counted = answer.relay.is_none();
         self.command(Command::Judged { call: id, kind, wait, counted });
-        let stop = if counted {
+        let stop = if answer.is_news {
             self.learn(id, answer)
         } else {
             self.report(id, Feedback::Ignored, &[]);

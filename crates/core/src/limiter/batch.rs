@@ -8,7 +8,9 @@ use crate::time::Instant;
 const MOST_BACKING_OFF: u32 = 256;
 const MOST_HELD: u32 = 1024;
 /// Read ahead when items differ, so that one paused scope or low priority does not fill the window.
-const VARIED_LOOKAHEAD: u32 = 1024;
+/// A collection is in memory already, so far more of it can be put in order.
+const VARIED_LOOKAHEAD: u32 = 100_000;
+const ENDLESS_VARIED_LOOKAHEAD: u32 = 1024;
 
 #[derive(Debug, Default)]
 pub struct Batch {
@@ -112,7 +114,8 @@ impl Limiter {
                 + batch.held.len()
                 // Its parent's deadline stands still only while an item can be seen to queue.
                 + u32::from(batch.nested)
-                + if batch.varied { VARIED_LOOKAHEAD } else { 0 };
+                + match (batch.varied, batch.endless) {
+ (false, _) => 0, (true, false) => VARIED_LOOKAHEAD, (true, true) => ENDLESS_VARIED_LOOKAHEAD };
             if batch.lookahead.replace(items) != Some(items) {
                 self.command(Command::Lookahead { batch: id, items });
             }

@@ -80,6 +80,7 @@ pub struct Call {
     /// Counted in its scope's calls in flight.
     pub in_flight: bool,
     pub withdrawn: bool,
+    pub has_full_body: bool,
     /// Its answer looks like a refusal and is still being read.
     pub glimpsed: bool,
     /// Held for as long as an endless batch may hold it.
@@ -108,6 +109,7 @@ impl Call {
             flow: 0,
             in_flight: false,
             withdrawn: false,
+            has_full_body: false,
             glimpsed: false,
             overdue: false,
             waits: false,

@@ -33,7 +33,10 @@ impl Call {
 
 impl Limiter {
     pub(super) fn adopt(&mut self, id: CallId) -> Option<Parent> {
-        self.calls.phase(id).filter(|&phase| phase == Phase::Running)?;
+        // One that has timed out still holds a slot, and may need it for cleaning up.
+        let is_at_work =
+            |phase: &Phase| matches!(phase, Phase::Running | Phase::Expired | Phase::Abandoned);
+        self.calls.phase(id).filter(is_at_work)?;
         self.serial += 1;
         let serial = self.serial;
         let family = self.calls[id]
@@ -51,12 +54,14 @@ impl Limiter {
         let Some((id, family)) = self.family_of(child) else { return };
         family.borrowers = if borrows { family.borrowers + 1 } else { family.borrowers - 1 };
         let lends = family.borrowers > 0;
-        let (slot, in_use) =
-            (&mut self.calls[id].slot, &mut self.lanes[Lane::Task as usize].in_use);
-        match *slot {
-            Slot::Held if lends => (*slot, *in_use) = (Slot::Lent, *in_use - 1),
-            Slot::Lent if !lends => (*slot, *in_use) = (Slot::Held, *in_use + 1),
-            _ => {}
+        let (slot, lane) = (&mut self.calls[id].slot, &mut self.lanes[Lane::Task as usize]);
+        if lends && matches!(slot, Slot::Held | Slot::Overdue) {
+            lane.overdue -= u32::from(*slot == Slot::Overdue);
+            (*slot, lane.in_use) = (Slot::Lent, lane.in_use - 1);
+        } else if !lends && *slot == Slot::Lent {
+            (*slot, lane.in_use) = (Slot::Held, lane.in_use + 1);
+            // If its patience has run out already, that alarm has to ring again.
+            self.set_deadline(id, self.calls[id].deadline);
         }
         // A scope that lets few calls be in flight must not count the one that waits for the next.
         self.leave_provider(id);

@@ -9,6 +9,7 @@ mod alarms;
 mod allowance;
 mod answer;
 mod batch;
+mod body;
 mod call;
 mod ceilings;
 mod ending;
@@ -64,8 +65,12 @@ pub struct Limiter {
     /// Queued calls outside any batch, and the latest of them that may prove too many.
     queued: u32,
     surplus: Vec<CallId>,
+    /// Their parents are told after admission, as most start in the step that they are queued in.
+    moved_children: Vec<CallId>,
     /// Calls that nobody is waiting for.
     abandoned: u32,
+    /// Requests whose bodies wait for their readers.
+    full_bodies: u32,
     serial: u64,
     commands: VecDeque<Command>,
 }
@@ -92,7 +97,9 @@ impl Limiter {
             starting: Vec::new(),
             queued: 0,
             surplus: Vec::new(),
+            moved_children: Vec::new(),
             abandoned: 0,
+            full_bodies: 0,
             serial: 0,
             commands: VecDeque::new(),
         };
@@ -133,7 +140,7 @@ impl Limiter {
             }
             Event::Usage { call, tokens } => self.on_usage(call, tokens),
             Event::Progress(call) => self.on_progress(call),
-            Event::Unread(call) => self.on_unread(call),
+            Event::Full { call, is_unread } => self.on_full(call, is_unread),
             Event::Renew(lease) => self.leases.renew(self.now, lease),
             Event::EndLease(lease) => self.leases.end(lease),
             Event::Store(report) => self.on_report(report),
@@ -158,6 +165,11 @@ impl Limiter {
             self.review_batches();
             wake_at = self.admit();
             self.refuse_surplus();
+        }
+        while let Some(child) = self.moved_children.pop() {
+            if self.calls.get(child).is_some() {
+                self.tell_parents(child);
+            }
         }
         if self.fleet.is_some() {
             wake_at = wake_at.min(self.review_fleet());
@@ -264,7 +276,8 @@ impl Limiter {
             }
             Phase::Held => self.change_batch(batch, |batch, calls| batch.held.remove(calls, id)),
             Phase::Abandoned => self.abandoned -= 1,
-            Phase::Moving | Phase::Running | Phase::Expired | Phase::Lingering => {}
+            Phase::Lingering => self.set_full(id, false),
+            Phase::Moving | Phase::Running | Phase::Expired => {}
         }
     }
 
@@ -298,7 +311,7 @@ impl Limiter {
         }
         self.set_deadline(id, deadline);
         if nested {
-            self.tell_parents(id);
+            self.moved_children.push(id);
         }
     }
 

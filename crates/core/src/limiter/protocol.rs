@@ -65,8 +65,10 @@ pub struct Answer<'a> {
     pub verdict: Verdict,
     pub budgets: &'a [Budget],
     pub redirected: bool,
-    /// Set when an inner layer has already counted this failure.
+    /// Set when an inner layer gave up on this failure.
     pub relay: Option<Relay>,
+    /// False when a limiter that will see the next call has learned from it already.
+    pub is_news: bool,
     /// Uniform in `0..1`.
     pub jitter: f64,
 }
@@ -119,8 +121,11 @@ pub enum Event<'a> {
     },
     /// More of a lingering request's body has arrived.
     Progress(CallId),
-    /// A lingering request's buffer is full, and nobody has begun to read it.
-    Unread(CallId),
+    /// A lingering request's buffer is full. `is_unread`: nobody has begun to read it.
+    Full {
+        call: CallId,
+        is_unread: bool,
+    },
     Renew(LeaseId),
     EndLease(LeaseId),
     Store(Report),

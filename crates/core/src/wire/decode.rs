@@ -45,7 +45,7 @@ impl<'a> Reader<'a> {
             8 => Event::Drop(id),
             9 => Event::Usage { call: id, tokens: self.number() },
             10 => Event::Progress(id),
-            11 => Event::Unread(id),
+            11 => Event::Full { call: id, is_unread: self.flag() },
             12 => Event::Configure(self.limits()),
             13 => Event::SetPaused(self.flag()),
             14 => Event::OpenBatch { batch: id, endless: self.flag(), varied: self.flag() },
@@ -147,6 +147,7 @@ impl<'a> Reader<'a> {
             verdict,
             budgets: &scratch.budgets,
             relay: is_relayed.then_some(relay),
+            is_news: self.flag(),
             redirected: self.flag(),
             jitter: self.number(),
         }

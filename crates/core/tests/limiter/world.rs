@@ -191,7 +191,14 @@ impl World {
             let until = &mut self.paused_until[call.scope];
             *until = until.max(self.now + wait.unwrap_or(0.0));
             let verdict = Verdict { kind, wait, ..classify(&Evidence::default(), 0.0) };
-            let answer = Answer { verdict, budgets: &[], redirected: false, relay: None, jitter };
+            let answer = Answer {
+                verdict,
+                budgets: &[],
+                redirected: false,
+                relay: None,
+                is_news: true,
+                jitter,
+            };
             self.limiter.handle(Event::Answered(id, answer));
         }
     }

@@ -141,7 +141,7 @@ impl Scenario {
         let verdict = classify(&Evidence { status: Some(status), ..Evidence::default() }, 0.0);
         let verdict = Verdict { wait: reply.hint, ..verdict };
         let budgets = &reply.budgets;
-        Event::Answered(id, Answer { verdict, budgets, redirected: false, relay: None, jitter })
+        Event::Answered(id, Answer { verdict, budgets, redirected: false, relay: None, is_news: true, jitter })
     }
 
     /// Sends each item at the first moment that the provider would accept it.
