@@ -24,6 +24,11 @@ export class PacelineStore {
   /** What is in storage, by its key. */
   #stored: Map<string, unknown> | undefined = undefined;
   #hasAlarm = false;
+  /**
+   * The last request of each replica that has lately left. Unlike commands to Redis, requests can
+   * pass each other, and one that came late would take slots that nobody hands back.
+   */
+  readonly #farewells = new Map<string, number>();
 
   constructor(state: ObjectState) {
     this.#storage = state.storage;
@@ -34,7 +39,11 @@ export class PacelineStore {
       const body: StoreRequest = await request.json();
       checkFormat("the request", body.format);
       const stored = this.#stored ?? (await this.#load());
+      const { replica, sequence, claims } = body;
+      if ((this.#farewells.get(replica) ?? 0) > sequence) throw new Error("the replica has left");
       const reply = this.#ledger.exchange(body, Date.now());
+      if (claims.length === 0) this.#farewells.set(replica, sequence);
+      else this.#farewells.delete(replica);
       this.#save(stored, body);
       return Response.json(reply);
     } catch (error) {
@@ -52,6 +61,7 @@ export class PacelineStore {
       ...holds.map(holdKey),
     ]);
     this.#hasAlarm = false;
+    this.#farewells.clear();
     if (live.size === 1) {
       stored.clear();
       await this.#storage.deleteAll();

@@ -108,6 +108,15 @@ test("the object's alarm leaves nothing in storage once every lease has expired"
   assert.ok(clock.elapsed < 80_000);
 });
 
+test("a request that arrives after its replica has left takes no slots", async (t) => {
+  const { clock, store, replica } = simulate(t, { latency: 150 });
+  // The second request, a renewal, is still on its way when the call ends.
+  const delays = [1, 1, 300];
+  await clock.run(replica({ concurrency: 1 }, { latency: () => delays.shift() ?? 1 }).batch(1));
+  await clock.advance(500);
+  assert.deepEqual([store.exchanges, [...store.storage.keys()]], [3, ["format"]]);
+});
+
 test("state of another format is left alone, and named in the error", async (t) => {
   const { clock, store, replica } = simulate(t);
   store.storage.set("format", 2);
@@ -120,7 +129,7 @@ test("state of another format is left alone, and named in the error", async (t) 
   assert.deepEqual([...store.storage], [["format", 2]]);
 });
 
-for (const seed of range(Number(process.env.SEEDS ?? 8))) {
+for (const seed of range(Number(process.env.PACELINE_SEEDS ?? 8))) {
   test(`limits hold and all work ends on a slow, lossy network (seed ${seed})`, async (t) => {
     const pick = (most) => 1 + Math.floor(Math.random() * most);
     const { clock, vendor, store, replica } = simulate(t, { latency: () => pick(400) }, seed + 1);

@@ -141,7 +141,7 @@ test("the script and the Durable Object give the same reply to 3,000 random requ
       ...{ format: 1, replica, sequence: sequence - (below(20) ? 0 : 9), term: 8000, grace: 2000 },
       ...{ isKnown: !below(10), cursor: cursors.get(replica) ?? 0 },
       settings: [below(30) ? 12 : 6, below(30) ? 0 : 7.5, 20, 0],
-      claims: [0, 1, 2, 4].filter(() => below(3)).map(claim),
+      claims: [0, 1, 2, 4].filter((pool) => pool === 1 || below(3)).map(claim),
       holds: below(10) ? [] : [{ scope: `1-${below(3)}`, isQuota: !below(2), ttl: 60_000 }],
     });
     const now = [Math.floor(Date.now() / 1000), (Date.now() % 1000) * 1000];

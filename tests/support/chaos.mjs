@@ -16,11 +16,11 @@ const upTo = (most) => Math.floor(Math.random() * (most + 1));
 const chance = (share) => Math.random() < share;
 const pick = (...values) => values[upTo(values.length - 1)];
 
-/** Returns a digest of everything that happened, and when. */
-export async function chaos(seed) {
+/** Returns a digest of everything that happened, and when. `join` may give the limiter a store. */
+export async function chaos(seed, join) {
   const clock = fakeClock({ seed });
   try {
-    const world = new World();
+    const world = new World(join?.());
     await clock.run(world.play());
     await clock.advance(60_000);
     world.checkAtRest();
@@ -43,14 +43,18 @@ class World {
   atWork = { task: new Set(), request: new Set() };
   isPaused = false;
   cap = 1 + upTo(5);
-  limiter = createLimiter({
-    concurrency: this.cap,
-    timeout: TIMEOUT,
-    maxWait: pick(20_000, undefined),
-    requestsPerSecond: pick(undefined, undefined, 1 + upTo(30)),
-    fetch: (url, init) => this.serve(url, init),
-    onEvent: (event) => this.note(event),
-  });
+
+  constructor(store) {
+    this.limiter = createLimiter({
+      concurrency: this.cap,
+      store,
+      timeout: TIMEOUT,
+      maxWait: pick(20_000, undefined),
+      requestsPerSecond: pick(undefined, undefined, 1 + upTo(30)),
+      fetch: (url, init) => this.serve(url, init),
+      onEvent: (event) => this.note(event),
+    });
+  }
 
   async play() {
     for (const id of range(2 + upTo(6))) {
