@@ -168,6 +168,12 @@ test("a refusal on every address of a host is transient", async () => {
   assert.equal(await kindOf(new AggregateError([refused, refused])), "transient");
 });
 
+test("any failure to connect is transient, but not the same code from a file", async () => {
+  const failed = (syscall) => Object.assign(new Error("Too many"), { code: "EMFILE", syscall });
+  assert.equal(await kindOf(failed("connect")), "transient");
+  assert.equal(await kindOf(failed("open")), "permanent");
+});
+
 test("a bad now is a TypeError that names it", async () => {
   await assert.rejects(classify({}, { now: "today" }), /TypeError: now must be a finite number/);
 });

@@ -13,7 +13,7 @@ const HEADERS = ["headers", "responseHeaders"];
 const BODIES = ["responseBody", "body", "error", "data", "raw"];
 /** `lastError` is the ai package's, and `detail` is Stripe's. */
 const CAUSES = ["cause", "lastError", "detail", "error"];
-const FIELDS = ["name", "code", "type", "errorCode", "message"];
+const FIELDS = ["name", "code", "type", "errorCode", "syscall", "message"];
 const FLAGS = ["retryable", "isRetryable", "overloaded"];
 
 /** Reads anything thrown, or a plain `{ status, headers, body }`, by its shape. Never throws. */

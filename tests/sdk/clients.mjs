@@ -19,7 +19,8 @@ export const anthropic = (baseURL, options) => new Anthropic({ apiKey, baseURL, 
 export const aiModel = (baseURL, options) =>
   createOpenAI({ apiKey, baseURL, ...options }).chat("m");
 
-const gemini = (baseUrl, fetch) => new GoogleGenAI({ apiKey, httpOptions: { baseUrl, fetch } });
+export const gemini = (baseUrl, fetch) =>
+  new GoogleGenAI({ apiKey, httpOptions: { baseUrl, fetch } });
 
 /** One call through each client, with its own retries off and, where it takes one, this `fetch`. */
 export const CALLS = {

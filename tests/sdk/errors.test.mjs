@@ -6,7 +6,16 @@ import got from "got";
 import ky from "ky";
 import { classify } from "paceline";
 import { neverAnswer, reset, scriptedServer } from "../support/scripted-server.mjs";
-import { aiModel, anthropic, CALLS, errorOf, eventStream, openai, prompt } from "./clients.mjs";
+import {
+  aiModel,
+  anthropic,
+  CALLS,
+  errorOf,
+  eventStream,
+  gemini,
+  openai,
+  prompt,
+} from "./clients.mjs";
 
 const failure = (status, error, headers) => ({
   status,
@@ -106,6 +115,14 @@ test("Gemini's details are found in the message, even when it is encoded twice",
   for (const verdict of ["throttled 31000", "throttled 31000", "quota"]) {
     assert.equal(await verdictOf(CALLS.genai(url)), verdict);
   }
+});
+
+test("an error from genai's interactions gives its wait and its code", async (t) => {
+  const spent = failure(429, { code: "insufficient_quota" });
+  const { url } = await scriptedServer(t, failure(429, {}, { "retry-after": 7 }), spent);
+  const ask = () => gemini(url).interactions.create({ model: "m", input: "Hi" }, { maxRetries: 0 });
+  assert.equal(await verdictOf(ask()), "throttled 7000");
+  assert.equal(await verdictOf(ask()), "quota");
 });
 
 test("Octokit's 403 is a throttle only when it says so", async (t) => {

@@ -118,11 +118,11 @@ const UNSENDABLE_MESSAGES: &str =
 const TIMEOUTS: &str = "TimeoutError|APIConnectionTimeoutError|ETIMEDOUT|ESOCKETTIMEDOUT|\
     ECONNABORTED|UND_ERR_CONNECT_TIMEOUT|UND_ERR_HEADERS_TIMEOUT|UND_ERR_BODY_TIMEOUT";
 const CANCELLATIONS: &str = "AbortError|APIUserAbortError|ERR_CANCELED|ERR_ABORTED";
-/// Node, undici, axios, ky, the model SDKs, Stripe and Bun.
+/// Node, undici, axios, ky, the model SDKs, Stripe and Bun. `connect` is the failed system call.
 const NETWORK_CODES: &str = "ECONNREFUSED|ECONNRESET|EPIPE|ENOTFOUND|EAI_AGAIN|ENETUNREACH|\
     ENETDOWN|EHOSTUNREACH|EHOSTDOWN|EADDRNOTAVAIL|ERR_STREAM_PREMATURE_CLOSE|UND_ERR_SOCKET|\
     ERR_NETWORK|NetworkError|APIConnectionError|StripeConnectionError|ConnectionRefused|\
-    ConnectionClosed|FailedToOpenSocket";
+    ConnectionClosed|FailedToOpenSocket|connect";
 /// Node, Chrome, Firefox, Safari and Deno.
 const FETCH_FAILURES: &str = "fetch failed|terminated|Failed to fetch|Failed to fetch (*|\
     network error|NetworkError when attempting to fetch resource.|Load failed|Load failed (*|\
