@@ -48,6 +48,8 @@ export const CALL_RULES = {
   onEvent: FUNCTION,
 } satisfies Rules;
 
+export const DEFAULT_LIMITS = { maxWait: 5 * 60_000, maxQueue: 1_000_000 };
+
 export const LIMITER_RULES: Rules = {
   concurrency: POSITIVE_INTEGER,
   requestsPerSecond: RATE,

@@ -1,6 +1,6 @@
-import { randomName } from "../driver/call.ts";
-import { type Driver, type Feeder, refill } from "../driver/driver.ts";
-import type { Context } from "../driver/host.ts";
+import type { Driver, Feeder } from "../driver/driver.ts";
+import { type Context, within } from "../driver/host.ts";
+import { randomName } from "../driver/names.ts";
 import { unwatch, type Watcher, watch } from "../driver/signals.ts";
 import { override, parentOf, type Terms } from "../driver/terms.ts";
 import { Tell } from "../driver/wire.ts";
@@ -92,7 +92,7 @@ export class Batch<Item> implements Feeder, Watcher {
     this.context = driver.host.context();
     driver.host.retain?.(this.context!);
     events.put(Tell.openBatch, (terms.batch = driver.batches.add(this)));
-    events.put(source.size === undefined ? 1 : 0, isVaried ? 1 : 0);
+    events.append([Number(source.size === undefined), Number(isVaried)]);
     this.sink.onStart?.();
     this.state = "pulling";
     watch(this.signals(), this);
@@ -146,7 +146,7 @@ export class Batch<Item> implements Feeder, Watcher {
   drop(cause: unknown): void {
     this.halt ??= haltOf({ code: "STALLED", cause, kind: "transient" });
     this.leaveDriver();
-    this.context?.runInAsyncScope(this.fill, this);
+    within(this.context, this.fill, this);
   }
 
   onRetry(): void {
@@ -172,7 +172,7 @@ export class Batch<Item> implements Feeder, Watcher {
     if (call.isActive) this.active--;
     // On a shared limiter this may be anyone's turn, and a generator must not run as them.
     const runsUserCode = this.source.size === undefined || this.perItem;
-    if (this.driver.isShared && runsUserCode) refill(this);
+    if (this.driver.isShared && runsUserCode) within(this.context, this.fill, this);
     else this.fill();
   }
 

@@ -34,7 +34,7 @@ export class ItemCall<Item> extends Call implements Ended<Item> {
     return worker(this.item, this.index, attempt);
   }
 
-  protected override name(): string[] {
+  protected override names(): string[] {
     return [this.batch.job, this.batch.keyOf(this.item, this.index)];
   }
 
@@ -46,7 +46,7 @@ export class ItemCall<Item> extends Call implements Ended<Item> {
     this.batch.onSuccess(this);
   }
 
-  protected override onRetry(): void {
+  override onRetry(): void {
     this.batch.onRetry();
   }
 

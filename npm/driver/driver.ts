@@ -5,7 +5,7 @@ import type { LimiterOptions, Stats, StoreLink } from "../types.ts";
 import type { Call } from "./call.ts";
 import { Clock } from "./clock.ts";
 import { Express, PASSED, UNREPORTED } from "./express.ts";
-import { type Context, type Host, LocalHost } from "./host.ts";
+import { type Context, type Host, LocalHost, within } from "./host.ts";
 import { Ids } from "./ids.ts";
 import { freeLimiter, newLimiterId, noteResting } from "./lifetime.ts";
 import { Outbox } from "./outbox.ts";
@@ -79,7 +79,7 @@ export class Driver {
     this.options = options;
     this.defaults = defaultTerms(options);
     if (this.outbox) this.events().limits(options);
-    for (const batch of this.batches.values) if (batch) refill(batch);
+    for (const batch of this.batches.values) if (batch) within(batch.context, batch.fill, batch);
   }
 
   setPaused(paused: boolean): void {
@@ -244,7 +244,7 @@ export class Driver {
     const batch = this.batches.values[id];
     if (!batch) return;
     batch.lookahead = fields[0]!;
-    refill(batch);
+    within(batch.context, batch.fill, batch);
   }
 
   private forget(id: number, succeeded: boolean): void {
@@ -275,10 +275,4 @@ export class Driver {
     this.hasRested = false;
     this.express.clear();
   }
-}
-
-/** Has the batch pull, in its submitter's context. */
-export function refill(batch: Feeder): void {
-  if (batch.context) batch.context.runInAsyncScope(batch.fill, batch);
-  else batch.fill();
 }

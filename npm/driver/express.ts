@@ -1,4 +1,5 @@
 import type { Call } from "./call.ts";
+import { within } from "./host.ts";
 
 /** Ids for calls that the core has yet to hear of: one that is live, and one that has succeeded. */
 export const UNREPORTED = 2 ** 29;
@@ -40,11 +41,7 @@ export class Express {
 
   /** Enters each submitter's context once for a run of its calls. */
   start(): void {
-    while (this.waiting) {
-      const { context } = this.waiting;
-      if (context) context.runInAsyncScope(this.startRun, this);
-      else this.startRun();
-    }
+    while (this.waiting) within(this.waiting.context, this.startRun, this);
   }
 
   /** Not done as each succeeds, so that a failure in the same turn still stops the next start. */

@@ -55,7 +55,7 @@ export function recall(evidence: Evidence): GivenUp | undefined {
 /** As `recall`, for a layer that ran inside `call`'s attempt. */
 export function recallWithin(call: Call, evidence: Evidence): GivenUp | undefined {
   const known = recall(evidence);
-  const child = call.childFailure;
+  const child = call.someDetails?.childFailure;
   // Some SDKs keep nothing of an answer but its status.
   const isLike = child && !child.owner && child.status === evidence.status && !evidence.headers;
   if (!known) return isLike ? child : undefined;

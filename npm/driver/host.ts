@@ -26,6 +26,15 @@ export function currentContext(): Context | undefined {
   return hooks && new hooks.AsyncResource("paceline");
 }
 
+export function within<This>(
+  context: Context | undefined,
+  action: (this: This) => void,
+  self: This,
+): void {
+  if (context) context.runInAsyncScope(action, self);
+  else action.call(self);
+}
+
 /** Longer delays overflow, and fire at once. */
 const LONGEST_DELAY = 2 ** 31 - 1;
 

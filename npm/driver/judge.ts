@@ -48,7 +48,8 @@ async function judge(
     override = answer instanceof Promise ? await answer : answer;
     if (!response && override?.kind === "ok") override = undefined;
   }
-  if (call.settle(result, !response, evidence.status, inner)) {
+  if (call.settle(result, !response)) {
+    Object.assign(call.details(), { status: evidence.status || undefined, inner });
     post(call, Tell.answered, evidence, fieldsOf(call, override, inner, response));
   }
 }

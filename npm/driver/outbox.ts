@@ -1,11 +1,9 @@
 import { binding } from "../binding.ts";
 import type { Evidence } from "../evidence.ts";
+import { DEFAULT_LIMITS } from "../options.ts";
 import type { Limits } from "../types.ts";
 import type { Terms } from "./terms.ts";
 import { Ask, HEAD, Tell } from "./wire.ts";
-
-const FIVE_MINUTES = 300_000;
-const DEFAULT_MAX_QUEUE = 1_000_000;
 
 /** Events that wait for the next crossing into the core. */
 export class Outbox {
@@ -17,9 +15,9 @@ export class Outbox {
     return this.length === 0;
   }
 
-  put(first: number, second: number): void {
-    this.words[this.length++] = first;
-    this.words[this.length++] = second;
+  put(event: number, id: number): void {
+    this.words[this.length++] = event;
+    this.words[this.length++] = id;
   }
 
   append(words: readonly number[]): void {
@@ -28,22 +26,36 @@ export class Outbox {
 
   limits(limits: Limits): void {
     this.put(Tell.configure, 0);
-    this.put(limits.concurrency, limits.requestsPerSecond ?? NaN);
-    this.put(limits.requestsPerMinute ?? NaN, limits.tokensPerMinute ?? NaN);
-    this.put(limits.maxWait ?? FIVE_MINUTES, limits.maxQueue ?? DEFAULT_MAX_QUEUE);
+    this.append([
+      limits.concurrency,
+      limits.requestsPerSecond ?? NaN,
+      limits.requestsPerMinute ?? NaN,
+      limits.tokensPerMinute ?? NaN,
+      limits.maxWait ?? DEFAULT_LIMITS.maxWait,
+      limits.maxQueue ?? DEFAULT_LIMITS.maxQueue,
+    ]);
   }
 
   order(terms: Terms): void {
     const { request, idempotent } = terms;
     this.put(Tell.order, 0);
-    this.put(this.text(terms.scope, terms.tenant, request?.method), request?.hasKey ? 1 : 0);
-    this.put(request?.isOneShot ? 1 : 0, request?.bytes ?? 0);
-    this.put(request?.maxOutput ?? 0, terms.cost ?? NaN);
-    this.put(terms.priority, terms.batch);
-    this.put(terms.parent?.runningId ?? NaN, terms.timeout);
-    this.put(terms.totalTimeout, terms.idleTimeout ?? terms.timeout);
-    this.put(terms.maxAttempts, idempotent === undefined ? NaN : Number(idempotent));
-    this.words[this.length++] = terms.lingers ? 1 : 0;
+    this.append([
+      this.text(terms.scope, terms.tenant, request?.method),
+      request?.hasKey ? 1 : 0,
+      request?.isOneShot ? 1 : 0,
+      request?.bytes ?? 0,
+      request?.maxOutput ?? 0,
+      terms.cost ?? NaN,
+      terms.priority,
+      terms.batch,
+      terms.parent?.runningId ?? NaN,
+      terms.timeout,
+      terms.totalTimeout,
+      terms.idleTimeout ?? terms.timeout,
+      terms.maxAttempts,
+      idempotent === undefined ? NaN : Number(idempotent),
+      terms.lingers ? 1 : 0,
+    ]);
   }
 
   evidence({ status, headers, body, error }: Evidence, wallClock: number): void {

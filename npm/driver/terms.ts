@@ -124,7 +124,7 @@ export function requestTerms(driver: Driver, through?: Attempt): Terms {
 /** The innermost attempt is the one that waits, even if it used the `call` of one further out. */
 export function parentOf(driver: Driver, through?: Attempt): Parent | undefined {
   if (!driver.isShared && !through) return undefined;
-  for (let attempt = running?.getStore(); attempt; attempt = callOf(attempt).outer) {
+  for (let attempt = running?.getStore(); attempt; attempt = callOf(attempt).someDetails?.outer) {
     const call = callOf(attempt);
     if (call.driver === driver && call.isRunning(attempt)) return new Parent(attempt);
   }

@@ -79,11 +79,11 @@ class RequestCall extends PromisedCall<Response> implements BodyObserver {
     this.release();
   }
 
-  protected override onRetry(): void {
+  override onRetry(): void {
     this.download?.fail(new Error("the answer was passed over for a retry"));
   }
 
-  protected override onExpire(deadline: Deadline): void {
+  override onExpire(deadline: Deadline): void {
     if (!this.isDelivered) super.onExpire(deadline);
     // A full buffer is the reader's delay, not the provider's, and only costs it the slot.
     else if (deadline === "idleTimeout" && this.download?.isFull) this.release();

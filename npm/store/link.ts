@@ -1,4 +1,5 @@
 import type { Driver } from "../driver/driver.ts";
+import { within } from "../driver/host.ts";
 import { Message, Tell } from "../driver/wire.ts";
 import type { WarningCode } from "../events.ts";
 import { redact } from "../redact.ts";
@@ -103,8 +104,7 @@ export class Link implements StoreLink {
   /** Events belong to calls, and any one will do. */
   private warn(code: WarningCode, message: string): void {
     const call = this.driver.calls.values.find((call) => call?.terms.listeners.length);
-    call?.context?.runInAsyncScope(() => call.emit({ type: "warning", code, message }), call);
-    if (call && !call.context) call.emit({ type: "warning", code, message });
+    if (call) within(call.context, () => call.emit({ type: "warning", code, message }), call);
   }
 
   /** The timer is never cleared, as on Workers it may belong to another request by then. */
