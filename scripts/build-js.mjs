@@ -55,16 +55,24 @@ export function buildTypes() {
 }
 
 function bundle(format, extension, runtimes) {
-  const entries = new Map();
+  const modules = new Map();
   for (const runtime of runtimes) {
     for (const subpath of subpaths) {
       const loader = JSON.stringify(source(`entries/${runtime}`));
       const api = JSON.stringify(source(SOURCES[subpath]));
-      entries.set(`${subpath}.${runtime}`, `import ${loader};\nexport * from ${api};`);
+      modules.set(`${subpath}.${runtime}`, `import ${loader};\nexport * from ${api};`);
     }
   }
+  const inputs = [...modules.keys()];
+  if (format === "cjs") {
+    // The wasm is read only when it is needed, which with the addon is never.
+    modules.set("inlined", readFileSync(source("generated/inline"), "utf8"));
+    inputs.push("inlined");
+    const lazy = 'export const inlined = () => require("./inlined.cjs").inlined();';
+    modules.set(source("generated/inline"), lazy);
+  }
   return build({
-    input: Object.fromEntries([...entries.keys()].map((name) => [name, name])),
+    input: Object.fromEntries(inputs.map((name) => [name, name])),
     platform: format === "cjs" ? "node" : "neutral",
     external: /^(node|cloudflare):/,
     // Plain assignments let the engine inline constructors, which field definitions prevent.
@@ -77,11 +85,12 @@ function bundle(format, extension, runtimes) {
       {
         name: "entries",
         resolveId(id) {
-          if (entries.has(id)) return id;
+          if (modules.has(id)) return id;
+          if (id === "./inlined.cjs") return { id, external: true };
           const wasm = /\.wasm(\?module)?$/.exec(id);
           if (wasm) return { id: `./core${wasm[0]}`, external: true };
         },
-        load: (id) => entries.get(id),
+        load: (id) => modules.get(id),
       },
     ],
     output: {

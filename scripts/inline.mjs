@@ -23,9 +23,7 @@ export function inlineModule(bytes) {
     spellings[byte] = PAGES[page] + letter;
     key[page * 128 + letter.charCodeAt(0)] = byte;
   });
-  return [
-    `export const BYTE_COUNT: number = ${bytes.length};`,
-    `export const KEY: number[] = [${key}];`,
-    `export const WASM: string = "${Array.from(bytes, (byte) => spellings[byte]).join("")}";`,
-  ].join("\n");
+  const text = Array.from(bytes, (byte) => spellings[byte]).join("");
+  const spelled = JSON.stringify({ byteCount: bytes.length, key: [...key], text });
+  return `export const inlined = () => (${spelled});\n`;
 }

@@ -1,5 +1,5 @@
 import type { Binding } from "../binding.ts";
-import { BYTE_COUNT, KEY, WASM } from "../generated/inline.ts";
+import { inlined } from "../generated/inline.ts";
 import { loadWasm } from "./wasm.ts";
 
 /** Loads the wasm that travels inside the JavaScript, where no bundler can lose it. */
@@ -21,8 +21,8 @@ function compile(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
 
 /** Undoes scripts/inline.mjs, in which a code under 34 marks the page of the next character. */
 function decode(): Uint8Array<ArrayBuffer> {
-  const [text, key] = [WASM, KEY];
-  const bytes = new Uint8Array(BYTE_COUNT);
+  const { byteCount, key, text } = inlined();
+  const bytes = new Uint8Array(byteCount);
   for (let at = 0, index = 0; at < text.length; index++) {
     const code = text.charCodeAt(at++);
     bytes[index] = key[code > 33 ? code : (code - 31) * 128 + text.charCodeAt(at++)];
