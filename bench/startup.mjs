@@ -19,28 +19,30 @@ function sample({ backend, load, use }) {
   const program = `
     import { createRequire } from "node:module";
     const require = createRequire(import.meta.url);
-    const start = process.hrtime.bigint();
+    const [cpu, start] = [process.threadCpuUsage(), process.hrtime.bigint()];
     const api = ${load};
     ${use};
-    const elapsed = process.hrtime.bigint() - start;
-    console.log(String(elapsed));`;
-  const nanoseconds = execFileSync(process.execPath, ["--input-type=module", "--eval", program], {
+    const elapsed = Number(process.hrtime.bigint() - start) / 1e6;
+    const { user, system } = process.threadCpuUsage(cpu);
+    console.log(JSON.stringify({ elapsed, cpu: (user + system) / 1e3 }));`;
+  const printed = execFileSync(process.execPath, ["--input-type=module", "--eval", program], {
     cwd: import.meta.dirname,
     env: { ...process.env, PACELINE_BACKEND: backend },
   });
-  return Number(nanoseconds) / 1e6;
+  return JSON.parse(printed);
 }
 
 // The cases take turns, so that a busy moment on the machine falls on all of them.
 const rounds = Array.from({ length: SAMPLES }, () => Object.values(CASES).map(sample));
 const rows = Object.keys(CASES).map((name, column) => {
-  const times = rounds.map((round) => round[column]).sort((a, b) => a - b);
-  return { name, median: times[SAMPLES >> 1], best: times[0] };
+  const median = (measure) =>
+    rounds.map((round) => round[column][measure]).sort((a, b) => a - b)[SAMPLES >> 1];
+  return { name, elapsed: median("elapsed"), cpu: median("cpu") };
 });
 
-console.log(`Import to first result, Node ${process.versions.node}, ${SAMPLES} processes each\n`);
-console.log("| Case | Median ms | Best ms | Median / p-map's |\n|---|---|---|---|");
-for (const { name, median, best } of rows) {
-  const ratio = median / rows.at(-1).median;
-  console.log(`| ${name} | ${median.toFixed(1)} | ${best.toFixed(1)} | ${ratio.toFixed(1)}x |`);
+console.log(`Import to first result on Node ${process.versions.node}, median of ${SAMPLES}\n`);
+console.log("| Case | Elapsed ms | Main thread's CPU ms | CPU / p-map's |\n|---|---|---|---|");
+for (const { name, elapsed, cpu } of rows) {
+  const ratio = cpu / rows.at(-1).cpu;
+  console.log(`| ${name} | ${elapsed.toFixed(1)} | ${cpu.toFixed(1)} | ${ratio.toFixed(1)}x |`);
 }
