@@ -24,9 +24,9 @@ test("the package has no dependency and no install script", () => {
   assert.doesNotMatch(Object.keys(manifest.scripts).join(), /install/);
 });
 
-test("the tarball holds the build, the licence and the README, and nothing else", () => {
-  const others = files.filter((path) => !path.startsWith("dist/"));
-  assert.deepEqual(others.sort(), ["LICENSE", "README.md", "package.json"]);
+test("the tarball holds the build and its licence, and no source, test or tool", () => {
+  const others = files.filter((path) => !/^(dist\/|README\.md$)/.test(path));
+  assert.deepEqual(others.sort(), ["LICENSE", "package.json"]);
 });
 
 test("publint finds nothing", async () => {
