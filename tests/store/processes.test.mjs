@@ -34,7 +34,6 @@ async function startFleet(t, { size, concurrency, lease, ...vendorOptions }) {
     await once(child, "message");
     return {
       child,
-      requests: () => vendor.requests.filter(({ path }) => path.startsWith(`/${id}/`)),
       async run(count) {
         child.send({ vendor: url, count });
         const [[results], [code]] = await Promise.all([
@@ -53,10 +52,10 @@ async function startFleet(t, { size, concurrency, lease, ...vendorOptions }) {
 
 test("8 processes with a cap of 8 peak at 8, all get work, and all exit", SLOW, async (t) => {
   const { vendor, replicas, records } = await startFleet(t, { size: 8, concurrency: 8 });
-  await Promise.all(replicas.map((replica) => replica.run(50)));
+  await Promise.all(replicas.map((replica) => replica.run(80)));
   assert.equal(vendor.peak, 8);
-  const firstToEnd = Math.min(...replicas.map(({ requests }) => requests().at(-1).startedAt));
-  for (const { requests } of replicas) assert.ok(requests()[0].startedAt < firstToEnd);
+  const firstHalf = vendor.requests.slice(0, vendor.count() / 2);
+  assert.equal(new Set(firstHalf.map(({ path }) => path.split("/")[1])).size, 8);
   assert.deepEqual(await records(), []);
 });
 

@@ -34,6 +34,14 @@ test("a replica that joins a busy one has half the cap within 400 ms", async (t)
   await clock.run(Promise.all(work));
 });
 
+test("8 replicas that start together all have a slot within 400 ms", async (t) => {
+  const { clock, replicas } = simulate(t);
+  const fleet = replicas(8, { concurrency: 8 }, { latency: () => 1 + 4 * Math.random() });
+  await clock.run(everyBatch(fleet, 60));
+  const firsts = fleet.map((one) => one.starts()[0]);
+  assert.ok(Math.max(...firsts) < 400, `${firsts}`);
+});
+
 test("12 replicas take turns at 2 slots, and none waits 5 s", async (t) => {
   const { clock, replicas } = simulate(t);
   const fleet = replicas(12, { concurrency: 2 });

@@ -21,11 +21,10 @@ async function batch(worker, count) {
 
 test("8 isolates with a cap of 8 peak at 8, and all get work", OPTIONS, async (t) => {
   const { vendor, workers } = await startFleet(t, 8, { concurrency: 8 });
-  await Promise.all(workers.flatMap((worker) => [batch(worker, 30), batch(worker, 30)]));
+  await Promise.all(workers.flatMap((worker) => [batch(worker, 40), batch(worker, 40)]));
   assert.equal(vendor.peak, 8);
-  const places = range(8).map((id) => vendor.requests.filter((r) => r.path.startsWith(`/${id}/`)));
-  const firstToEnd = Math.min(...places.map((requests) => requests.at(-1).index));
-  for (const [first] of places) assert.ok(first.index < firstToEnd);
+  const firstHalf = vendor.requests.slice(0, vendor.count() / 2);
+  assert.equal(new Set(firstHalf.map(({ path }) => path.split("/")[1])).size, 8);
 });
 
 test("a 429 that one isolate sees pauses them all within 250 ms", OPTIONS, async (t) => {

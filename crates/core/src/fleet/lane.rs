@@ -97,7 +97,7 @@ impl Share {
         let mut lacks_only_news = self.was_held_back;
         for pool in &self.pools {
             if pool.has_surplus() {
-                patience = patience.min(if pool.is_contested() { BEAT } else { POLL });
+                patience = patience.min(if pool.is_scarce(line.sent_at) { BEAT } else { POLL });
             }
             if !pool.is_short {
                 continue;

@@ -10,6 +10,8 @@ use crate::time::{Instant, Millis};
 pub const LINGER: Millis = 200.0;
 /// How long a replica keeps what it waited for, when there is too little for all to have some.
 const TURN: Millis = 500.0;
+/// After a shortage, how long what comes free is left for those in line to fetch.
+const WELCOME: Millis = 120.0;
 
 /// What the limiter is using of a pool.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,6 +42,9 @@ pub struct Pool {
     demand: f64,
     demand_until: Instant,
     turn_until: Instant,
+    /// The replicas that the last reply counted for the first time.
+    newcomers: f64,
+    welcome_until: Instant,
     /// As of the last step, and as last sent.
     claim: Claim,
     sent: Claim,
@@ -67,7 +72,7 @@ impl Pool {
     pub fn review(&mut self, now: Instant, need: f64, is_held_back: bool, lingers: bool) {
         let Usage { limit, used, .. } = self.usage;
         let need = need.min(limit);
-        let is_contested = self.is_contested();
+        let is_contested = self.grant.shortfall > 0.0;
         if need >= self.demand || now >= self.demand_until || is_contested || !lingers {
             (self.demand, self.demand_until) = (need, now + LINGER);
         }
@@ -79,9 +84,13 @@ impl Pool {
         if is_contested {
             let gives_all = self.grant.is_outsized && now >= self.turn_until;
             let least = if gives_all { 0.0 } else { share.max(1.0) };
-            let rest = least.max(self.held() - self.grant.shortfall);
+            // The store names only the first in line, but each newcomer will want its share too.
+            let rest = least.max(self.held() - self.grant.shortfall.max(self.newcomers * share));
             self.allowed = self.allowed.min(rest);
             most = most.min(rest);
+        }
+        if self.is_scarce(now) {
+            most = most.min(self.allowed.max(share));
         }
 
         self.is_short = is_held_back && !self.fits();
@@ -115,6 +124,10 @@ impl Pool {
         if self.sent.owed > 0.0 && grant.granted >= self.sent.owed {
             self.turn_until = now + TURN;
         }
+        self.newcomers = grant.members - self.grant.members;
+        if grant.is_first || grant.shortfall > 0.0 {
+            self.welcome_until = now + WELCOME;
+        }
         (self.grant, self.allowed) = (grant, grant.granted);
     }
 
@@ -122,9 +135,9 @@ impl Pool {
         self.claim.is_active
     }
 
-    /// Whether another replica waits for some of it to be handed back.
-    pub fn is_contested(&self) -> bool {
-        self.grant.shortfall > 0.0
+    /// Whether other replicas were lately waiting for it.
+    pub fn is_scarce(&self, at: Instant) -> bool {
+        at < self.welcome_until
     }
 
     /// Whether asking now is likely to bring more, or to win a place in line.
