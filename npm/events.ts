@@ -19,7 +19,8 @@ export type EventDetail =
   | ({ type: "rate" } & Pace)
   | { type: "warning"; code: WarningCode; message: string };
 
-export type WarningCode = "BAD_VERDICT" | "UNREAD_BODY" | "STORE_MISMATCH" | "STORE_UNAVAILABLE";
+export type WarningCode =
+  "BAD_VERDICT" | "OVER_PROVIDER_LIMIT" | "UNREAD_BODY" | "STORE_MISMATCH" | "STORE_UNAVAILABLE";
 
 export type PacelineEvent = EventDetail & {
   /** The same on every event of one call. */

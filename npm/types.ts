@@ -144,11 +144,15 @@ export type Obstacle =
   | "quota"
   | "store";
 
+export type PaceSource = "options" | "headers" | "refusals" | "overload";
+
 /** The pace in use. A rate is absent while nothing is known to limit it. */
 export interface Pace {
   concurrency: number;
   requestsPerSecond: number | undefined;
   tokensPerMinute: number | undefined;
+  /** Where the limit that sets this pace is known from. Absent when it is just the cap. */
+  source: PaceSource | undefined;
 }
 
 export interface Stats extends Pace, Pick<Counts, "running" | "waiting" | "retries" | "throttled"> {

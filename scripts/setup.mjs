@@ -1,7 +1,7 @@
 // Each step takes what is already on PATH when that suffices, and otherwise installs under
 // .toolchain/ and puts that first on this process's PATH.
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { ask, root, run } from "./shell.mjs";
 
@@ -52,6 +52,22 @@ export function needRedis() {
     works: () => ["valkey-server", "redis-server"].some((name) => ask(name, ["--version"])),
     conda: ["valkey-server"],
     advice: "Install valkey-server or redis-server",
+  });
+}
+
+/** Unpacks Debian's package instead of installing it, which would start a service. */
+export function needNginx() {
+  provide("nginx", {
+    works: () => ask("which", ["nginx"]),
+    install() {
+      if (!ask("apt-get", ["--version"])) return;
+      const cwd = join(root, ".toolchain", "nginx");
+      mkdirSync(cwd, { recursive: true });
+      const script = "apt-get download nginx && dpkg -x nginx_*.deb . && ln -sfn usr/sbin bin";
+      run("sh", ["-c", script], { cwd });
+    },
+    conda: ["nginx"],
+    advice: "Install nginx, and put it on PATH",
   });
 }
 

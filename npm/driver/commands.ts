@@ -22,6 +22,11 @@ export function obey(call: Call, command: number, fields: Float64Array): void {
       return call.emit({ type: "pause", waitMs: first });
     case Command.paced:
       return call.emit({ type: "rate", ...paceOf(fields, call.driver.options.concurrency) });
+    case Command.overruled: {
+      const allowed = `${Math.round(second!)} ${first === 0 ? "requests" : "tokens"} a minute`;
+      const message = `the configured rate is more than the provider's headers allow: ${allowed}`;
+      return call.emit({ type: "warning", code: "OVER_PROVIDER_LIMIT", message });
+    }
     case Command.unreadBody: {
       const message = "a large response body is not being read, and will give up its slot";
       return call.emit({ type: "warning", code: "UNREAD_BODY", message });

@@ -1,7 +1,7 @@
 // The codes of the shared buffer. `crates/core/src/wire` is the other side.
 // An absent number is NaN, and the core gives times as spans from the time of the step.
 
-import type { Kind, Obstacle, Pace } from "../types.ts";
+import type { Kind, Obstacle, Pace, PaceSource } from "../types.ts";
 
 /** The words that hold a request and its reply. Events and commands follow them. */
 export const HEAD = 32;
@@ -60,6 +60,7 @@ export const Command = {
   paused: 9,
   paced: 10,
   unreadBody: 11,
+  overruled: 12,
 } as const;
 
 /** Commands for the link to a store. */
@@ -100,6 +101,8 @@ export const OBSTACLES: readonly Obstacle[] = [
   "store",
 ];
 
+const SOURCES: readonly PaceSource[] = ["options", "headers", "refusals", "overload"];
+
 export function optional(word: number | undefined): number | undefined {
   return Number.isFinite(word) ? word : undefined;
 }
@@ -109,5 +112,6 @@ export function paceOf(words: ArrayLike<number>, cap: number): Pace {
     concurrency: Math.min(optional(words[2]) ?? cap, cap),
     requestsPerSecond: optional(words[0]),
     tokensPerMinute: optional(words[1]),
+    source: SOURCES[words[3]!],
   };
 }

@@ -35,6 +35,14 @@ impl Add<Millis> for Instant {
     }
 }
 
+impl Sub<Millis> for Instant {
+    type Output = Self;
+
+    fn sub(self, span: Millis) -> Self {
+        Self(self.0 - span)
+    }
+}
+
 impl Sub for Instant {
     type Output = Millis;
 

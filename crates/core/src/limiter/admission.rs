@@ -117,7 +117,7 @@ impl Limiter {
             return self.place(id, Phase::Spared, Instant::NEVER);
         }
         let (lane, cost) = (scope.lane as usize, call.terms.cost);
-        let stake = if call.is_on_last_chance() { Stake::Last } else { Stake::Fresh };
+        let stake = if call.is_on_last_retry() { Stake::Last } else { Stake::Fresh };
         let admission = scope.admit(self.now, cost, stake, self.limits.max_wait);
         match admission {
             Admission::WaitUntil(at) if at > self.now + self.limits.max_wait => {

@@ -116,12 +116,24 @@ impl Limiter {
         if feedback == Feedback::Accepted {
             scope.on_accepted(self.now);
         }
-        let pace = scope.pacer.pace();
-        if pace != scope.reported_pace {
-            scope.reported_pace = pace;
-            self.command(Command::Notice(id, Notice::Paced(pace)));
+        if !scope.pacer.is_free() || scope.reported_pace.is_some() {
+            self.announce_pace(id, scope_id);
         }
         self.reconsider(scope_id);
+    }
+
+    fn announce_pace(&mut self, id: CallId, scope_id: u32) {
+        let (scope, configured) = (&mut self.scopes[scope_id], self.limits.pace());
+        let pace = scope.pacer.tighten(configured);
+        let overruled = scope.pacer.overruled(&configured).filter(|_| !self.warned_of_limits);
+        if pace.differs_from(&scope.reported_pace.unwrap_or(configured)) {
+            scope.reported_pace = Some(pace).filter(|&pace| pace != configured);
+            self.command(Command::Notice(id, Notice::Paced(pace)));
+        }
+        if let Some((unit, per_minute)) = overruled {
+            self.warned_of_limits = true;
+            self.command(Command::Notice(id, Notice::Overruled { unit, per_minute }));
+        }
     }
 
     /// Passes the answer on to the scope, and returns the stop that it leads to.

@@ -126,10 +126,13 @@ impl Call {
         self.kind == Kind::Throttled && self.attempts + 1 == self.terms.max_attempts
     }
 
-    /// Another refusal would lose it, or put it off to the end of its batch.
+    pub fn is_on_last_retry(&self) -> bool {
+        self.attempts > 0 && self.attempts + 1 == self.terms.max_attempts
+    }
+
+    /// A refusal would lose it, or put it off to the end of its batch.
     pub fn shuns_probes(&self) -> bool {
-        self.attempts > 0
-            && (self.attempts + 1 == self.terms.max_attempts || self.terms.batch.is_some())
+        self.is_on_last_retry() || (self.attempts > 0 && self.terms.batch.is_some())
     }
 }
 

@@ -4,6 +4,7 @@
 use super::call::{Call, Phase, Slot};
 use super::ceilings::Receipt;
 use super::{CallId, Lane, Limiter};
+use crate::pace::Cost;
 use crate::time::{Instant, Millis};
 
 /// One attempt of a task. Children may outlive it, and its id may be used again.
@@ -17,12 +18,13 @@ pub struct Parent {
 pub struct Family {
     serial: u64,
     borrowers: u32,
+    /// Its slot is lent so that a fresh task's request can probe.
     steps_aside: bool,
     waiting: u32,
     /// What is left of the deadline while it stands still.
     time_left: Millis,
-    /// The charge of the request last sent for it, which is what its usage describes.
-    request: Option<Receipt>,
+    /// The charge, cost and scope of the request last sent for it, which its usage describes.
+    request: Option<(Receipt, Cost, u32)>,
 }
 
 impl Call {
@@ -89,9 +91,10 @@ impl Limiter {
 
     pub(super) fn on_nested_request_start(&mut self, child: CallId) {
         self.set_borrowing(child, false);
-        let receipt = self.calls[child].receipt;
+        let Call { receipt, ref terms, .. } = self.calls[child];
+        let (cost, scope) = (terms.cost, terms.scope);
         if let Some((_, family)) = self.family_of(child) {
-            family.request = Some(receipt);
+            family.request = Some((receipt, cost, scope));
         }
     }
 
@@ -125,8 +128,12 @@ impl Limiter {
         let Some(call) = self.calls.get(id) else { return };
         let request = call.family.as_ref().and_then(|family| family.request);
         self.lanes[call.terms.lane as usize].ceilings.settle(self.now, call.receipt, tokens);
-        if let Some(receipt) = request {
+        if let Some((receipt, cost, scope)) = request {
             self.lanes[Lane::Request as usize].ceilings.settle(self.now, receipt, tokens);
+            // The scope may have been forgotten since the request ended.
+            if self.scopes[scope].lane == Lane::Request {
+                self.scopes[scope].pacer.on_usage(cost, tokens);
+            }
         }
     }
 

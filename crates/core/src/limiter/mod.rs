@@ -41,6 +41,7 @@ use std::rc::Rc;
 #[derive(Debug)]
 pub struct Limiter {
     limits: Limits,
+    warned_of_limits: bool,
     paused: bool,
     now: Instant,
     /// Of the calls that are submitted next.
@@ -79,6 +80,7 @@ impl Limiter {
     pub fn new(limits: Limits) -> Self {
         let mut limiter = Self {
             limits,
+            warned_of_limits: false,
             paused: false,
             now: Instant::LONG_AGO,
             terms: None,

@@ -1,6 +1,6 @@
 //! What a driver tells the limiter, and what it is told to do.
 
-use crate::classify::{Budget, Kind, Verdict};
+use crate::classify::{Budget, Kind, Unit, Verdict};
 use crate::fleet::Report;
 use crate::pace::{Cost, Pace};
 use crate::time::{Instant, Millis};
@@ -206,6 +206,11 @@ pub enum Notice {
         until: Instant,
     },
     Paced(Pace),
+    /// The headers allow less than the configured ceiling. Given once.
+    Overruled {
+        unit: Unit,
+        per_minute: f64,
+    },
     /// A body that nobody reads no longer counts against the cap.
     UnreadBody,
 }

@@ -33,7 +33,8 @@ pub struct Scope {
     pub used_at: Instant,
     /// Time lost to refusals since the last success.
     pub refused_for: Millis,
-    pub reported_pace: Pace,
+    /// `None` while it is the configured one.
+    pub reported_pace: Option<Pace>,
     stop: Option<Fault>,
     /// The length of the last quota stop; zero once a call has got through.
     quota_stop: Millis,

@@ -2,9 +2,10 @@
 
 use super::alarms::next_due;
 use super::scope::Scope;
-use super::{Fault, Lane, Limiter};
-use crate::pace::Pace;
-use crate::time::Instant;
+use super::{Fault, Lane, Limiter, Limits};
+use crate::classify::Unit;
+use crate::pace::{Pace, Source};
+use crate::time::{Instant, MINUTE, SECOND};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Obstacle {
@@ -57,6 +58,7 @@ impl Limiter {
             }
         }
         let obstacle = busiest.and_then(|(id, _)| self.obstacle(now, id));
+        let configured = self.limits.pace();
         Stats {
             lanes: self.lanes.each_ref().map(|lane| LaneStats {
                 running: lane.in_use,
@@ -66,7 +68,7 @@ impl Limiter {
                 retries: lane.retries,
                 throttled: lane.throttled,
             }),
-            pace: busiest.map(|(_, scope)| scope.pacer.pace()).unwrap_or_default(),
+            pace: busiest.map_or(configured, |(_, scope)| scope.pacer.tighten(configured)),
             obstacle: if self.paused { Some((Obstacle::Paused, Instant::NEVER)) } else { obstacle },
         }
     }
@@ -100,6 +102,21 @@ impl Limiter {
             _ if scope.backing_off.len() > 0 => (Obstacle::Backoff, next_due(&self.alarms)),
             _ => return None,
         })
+    }
+}
+
+impl Limits {
+    /// The pace that the ceilings allow.
+    pub(super) fn pace(&self) -> Pace {
+        let mut pace = Pace::default();
+        for (unit, ceiling, per) in [
+            (Unit::Requests, self.requests_per_second, SECOND),
+            (Unit::Requests, self.requests_per_minute, MINUTE),
+            (Unit::Tokens, self.tokens_per_minute, MINUTE),
+        ] {
+            pace.limit(unit, ceiling, per, Source::Options);
+        }
+        pace
     }
 }
 

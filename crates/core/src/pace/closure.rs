@@ -8,10 +8,11 @@ use crate::time::{Instant, MINUTE, Millis, SECOND};
 const FIRST_PAUSE: Millis = 60.0;
 /// Doubling stops here, so that a provider that comes back is noticed.
 const LONGEST_PAUSE: Millis = 10.0 * MINUTE;
-/// A restart gains its opening speed again with every this many calls.
+/// A restart gains its opening speed again with every this many calls, up to the last.
 const RESTART_STEP: f64 = 8.0;
-/// The restart is over after this many calls.
-const RESTART_CALLS: f64 = 258.0;
+const RESTART_CALLS: f64 = 256.0;
+/// Timers cannot space calls more finely than this, so faster calls go in groups.
+const TIMER_GRAIN: Millis = 2.0;
 
 /// A refusal: when the call was sent, and the place that it would have had.
 #[derive(Clone, Copy, Debug)]
@@ -20,8 +21,8 @@ pub struct Mark {
     pub place: Place,
 }
 
-/// Refusals with no call accepted after them. However many there are, they teach one lesson.
-#[derive(Clone, Copy, Debug)]
+/// Refusals with no later call accepted. However many there are, they teach one lesson.
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Closure {
     pub refusals: u32,
     /// Waves of them: each was sent after the one before had been heard.
@@ -34,38 +35,30 @@ pub struct Closure {
     /// The provider would certainly have refused a call until then.
     pub shut_until: Instant,
     pub hinted: bool,
-    pub window: bool,
-    /// The fewest other calls in flight when a refusal was heard, and when one was sent.
+    /// The fewest other calls in flight when a refusal was heard, and when its call was sent.
     pub beside: u32,
     pub sent_beside: u32,
-    /// How long a refusal takes to come back. A call unanswered for longer was let in.
-    pub echo: Millis,
     pub paused_until: Instant,
     pause: Millis,
+    /// How long a refusal takes to come back.
+    echo: Millis,
     /// The serial of the first call sent after the latest round was heard.
     restart: u32,
-    /// Calls per millisecond in the second before it.
+    /// Calls accepted per millisecond in the second before it began.
     speed: f64,
 }
 
 impl Closure {
-    pub fn begin(history: &History, ticket: Ticket) -> Self {
+    pub fn begin(ticket: Ticket) -> Self {
         Self {
-            refusals: 0,
-            rounds: 0,
             began: ticket.sent_at,
             last: ticket.sent_at,
-            place: 0,
             shut_until: ticket.sent_at,
-            hinted: false,
-            window: false,
             beside: u32::MAX,
             sent_beside: u32::MAX,
-            echo: 0.0,
             paused_until: Instant::LONG_AGO,
-            pause: 0.0,
             restart: ticket.serial,
-            speed: history.sent_since(ticket.sent_at + -SECOND) / SECOND,
+            ..Self::default()
         }
     }
 
@@ -81,12 +74,8 @@ impl Closure {
         self.sent_beside = self.sent_beside.min(ticket.beside);
         self.last = self.last.max(ticket.sent_at);
         self.place = history.place_of(ticket.serial);
-        // A hint in whole seconds has been rounded up.
-        let certain = hint.map_or(0.0, |ms| if is_whole_seconds(ms) { ms - SECOND } else { ms });
-        self.shut_until = self.shut_until.max(ticket.sent_at + certain);
-        if self.rounds == 1 {
-            self.speed = self.speed.min(history.sent_since(self.began + -SECOND) / SECOND);
-        }
+        self.speed = history.sent_since(self.began - SECOND) / SECOND;
+        self.shut_until = self.shut_until.max(ticket.sent_at + hint.map_or(0.0, before_rounding));
         if !precedes(ticket.serial, self.restart) {
             self.rounds += 1;
             self.restart = history.next_serial();
@@ -94,9 +83,10 @@ impl Closure {
             self.pause = (2.0 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         }
         self.echo = self.echo.max(now - ticket.sent_at);
-        // Where refusals count against the limit, each one puts off the time that it names.
-        let disbelief = f64::from((1u32 << self.rounds.saturating_sub(2).min(8)) - 1);
-        let pause = hint.map_or(self.pause, |hint| hint + (hint * disbelief).min(MINUTE));
+        // Where refusals count against the limit, each puts off the time that it names, and
+        // waiting just as long as told would never end.
+        let distrust = f64::from((1u32 << self.rounds.saturating_sub(2).min(8)) - 1);
+        let pause = hint.map_or(self.pause, |hint| hint + (hint * distrust).min(MINUTE));
         self.paused_until = self.paused_until.max(now + pause);
     }
 
@@ -116,36 +106,45 @@ impl Closure {
         Mark { at: self.last, place: self.place }
     }
 
+    /// From the first refusal to the end of the pause.
+    pub fn length(&self) -> Millis {
+        self.paused_until - self.began
+    }
+
+    /// How long the provider was shut for after the last refusal, as far as is known.
+    pub fn last_wait(&self) -> Millis {
+        (if self.hinted { self.shut_until } else { self.paused_until }) - self.last
+    }
+
     /// Calls sent since the pause.
     pub fn restarted(&self, history: &History) -> f64 {
         history.next_serial().wrapping_sub(self.restart).into()
     }
 
-    /// Long enough for a refusal to have come back.
+    /// A call that is unanswered for this long was let in.
     pub fn patience(&self) -> Millis {
-        1.25 * self.echo + 2.0
+        1.25 * self.echo + TIMER_GRAIN
     }
 }
 
 impl Estimator for Closure {
     /// One call tests the water. The rest follow faster and faster, so that few are on their way
     /// when the next refusal comes.
-    fn opens_at(&self, history: &History, next: Next) -> Instant {
+    fn opens_at(&self, history: &History, _: Next) -> Instant {
         let sent = self.restarted(history);
-        let gap = if sent == 0.0 || sent > RESTART_CALLS || history.in_flight == 0 {
+        if sent == 0.0 || sent > RESTART_CALLS || history.in_flight == 0 {
             return self.paused_until;
         } else if sent == 1.0 {
-            self.patience()
-        } else {
-            1.0 / (self.speed.max(1.0 / self.echo.clamp(5.0, 200.0)) * (1.0 + sent / RESTART_STEP))
-        };
-        let _ = next;
-        // Timers cannot space calls more finely than this, so such calls go in groups.
-        let group = (2.0 / gap).clamp(1.0, sent) as Place;
-        history.time(history.end().saturating_sub(group)) + gap * group as f64
+            return history.last_sent() + self.patience();
+        }
+        let opening_speed = self.speed.max(1.0 / self.echo.clamp(5.0, 200.0));
+        let speed = opening_speed * (1.0 + sent / RESTART_STEP);
+        let group = (TIMER_GRAIN * speed).clamp(1.0, sent).floor();
+        history.time(history.end().saturating_sub(group as Place)) + group / speed
     }
 }
 
-fn is_whole_seconds(span: Millis) -> bool {
-    (span / SECOND).floor() * SECOND == span
+/// The least that a hint can stand for: one in whole seconds has been rounded up.
+fn before_rounding(hint: Millis) -> Millis {
+    if (hint / SECOND).floor() * SECOND == hint { hint - SECOND } else { hint }
 }

@@ -3,16 +3,26 @@
 use super::bucket::Bucket;
 use super::closure::Closure;
 use super::history::{History, Place};
+use super::noise::Strays;
 use super::slots::Slots;
 use super::window::Window;
-use super::{Estimator, Next, Stake, Ticket};
-use crate::time::{Instant, MINUTE, Millis};
+use super::{Estimator, Next, Source, Stake, Ticket};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
 
-/// A single bare refusal after this many calls, with no limit pressing, is a stray.
-const STRAY_AFTER: f64 = 12.0;
 /// Nothing learned outlives a silence this long, or two windows.
 const MEMORY: Millis = 2.0 * MINUTE;
+/// With no limit in force, a refusal is forgotten after this many calls.
+const MEMORY_CALLS: f64 = 4096.0;
+/// A bare refusal this many calls after the last ends a new opening burst.
+const NEW_BURST: Place = 64;
+/// The calls after a first closure in which the next may come without warning.
+const UNCHARTED_CALLS: f64 = 32.0;
+/// The calls after an unforeseen one in which last attempts take extra care.
+const SHAKY_CALLS: f64 = 256.0;
+/// Overload for longer than this is an outage, which more pausing would only hide.
+const OUTAGE: Millis = 5.0 * SECOND;
 
+/// Any of them may hold at once.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Limits {
     pub bucket: Option<Bucket>,
@@ -20,47 +30,60 @@ pub struct Limits {
     pub slots: Option<Slots>,
 }
 
-/// Why a call was turned away.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cause {
-    Unknown,
+enum Blame {
+    Stray,
     /// A published budget had run out, so there is nothing to learn.
     Budget,
-    Overload,
+    Window,
+    Slots,
+    Rate,
+}
+
+/// What was known when a closure began. A closure shows its kind only as it grows, so each of its
+/// refusals judges it afresh from this.
+#[derive(Clone, Copy, Debug, Default)]
+struct Before {
+    limits: Limits,
+    closure: Option<Closure>,
+    served_at_once: u32,
+    repeats: u32,
+    misses: f64,
 }
 
 #[derive(Debug)]
 pub struct Learned {
     pub limits: Limits,
     pub closure: Closure,
-    /// A closure shows its kind only as it grows, so each refusal judges it afresh from these.
-    earlier: Option<Closure>,
-    limits_before: Limits,
-    proven_before: u32,
-    /// The most calls that the provider has certainly served at once since the last closure.
-    proven: u32,
-    /// Rises by one with each refusal, and drains as calls are sent.
-    suspicion: f64,
-    last_refused: u32,
-    has_strays: bool,
-    was_stray: bool,
+    pub source: Source,
+    blame: Blame,
+    before: Before,
+    strays: Strays,
+    /// Where the first burst ended.
     opening: Place,
+    /// The most calls that the provider has certainly served at once, of late.
+    served_at_once: u32,
+    /// Closures in a row that have come at the same count in flight as the one before.
+    repeats: u32,
+    /// Recent closures that no estimator saw coming, and the longest recent closure.
+    misses: f64,
+    longest: Millis,
 }
 
 impl Learned {
-    pub fn new(history: &History, ticket: Ticket) -> Self {
+    pub fn new(ticket: Ticket) -> Self {
         Self {
             limits: Limits::default(),
-            closure: Closure::begin(history, ticket),
-            earlier: None,
-            limits_before: Limits::default(),
-            proven_before: 0,
-            proven: 0,
-            suspicion: 0.0,
-            last_refused: ticket.serial,
-            has_strays: false,
-            was_stray: false,
+            closure: Closure::begin(ticket),
+            source: Source::Refusals,
+            blame: Blame::Rate,
+            before: Before::default(),
+            strays: Strays::default(),
             opening: 0,
+            served_at_once: 0,
+            repeats: 0,
+            misses: 0.0,
+            longest: 0.0,
         }
     }
 
@@ -70,92 +93,38 @@ impl Learned {
         now: Instant,
         ticket: Ticket,
         hint: Option<Millis>,
-        cause: Cause,
+        source: Source,
     ) {
-        let gap = f64::from(ticket.serial.wrapping_sub(self.last_refused).cast_signed().max(0));
-        self.last_refused = ticket.serial;
-        self.suspicion = (self.suspicion.min(3.0) - gap / STRAY_AFTER).max(0.0) + 1.0;
-        self.has_strays |= self.was_stray && gap > 2.0 * STRAY_AFTER;
+        self.strays.on_refusal(ticket.serial, self.blame == Blame::Stray);
         if !self.closure.includes(history, ticket) {
-            let after_window =
-                self.limits.window.is_some_and(|w| w.is_confirmed() && self.was_window());
-            self.earlier = Some(self.closure).filter(|_| !after_window);
-            self.closure = Closure::begin(history, ticket);
-            self.limits_before = self.limits;
-            self.proven_before = std::mem::take(&mut self.proven);
+            self.begin_closure(ticket);
         }
         let rounds = self.closure.rounds;
         self.closure.add(history, now, ticket, hint);
-        if self.earlier.is_none_or(|earlier| {
-            !earlier.hinted
-                && self.limits_before.bucket.is_none()
-                && self.closure.place > earlier.place + 64
-        }) {
+        let Before { limits, closure: earlier, .. } = self.before;
+        let is_new_burst =
+            |earlier: Closure| !earlier.hinted && self.closure.place > earlier.place + NEW_BURST;
+        if limits.bucket.is_none() && earlier.is_none_or(is_new_burst) {
             self.opening = self.closure.place;
         }
-        if cause == Cause::Budget {
-            return;
-        }
-        self.limits = self.judge(history, cause);
-        if rounds == 2
-            && self.closure.rounds == 3
-            && hint.is_none()
-            && history.end() > 0
-            && self.limits_before.window.is_none()
-        {
+        let repeats = Slots::may_explain(&self.closure, self.before.served_at_once)
+            && earlier.is_some_and(|earlier| Slots::are_alike(&earlier, &self.closure));
+        let is_exact = earlier.is_some_and(|it| it.sent_beside == self.closure.sent_beside);
+        self.repeats = u32::from(repeats) * (1 + u32::from(is_exact) * self.before.repeats);
+        self.source = source;
+        (self.blame, self.limits) = self.judge(history);
+
+        let is_third_round = (rounds, self.closure.rounds) == (2, 3);
+        if source == Source::Overload && now > self.closure.began + OUTAGE {
+            self.closure.paused_until = now;
+        } else if is_third_round && hint.is_none() && limits.window.is_none() {
             self.closure.aim_at_minute(now, history.time(history.start()));
         }
-    }
-
-    fn was_window(&self) -> bool {
-        self.closure.window
-    }
-
-    fn judge(&mut self, history: &History, cause: Cause) -> Limits {
-        self.closure.window = false;
-        self.was_stray = false;
-        let (mut limits, closure) = (self.limits_before, &self.closure);
-        let could_be_slots = closure.shut_until == closure.last
-            && closure.beside > 0
-            && closure.beside.max(closure.sent_beside) >= self.proven_before;
-        if let Some(window) = limits.window.filter(|window| window.expected(closure)) {
-            limits.window = Some(window.after(history, closure));
-            self.closure.window = true;
-            return limits;
-        }
-        let rate_expected = limits.bucket.is_some_and(|bucket| bucket.expects_refusal());
-        let slots_expected = could_be_slots && limits.slots.is_some_and(|s| s.expected(closure));
-        let threshold = match (limits.bucket, self.has_strays) {
-            _ if closure.hinted || cause == Cause::Overload => 0.0,
-            (_, false) if rate_expected || slots_expected => 0.0,
-            (Some(_), false) => 1.0,
-            _ => 2.0,
-        };
-        self.was_stray = self.suspicion <= threshold && closure.rounds < 2;
-        if self.was_stray {
-            return limits;
-        }
-        let is_alike = could_be_slots && self.earlier.is_some_and(|e| Slots::explains(&e, closure));
-        if !rate_expected && (slots_expected || is_alike) {
-            limits.slots = Some(Slots::fit(limits.slots, closure));
-            limits.window.take_if(|window| !window.is_confirmed());
-            return limits;
-        }
-        limits.slots.take_if(|slots| !slots.confirmed);
-        if cause != Cause::Overload
-            && let Some(window) =
-                Window::fit(limits.window, history, closure, limits.bucket.is_some())
-        {
-            limits.window = Some(window);
-            self.closure.window = true;
-            return limits;
-        }
-        limits.window.take_if(|window| !window.is_confirmed());
-        if let Some(earlier) = &self.earlier {
-            limits.bucket =
-                Some(Bucket::fit(limits.bucket, history, self.opening, earlier.mark(), closure));
-        }
-        limits
+        let was_missed = self.blame != Blame::Stray
+            && limits.is_established()
+            && !limits.expected(&self.closure);
+        self.misses = self.before.misses * 0.7 + f64::from(was_missed);
+        self.longest = self.longest.max(self.closure.last_wait().min(MINUTE));
     }
 
     /// Called before the call joins the history.
@@ -163,66 +132,178 @@ impl Learned {
         let Limits { bucket, window, slots } = &mut self.limits;
         bucket.take_if(|bucket| !bucket.on_start(now));
         slots.take_if(|slots| !slots.on_start(now));
-        window.take_if(|window| {
-            window.on_start(history);
-            !window.holds(history)
-        });
+        window.take_if(|window| !window.on_start(history));
     }
 
     /// Called while the call that has ended still counts as in flight.
     pub fn on_end(&mut self, history: &History, now: Instant) {
-        let unproven = history.sent_since(now + -self.closure.patience()) as u32;
         if self.closure.restarted(history) > 0.0 {
-            self.proven = self.proven.max(history.in_flight.saturating_sub(unproven));
+            let unproven = history.sent_since(now - self.closure.patience()) as u32;
+            let proven = history.in_flight.saturating_sub(unproven);
+            self.served_at_once = self.served_at_once.max(proven);
         }
     }
 
     /// Whether it is better forgotten, which also puts calls back on the fast path.
     pub fn is_stale(&self, history: &History, now: Instant) -> bool {
-        let Limits { bucket, window, slots } = self.limits;
-        let memory = MEMORY.max(window.map_or(0.0, |window| 2.0 * window.span()));
-        let due = self.opens_at(history, Next::default()).min(now);
-        now > due.max(history.last_sent()) + memory
-            || (bucket.is_none() && window.is_none() && slots.is_none())
-                && self.closure.restarted(history) > 4096.0
+        let memory = MEMORY.max(self.limits.window.map_or(0.0, |window| 2.0 * window.span()));
+        // A silence that was asked for is not idleness.
+        let wariest = Next { stake: Stake::Last, ..Next::default() };
+        let due = self.opens_at(history, wariest).max(history.last_sent());
+        let is_lifted = matches!(self.limits, Limits { bucket: None, window: None, slots: None });
+        now > due + memory || (is_lifted && self.closure.restarted(history) > MEMORY_CALLS)
+    }
+
+    fn begin_closure(&mut self, ticket: Ticket) {
+        // The time since a closure measures the rate only if the rate may have caused it.
+        let is_explained = match self.blame {
+            Blame::Window => self.limits.window.is_some_and(|window| window.is_confirmed()),
+            blame => blame == Blame::Budget,
+        };
+        self.before = Before {
+            limits: self.limits,
+            closure: Some(self.closure).filter(|_| !is_explained),
+            served_at_once: self.served_at_once,
+            repeats: self.repeats,
+            misses: self.misses,
+        };
+        self.closure = Closure::begin(ticket);
+        self.longest *= 0.9;
+        // The limit may have fallen, so what was served stops ruling it out.
+        if self.blame == Blame::Rate {
+            self.served_at_once -= self.served_at_once.div_ceil(8);
+        }
+    }
+
+    /// An estimator that saw the closure coming keeps it. Otherwise it goes to the first whose
+    /// shape it fits, and a rate fits anything.
+    fn judge(&self, history: &History) -> (Blame, Limits) {
+        let (Before { mut limits, closure: earlier, .. }, closure) = (self.before, &self.closure);
+        if self.source == Source::Headers {
+            return (Blame::Budget, limits);
+        }
+        limits.window.take_if(|window| window.has_no_rest(history, closure));
+        if let Some(window) = limits.window.filter(|window| window.expected(closure)) {
+            return (
+                Blame::Window,
+                Limits { window: Some(window.after(history, closure)), ..limits },
+            );
+        }
+        let may_be_slots = Slots::may_explain(closure, self.before.served_at_once);
+        let by_slots = may_be_slots && limits.slots.is_some_and(|slots| slots.expected(closure));
+        let by_rate = limits.bucket.is_some_and(|bucket| bucket.expects_refusal());
+        if self.is_stray(by_slots || by_rate) {
+            limits.bucket =
+                limits.bucket.map(|it| if self.strays.occur() { it } else { it.eased() });
+            return (Blame::Stray, limits);
+        }
+
+        let window = limits.window;
+        limits.window.take_if(|window| !window.is_confirmed());
+        // Under a rate that is still a guess, a count that keeps coming back is the better one.
+        let is_guess =
+            |bucket: &mut Bucket| self.repeats >= if bucket.is_confirmed() { 4 } else { 2 };
+        if may_be_slots
+            && (by_slots || self.repeats > 0)
+            && (limits.bucket.take_if(is_guess).is_some() || !by_rate)
+        {
+            limits.slots = Some(Slots::fit(limits.slots, closure, self.before.served_at_once));
+            return (Blame::Slots, limits);
+        }
+        limits.slots.take_if(|slots| !slots.confirmed);
+        if self.source != Source::Overload
+            && let window @ Some(_) = Window::fit(window, history, closure, limits.bucket.is_some())
+        {
+            return (Blame::Window, Limits { window, ..limits });
+        }
+        if let Some(earlier) = earlier.map(|earlier| earlier.mark()) {
+            limits.bucket =
+                Some(Bucket::fit(limits.bucket, history, self.opening, earlier, closure));
+        }
+        (Blame::Rate, limits)
+    }
+
+    /// The less reason there is to expect a refusal, the more of them it takes to be believed.
+    fn is_stray(&self, is_expected: bool) -> bool {
+        let tolerated = match (self.strays.occur(), self.before.limits.bucket) {
+            (false, _) if is_expected => 0.0,
+            (false, Some(_)) => 1.0,
+            (false, None) | (true, Some(_)) => 2.0,
+            (true, None) => 3.0,
+        };
+        let is_bare = !self.closure.hinted && self.source == Source::Refusals;
+        is_bare
+            && self.closure.rounds <= 1 + u32::from(self.strays.occur())
+            && self.strays.crowding <= tolerated
+    }
+
+    /// When a call that has been refused before may go, beyond what the estimators ask.
+    fn safe_at(&self, history: &History, stake: Stake) -> Instant {
+        let closure = &self.closure;
+        let (sent, is_charted) = (closure.restarted(history), self.limits.is_established());
+        if sent > 0.0 {
+            let is_shaky = self.blame != Blame::Window && self.misses > 1.1;
+            let wait = if stake == Stake::Last && is_shaky && sent < SHAKY_CALLS {
+                // The estimators may well be wrong, so only a silence is sure to make room.
+                2.0 * self.longest
+            } else if !is_charted && sent < UNCHARTED_CALLS {
+                2.0 * closure.length() / (sent - 1.0).max(1.0)
+            } else {
+                return Instant::LONG_AGO;
+            };
+            return history.last_sent() + wait;
+        }
+        if closure.rounds > 1 && history.in_flight >= closure.beside.max(1) {
+            return Instant::NEVER;
+        } else if closure.hinted {
+            return Instant::LONG_AGO;
+        }
+        // One call's own refusals say little of a limit, unless many calls have got in before it.
+        let accepted = history.end();
+        let is_limit =
+            (closure.refusals > 2 && accepted > 0) || (closure.rounds > 1 && accepted >= 10);
+        let is_overdue = self.limits.window.is_some_and(|window| window.is_overdue());
+        match (is_charted && !is_overdue, is_limit) {
+            (true, _) => closure.paused_until + (2.0 * closure.length()).max(self.longest),
+            (false, true) => (closure.paused_until + closure.length()).max(closure.began + MINUTE),
+            (false, false) => closure.paused_until + closure.length(),
+        }
+    }
+}
+
+impl Limits {
+    /// Whether more than one closure has gone into any of them.
+    fn is_established(&self) -> bool {
+        self.bucket.is_some()
+            || self.slots.is_some_and(|slots| slots.confirmed)
+            || self.window.is_some_and(|window| window.is_confirmed())
+    }
+
+    /// Whether a call sent beside so many others was testing one of them.
+    pub fn is_tested(&self, beside: u32) -> bool {
+        self.bucket.is_some_and(|bucket| bucket.expects_refusal())
+            || self.slots.is_some_and(|slots| beside >= slots.limit)
+    }
+
+    fn expected(&self, closure: &Closure) -> bool {
+        self.is_tested(closure.sent_beside) || self.window.is_some_and(|it| it.expected(closure))
     }
 }
 
 impl Estimator for Learned {
     fn opens_at(&self, history: &History, next: Next) -> Instant {
         let Limits { bucket, window, slots } = &self.limits;
-        let closure = &self.closure;
-        let next = Next { patience: closure.patience(), ..next };
-        let mut at = closure.opens_at(history, next);
-        at = bucket.map_or(at, |bucket| at.max(bucket.opens_at(history, next)));
-        at = window.map_or(at, |window| at.max(window.opens_at(history, next)));
-        at = slots.map_or(at, |slots| at.max(slots.opens_at(history, next)));
-        if next.stake != Stake::Fresh {
-            let sent = closure.restarted(history);
-            let shut_for = closure.paused_until - closure.began;
-            if sent == 0.0 && closure.rounds > 1 && history.in_flight >= closure.beside.max(1) {
-                at = Instant::NEVER;
-            } else if sent == 0.0 && !closure.hinted {
-                // One call's own refusals say nothing of a limit, but other calls' do.
-                let is_limit = closure.refusals > 2 && history.end() > 0
-                    || closure.rounds > 1 && history.end() >= 10;
-                let is_known =
-                    bucket.is_some() || slots.is_some() || window.is_some_and(|w| w.is_confirmed());
-                at =
-                    at.max(closure.paused_until + if is_known { 2.0 * shut_for } else { shut_for });
-                if is_limit && !is_known {
-                    at = at.max(closure.began + MINUTE);
-                }
-            } else if sent > 0.0
-                && sent < 32.0
-                && bucket.is_none()
-                && slots.is_none()
-                && !window.is_some_and(|w| w.is_confirmed())
-            {
-                let gap = if sent < 3.0 { 2.0 * shut_for } else { 2.0 * shut_for / sent };
-                at = at.max(history.last_sent() + gap);
-            }
-        }
-        at
+        let next = Next { patience: self.closure.patience(), ..next };
+        let is_outage = self.source == Source::Overload && self.closure.restarted(history) == 0.0;
+        let is_wary = next.stake != Stake::Fresh && !is_outage;
+        [
+            bucket.map(|bucket| bucket.opens_at(history, next)),
+            window.map(|window| window.opens_at(history, next)),
+            slots.map(|slots| slots.opens_at(history, next)),
+            is_wary.then(|| self.safe_at(history, next.stake)),
+        ]
+        .into_iter()
+        .flatten()
+        .fold(self.closure.opens_at(history, next), Instant::max)
     }
 }

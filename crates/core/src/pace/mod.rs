@@ -4,27 +4,30 @@
 //! header or a refusal gives one something to go on, none exists and calls are only recorded.
 
 mod bucket;
+mod calibration;
 mod closure;
 mod history;
 mod learned;
 mod meter;
-mod overload;
+mod noise;
+mod report;
 mod slots;
 mod window;
 
+pub use report::{Pace, Source};
+
 use crate::classify::{Budget, Unit};
-use crate::time::{Instant, MINUTE, Millis, SECOND};
+use crate::time::{Instant, Millis};
+use calibration::Calibration;
 use history::History;
-use learned::{Cause, Learned};
+use learned::Learned;
 use meter::Meter;
-use overload::Overload;
+use noise::Overload;
 
 /// The usual size of a token in English text.
 const BYTES_PER_TOKEN: f64 = 4.0;
 /// Some providers name a budget for every route.
 const MOST_METERS: usize = 8;
-/// Overload for longer than this is an outage, which pausing for would only hide.
-const OUTAGE: Millis = 5.0 * SECOND;
 
 /// What a call will use of a token budget.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,19 +70,12 @@ pub enum Feedback {
     Ignored,
 }
 
-/// The pace in use. `None` means that nothing has been found to limit it.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Pace {
-    pub requests_per_second: Option<f64>,
-    pub tokens_per_minute: Option<f64>,
-    pub concurrency: Option<u32>,
-}
-
 /// What a refusal would cost a call. Limits are tested only with calls that can afford one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Stake {
     #[default]
     Fresh,
+    /// Its last spare attempt.
     Retry,
     Last,
 }
@@ -87,8 +83,9 @@ pub enum Stake {
 /// The call that wants to start.
 #[derive(Clone, Copy, Debug, Default)]
 struct Next {
-    size: f64,
+    size: f32,
     stake: Stake,
+    /// How long a refusal could take to come back.
     patience: Millis,
 }
 
@@ -102,43 +99,30 @@ pub struct Pacer {
     history: History,
     paused_until: Instant,
     meters: Vec<Meter>,
+    /// Accepted answers in a row that have published no budget.
+    bare_answers: u8,
     learned: Option<Box<Learned>>,
     overload: Overload,
-    /// Tokens as reported and as estimated, over recent requests.
-    usage: (f64, f64),
+    /// From what callers report.
+    usage: Calibration,
 }
 
 impl Cost {
     #[inline]
-    fn size(self) -> f64 {
-        match self {
+    fn size(self) -> f32 {
+        let tokens = match self {
             Self::Tokens(tokens) => tokens,
             Self::Request { bytes, max_output } => (bytes / BYTES_PER_TOKEN).max(max_output),
-        }
+        };
+        (tokens as f32).min(f32::MAX)
     }
 }
 
 impl Pacer {
-    /// The tokens to reserve for `cost`.
-    pub fn tokens(&self, cost: Cost) -> f64 {
-        let (reported, estimated) = self.usage;
-        let meters = self.meters.iter().filter(|meter| meter.unit == Unit::Tokens);
-        cost.size()
-            * match cost {
-                Cost::Tokens(_) => 1.0,
-                Cost::Request { .. } if estimated > 0.0 => reported / estimated,
-                // Beyond these bounds the headers tell of other users, not of the estimate.
-                Cost::Request { .. } => {
-                    meters.map(Meter::scale).reduce(f64::max).unwrap_or(1.0).clamp(0.25, 4.0)
-                }
-            }
-    }
-
-    /// Corrects later estimates by what a call has really used.
-    pub fn on_usage(&mut self, cost: Cost, tokens: f64) {
-        if let Cost::Request { .. } = cost {
-            self.usage = (0.95 * self.usage.0 + tokens, 0.95 * self.usage.1 + cost.size());
-        }
+    /// Whether nothing has been learned or published, so that only a pause can hold a call.
+    #[inline]
+    pub fn is_free(&self) -> bool {
+        self.learned.is_none() && self.meters.is_empty()
     }
 
     /// A wait over `max_wait` is one that the provider has stated. A guess is never that long.
@@ -147,7 +131,7 @@ impl Pacer {
         let at = if self.is_free() || now < self.paused_until {
             self.paused_until
         } else {
-            self.opens_at(Next { size: cost.size(), stake, ..Next::default() }, max_wait)
+            self.opens_at(now, Next { size: cost.size(), stake, ..Next::default() }, max_wait)
         };
         match at {
             at if at <= now => Admission::Start,
@@ -156,13 +140,21 @@ impl Pacer {
         }
     }
 
+    /// Whether the next call tests a limit, and so is best made by one with attempts to spare.
+    #[inline]
+    pub fn is_probing(&self, now: Instant) -> bool {
+        self.learned.as_ref().is_some_and(|learned| {
+            let at = |stake| learned.opens_at(&self.history, Next { stake, ..Next::default() });
+            at(Stake::Retry) > at(Stake::Fresh).max(now)
+        })
+    }
+
     #[inline]
     pub fn on_start(&mut self, now: Instant, cost: Cost) -> Ticket {
-        let size = cost.size();
+        let (size, beside) = (cost.size(), self.history.in_flight);
         if !self.is_free() {
             self.charge(now, size);
         }
-        let (beside, size) = (self.history.in_flight, size as f32);
         self.history.in_flight += 1;
         Ticket { sent_at: now, serial: self.history.push(now, size), beside, size }
     }
@@ -176,18 +168,40 @@ impl Pacer {
         feedback: Feedback,
         budgets: &[Budget],
     ) {
+        if feedback == Feedback::Accepted {
+            self.bare_answers =
+                if budgets.is_empty() { self.bare_answers.saturating_add(1) } else { 0 };
+        }
         if !budgets.is_empty() || !matches!(feedback, Feedback::Accepted | Feedback::Ignored) {
             self.learn(now, ticket, feedback, budgets);
         }
     }
 
-    /// Called once per attempt, after `on_answer`, when the provider has finished with it.
+    /// Called once per attempt, when it stops counting as in flight.
     #[inline]
     pub fn on_end(&mut self, now: Instant) {
         if let Some(learned) = &mut self.learned {
             learned.on_end(&self.history, now);
         }
         self.history.in_flight -= 1;
+    }
+
+    /// The tokens to reserve for `cost`.
+    pub fn tokens(&self, cost: Cost) -> f64 {
+        if let Cost::Tokens(tokens) = cost {
+            return tokens;
+        }
+        let meters = self.meters.iter().filter(|meter| meter.budget.unit == Unit::Tokens);
+        // Beyond these bounds the headers tell of other users, not of the estimate.
+        let published = meters.map(Meter::scale).reduce(f64::max).map(|it| it.clamp(0.25, 4.0));
+        f64::from(cost.size()) * self.usage.scale(1.0).or(published).unwrap_or(1.0)
+    }
+
+    /// Corrects later estimates by what a call has really used.
+    pub fn on_usage(&mut self, cost: Cost, tokens: f64) {
+        if let Cost::Request { .. } = cost {
+            self.usage.add(1.0, cost.size().into(), tokens);
+        }
     }
 
     /// Starts nothing before `until`. Also used for a pause that was seen elsewhere.
@@ -199,116 +213,79 @@ impl Pacer {
         self.paused_until
     }
 
-    /// Whether the next call tests a limit, and so is best made by one with attempts to spare.
-    #[inline]
-    pub fn is_probing(&self, now: Instant) -> bool {
-        let cost = Cost::Tokens(0.0);
-        self.learned.as_ref().is_some_and(|learned| {
-            let at = |stake| {
-                learned
-                    .opens_at(&self.history, Next { stake, size: cost.size(), ..Next::default() })
-            };
-            at(Stake::Retry) > at(Stake::Fresh).max(now)
-        })
+    fn opens_at(&self, now: Instant, next: Next, max_wait: Millis) -> Instant {
+        let history = &self.history;
+        let meters = self.trusted_meters().iter().map(|meter| meter.opens_at(history, next));
+        let published = meters.fold(self.paused_until, Instant::max);
+        if published > now + max_wait && history.in_flight > 0 {
+            // Answers still to come may show that there is more left than was thought.
+            return Instant::NEVER;
+        }
+        match self.learned.as_ref().map(|learned| learned.opens_at(history, next)) {
+            None => published,
+            Some(Instant::NEVER) => Instant::NEVER,
+            Some(at) => {
+                published.max(at.min(history.last_sent().max(self.paused_until) + max_wait))
+            }
+        }
     }
 
-    #[inline]
-    pub fn pace(&self) -> Pace {
-        if self.is_free() { Pace::default() } else { self.limited_pace() }
+    /// Headers that come only with refusals, as from a worker that throws, are too few to pace by.
+    fn trusted_meters(&self) -> &[Meter] {
+        if self.bare_answers < 3 { &self.meters } else { &[] }
     }
 
-    #[inline]
-    pub fn is_free(&self) -> bool {
-        self.learned.is_none() && self.meters.is_empty()
-    }
-
-    fn opens_at(&self, next: Next, max_wait: Millis) -> Instant {
-        let latest = self.history.last_sent().max(self.paused_until) + max_wait;
-        let guess = self.learned.iter().map(|learned| learned.opens_at(&self.history, next));
-        let guess = guess.map(|at| if at == Instant::NEVER { at } else { at.min(latest) });
-        let published = self.meters.iter().map(|meter| meter.opens_at(&self.history, next));
-        guess.chain(published).fold(self.paused_until, Instant::max)
-    }
-
-    fn charge(&mut self, now: Instant, size: f64) {
-        self.learned.take_if(|learned| learned.is_stale(&self.history, now));
+    fn charge(&mut self, now: Instant, size: f32) {
+        let history = &self.history;
+        self.learned.take_if(|learned| learned.is_stale(history, now));
         if let Some(learned) = &mut self.learned {
-            learned.on_start(&self.history, now);
+            learned.on_start(history, now);
         }
-        for meter in &mut self.meters {
-            meter.charge(&self.history, self.history.end(), now, size);
-        }
+        self.meters.retain_mut(|meter| {
+            meter.charge(history, history.end(), now, size);
+            !meter.is_stale(now, None)
+        });
     }
 
     fn learn(&mut self, now: Instant, ticket: Ticket, feedback: Feedback, budgets: &[Budget]) {
-        let (hint, mut cause) = match feedback {
-            Feedback::Refused { wait } => (wait.filter(|&wait| wait > 0.0), Some(Cause::Unknown)),
-            Feedback::Overloaded => {
-                let probing = self
-                    .learned
-                    .as_ref()
-                    .is_some_and(|l| l.limits.bucket.is_some() || l.limits.slots.is_some())
-                    && self.is_probing(now);
-                (
-                    None,
-                    self.overload.is_sustained(&self.history, probing).then_some(Cause::Overload),
-                )
-            }
+        let (hint, source) = match feedback {
+            Feedback::Refused { wait } => (wait.filter(|&wait| wait > 0.0), Some(Source::Refusals)),
+            Feedback::Overloaded => (None, self.is_overloaded(ticket).then_some(Source::Overload)),
             Feedback::Accepted | Feedback::Ignored => (None, None),
         };
-        if cause.is_some() {
+        if source.is_some() {
             self.history.strike_out(ticket.serial);
         }
-        for budget in budgets {
-            let index = self.meter_for(budget, ticket);
-            let meter = &mut self.meters[index];
-            meter.read(&self.history, ticket, budget, cause.is_some());
-            if cause.is_some() && meter.explains_refusal(budget, ticket.size.into()) {
-                cause = Some(Cause::Budget);
-            }
-        }
-        let Some(cause) = cause else { return };
-        let history = &self.history;
-        let learned = self.learned.get_or_insert_with(|| Learned::new(history, ticket).into());
-        learned.on_refusal(history, now, ticket, hint, cause);
-        if cause == Cause::Overload && now > learned.closure.began + OUTAGE {
-            learned.closure.paused_until = now;
-        }
+        let is_spent = self.read(now, ticket, budgets, source.is_some());
+        let Some(source) = source.map(|it| if is_spent { Source::Headers } else { it }) else {
+            return;
+        };
+        let learned = self.learned.get_or_insert_with(|| Learned::new(ticket).into());
+        learned.on_refusal(&self.history, now, ticket, hint, source);
         self.paused_until = self.paused_until.max(learned.closure.paused_until);
     }
 
-    fn meter_for(&mut self, budget: &Budget, ticket: Ticket) -> usize {
-        self.meters.iter().position(|meter| meter.id == budget.id).unwrap_or_else(|| {
-            if self.meters.len() == MOST_METERS {
-                self.meters.remove(0);
+    fn is_overloaded(&mut self, ticket: Ticket) -> bool {
+        let in_probe = self.learned.as_ref().is_some_and(|it| it.limits.is_tested(ticket.beside));
+        self.overload.is_sustained(&self.history, in_probe)
+    }
+
+    /// Returns whether any of the budgets is too low for the call.
+    fn read(&mut self, now: Instant, ticket: Ticket, budgets: &[Budget], refused: bool) -> bool {
+        let mut is_spent = false;
+        for &budget in budgets {
+            let is_new = self.meters.iter().all(|meter| meter.budget.id != budget.id);
+            if is_new && self.meters.len() < MOST_METERS {
+                self.meters.push(Meter::new(now, budget, ticket));
             }
-            self.meters.push(Meter::new(budget, ticket));
-            self.meters.len() - 1
-        })
-    }
-
-    fn limited_pace(&self) -> Pace {
-        let limits = self.learned.as_ref().map(|learned| learned.limits).unwrap_or_default();
-        let mut pace = Pace {
-            requests_per_second: least(
-                limits.bucket.map(|bucket| bucket.per_second()),
-                limits.window.and_then(|window| window.per_second()),
-            ),
-            tokens_per_minute: None,
-            concurrency: limits.slots.map(|slots| slots.limit),
-        };
-        for meter in &self.meters {
-            let (rate, per) = match meter.unit {
-                Unit::Requests => (&mut pace.requests_per_second, SECOND),
-                Unit::Tokens => (&mut pace.tokens_per_minute, MINUTE),
-                Unit::InFlight => continue,
+            let Some(meter) = self.meters.iter_mut().find(|it| it.budget.id == budget.id) else {
+                continue;
             };
-            *rate = least(*rate, meter.pace().map(|pace| pace * per));
+            meter.read(&self.history, ticket, budget, refused);
+            is_spent |= meter.explains_refusal(&budget, ticket.size);
         }
-        pace
+        let answered = Some(ticket.serial).filter(|_| !budgets.is_empty());
+        self.meters.retain(|meter| !meter.is_stale(now, answered));
+        is_spent && !self.trusted_meters().is_empty()
     }
-}
-
-fn least(a: Option<f64>, b: Option<f64>) -> Option<f64> {
-    a.into_iter().chain(b).reduce(f64::min)
 }

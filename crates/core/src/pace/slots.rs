@@ -17,20 +17,35 @@ const CALLS_PER_SLOT: f64 = 4.0;
 #[derive(Clone, Copy, Debug)]
 pub struct Slots {
     pub limit: u32,
+    /// A second closure has come at the same count.
     pub confirmed: bool,
+    /// Calls to send before adding slots, and calls sent.
     cruise: f64,
     sent: f64,
     probe_from: Instant,
 }
 
 impl Slots {
-    /// Whether two closures came at about the same count in flight.
-    pub fn explains(before: &Closure, now: &Closure) -> bool {
-        now.beside > 0 && before.beside.abs_diff(now.beside) <= now.beside / 12
+    /// Not if the provider has served more at once, or stayed shut for a known time.
+    pub fn may_explain(closure: &Closure, served_at_once: u32) -> bool {
+        closure.shut_until == closure.last
+            && closure.beside.max(closure.sent_beside) >= served_at_once.max(1)
     }
 
-    pub fn fit(old: Option<Self>, closure: &Closure) -> Self {
-        let limit = closure.beside.max(1);
+    /// Whether two closures came at about the same count in flight.
+    pub fn are_alike(earlier: &Closure, closure: &Closure) -> bool {
+        // Calls that ended while the refusal was on its way may or may not have counted.
+        let most = |it: &Closure| it.beside.max(it.sent_beside) + it.beside / 16;
+        let least = |it: &Closure| it.beside.min(it.sent_beside);
+        least(earlier) <= most(closure) && least(closure) <= most(earlier)
+    }
+
+    pub fn fit(old: Option<Self>, closure: &Closure, served_at_once: u32) -> Self {
+        let limit = closure
+            .sent_beside
+            .clamp(closure.beside - closure.beside / 8, closure.beside)
+            .max(served_at_once)
+            .max(1);
         let round = f64::from(limit) + CALLS_PER_SLOT;
         let confirmed = old.filter(|old| limit <= old.limit + old.limit / 8);
         let cruise = confirmed.map_or(round, |old| (old.cruise * TRUST).min(MOST_ROUNDS * round));
@@ -70,6 +85,15 @@ impl Estimator for Slots {
             Stake::Retry => self.limit,
             Stake::Last => (self.limit * 3 / 4).max(1),
         };
-        if history.in_flight < slots { Instant::LONG_AGO } else { Instant::NEVER }
+        if history.in_flight >= slots {
+            Instant::NEVER
+        } else if history.in_flight < self.limit {
+            Instant::LONG_AGO
+        } else {
+            // Hard on the heels of another call, an extra one could be refused for its rate.
+            let (last, calls) = (history.last_sent(), u64::from(self.limit) + 1);
+            let first = history.time(history.end().saturating_sub(calls + 1).max(history.start()));
+            last + (last - first) / (2 * calls) as f64
+        }
     }
 }

@@ -103,6 +103,9 @@ impl<'a> Writer<'a> {
             Command::Notice(call, notice) => match notice {
                 Notice::Paused { until } => self.record(9, call, &[until - self.now]),
                 Notice::Paced(new) => self.record(10, call, &pace(new)),
+                Notice::Overruled { unit, per_minute } => {
+                    self.record(12, call, &[(unit as u8).into(), per_minute])
+                }
                 Notice::UnreadBody => self.record(11, call, &[]),
             },
         }
@@ -124,8 +127,9 @@ fn or_nan(number: Option<impl Into<f64>>) -> f64 {
     number.map_or(f64::NAN, Into::into)
 }
 
-fn pace(pace: Pace) -> [f64; 3] {
-    [or_nan(pace.requests_per_second), or_nan(pace.tokens_per_minute), or_nan(pace.concurrency)]
+fn pace(pace: Pace) -> [f64; 4] {
+    let source = pace.source.map(|source| f64::from(source as u8));
+    [pace.requests_per_second, pace.tokens_per_minute, pace.concurrency, source].map(or_nan)
 }
 
 fn fault_code(fault: Fault) -> u8 {

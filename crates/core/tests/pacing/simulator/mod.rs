@@ -38,6 +38,8 @@ pub struct Scenario {
 pub struct Report {
     /// The time taken, over that of a client that knows the limits.
     pub slowdown: f64,
+    /// The limits cost even that client time.
+    pub is_limited: bool,
     /// Refusals by a limit, so not strays.
     pub refused: u32,
     pub lost: u32,
@@ -80,12 +82,14 @@ impl Scenario {
         let items: Vec<_> = (0..self.items).map(|_| self.item(&mut rng)).collect();
         let start = (rng.f64() * MINUTE).floor();
         let (end, refused, lost) = self.send(&items, start, &mut rng);
-        Report { slowdown: (end - start) / (self.ideal_end(&items, start) - start), refused, lost }
+        let ideal = self.ideal_end(&self.limits, &items, start) - start;
+        let is_limited = ideal > 1.05 * (self.ideal_end(&[], &items, start) - start);
+        Report { slowdown: (end - start) / ideal, is_limited, refused, lost }
     }
 
     fn item(&self, rng: &mut Rng) -> Item {
         let bell = (0..3).map(|_| 2.0 * rng.f64() - 1.0).sum::<f64>();
-        let tokens = (MEAN_TOKENS * (0.1 + 2.7 * rng.f64() * rng.f64() * 4.0 / 3.0)).round();
+        let tokens = (MEAN_TOKENS * (0.1 + 3.6 * rng.f64() * rng.f64())).round();
         let latency = (self.latency * (bell / 2.0).exp()).ceil();
         Item { latency, tokens, bytes: tokens * (2.5 + 2.0 * rng.f64()) }
     }
@@ -141,12 +145,15 @@ impl Scenario {
         let verdict = classify(&Evidence { status: Some(status), ..Evidence::default() }, 0.0);
         let verdict = Verdict { wait: reply.hint, ..verdict };
         let budgets = &reply.budgets;
-        Event::Answered(id, Answer { verdict, budgets, redirected: false, relay: None, is_news: true, jitter })
+        Event::Answered(
+            id,
+            Answer { verdict, budgets, redirected: false, relay: None, is_news: true, jitter },
+        )
     }
 
     /// Sends each item at the first moment that the provider would accept it.
-    fn ideal_end(&self, items: &[Item], start: Millis) -> Millis {
-        let mut provider = Provider::new(&self.limits, Tells::Nothing);
+    fn ideal_end(&self, limits: &[Limit], items: &[Item], start: Millis) -> Millis {
+        let mut provider = Provider::new(limits, Tells::Nothing);
         let mut free_at = vec![start; self.cap as usize * self.processes];
         let mut now = start;
         for item in items {

@@ -60,6 +60,10 @@ pub struct Reply {
     pub budgets: Vec<Budget>,
 }
 
+impl Tells {
+    pub const ALL: [Self; 4] = [Self::Nothing, Self::Wait, Self::Exactly, Self::Roughly];
+}
+
 impl Limit {
     pub fn bucket(per_second: f64, size: f64) -> Self {
         Self::of(Shape::Bucket { per_second, change: (0.0, 1.0, 0.0) }, size)

@@ -5,37 +5,25 @@ use fastrand::Rng;
 use paceline_core::classify::Unit;
 use paceline_core::time::{Millis, SECOND};
 
-/// A scenario in which a limit binds: the cap alone would go faster, and the batch outlasts a burst.
+/// Each figure is drawn on its own, so in many scenarios the cap is reached before any limit.
 pub fn random_scenario(seed: u64) -> Scenario {
     let rng = &mut Rng::with_seed(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    loop {
-        let per_second = spread(rng, 0.1, 1000.0);
-        let latency = spread(rng, 20.0, 30.0 * SECOND);
-        let cap = spread(rng, 2.0, 256.0).round();
-        let items = spread(rng, 50.0, 10_000.0).round();
-        let round_trip = spread(rng, 4.0, 80.0).min(latency).round();
-        let mut limits = vec![random_limit(rng, per_second, latency)];
-        if rng.f64() < 0.25 {
-            let per_second = per_second * spread(rng, 1.0, 4.0);
-            limits.push(random_limit(rng, per_second, latency));
-        }
-        let tells = [Tells::Nothing, Tells::Wait, Tells::Exactly, Tells::Roughly][rng.usize(..4)];
-        let through_fetch = matches!(tells, Tells::Exactly | Tells::Roughly) || rng.bool();
-        let burst = limits[0].size / if limits[0].unit == Unit::Tokens { MEAN_TOKENS } else { 1.0 };
-        if cap * SECOND / (latency + round_trip) > per_second && items > burst {
-            let (items, cap) = (items as usize, cap as u32);
-            let rest = Scenario::default();
-            return Scenario {
-                limits,
-                tells,
-                items,
-                cap,
-                latency,
-                round_trip,
-                through_fetch,
-                ..rest
-            };
-        }
+    let per_second = spread(rng, 0.1, 1000.0);
+    let latency = spread(rng, 20.0, 30.0 * SECOND);
+    let mut limits = vec![random_limit(rng, per_second, latency)];
+    if rng.f64() < 0.25 {
+        let per_second = per_second * spread(rng, 1.0, 4.0);
+        limits.push(random_limit(rng, per_second, latency));
+    }
+    Scenario {
+        limits,
+        tells: Tells::ALL[rng.usize(..Tells::ALL.len())],
+        items: spread(rng, 50.0, 10_000.0).round() as usize,
+        cap: spread(rng, 2.0, 256.0).round() as u32,
+        latency,
+        round_trip: spread(rng, 4.0, 80.0).min(latency).round(),
+        through_fetch: rng.bool(),
+        ..Scenario::default()
     }
 }
 

@@ -1,0 +1,63 @@
+// Ways to send `count` GETs under a cap. Each resolves with the number of items that it lost.
+
+import { AdaptiveRetryStrategy } from "@smithy/util-retry";
+import pMap from "p-map";
+import pRetry from "p-retry";
+import { createLimiter, mapSettled } from "paceline";
+
+/** The peers get far more attempts than paceline's 3. */
+const PEER_ATTEMPTS = 11;
+
+const range = (length) => Array.from({ length }, (_, index) => index);
+const rejected = (outcomes) => outcomes.filter(({ status }) => status === "rejected").length;
+
+async function get(fetch, url) {
+  const response = await fetch(url);
+  await response.arrayBuffer();
+  if (response.ok) return;
+  throw Object.assign(new Error("refused"), { status: response.status, headers: response.headers });
+}
+
+async function lostBy(send, count, concurrency) {
+  const attempt = () =>
+    send().then(
+      () => 0,
+      () => 1,
+    );
+  return (await pMap(range(count), attempt, { concurrency })).reduce((sum, lost) => sum + lost);
+}
+
+/** The loop of the AWS SDK's retry middleware. The strategy does the waiting. */
+async function adaptively(strategy, send) {
+  let token = await strategy.acquireInitialRetryToken("");
+  for (;;) {
+    try {
+      await send();
+      return strategy.recordSuccess(token);
+    } catch (error) {
+      const seconds = Number(error.headers?.get("retry-after"));
+      const retryAfterHint = seconds ? new Date(Date.now() + seconds * 1000) : undefined;
+      const info = { errorType: "THROTTLING", retryAfterHint };
+      token = await strategy.refreshRetryTokenForRetry(token, info);
+    }
+  }
+}
+
+export const CLIENTS = {
+  async "paceline, limiter.fetch"({ fetch, url, count, cap }) {
+    const limiter = createLimiter({ concurrency: cap, fetch });
+    return rejected(await mapSettled(range(count), limiter, () => get(limiter.fetch, url)));
+  },
+  async "paceline, thrown errors"({ fetch, url, count, cap }) {
+    return rejected(
+      await mapSettled(range(count), cap, () => get(fetch, url), { idempotent: true }),
+    );
+  },
+  "p-map + p-retry"({ fetch, url, count, cap }) {
+    return lostBy(() => pRetry(() => get(fetch, url), { retries: PEER_ATTEMPTS - 1 }), count, cap);
+  },
+  "p-map + AWS adaptive retry"({ fetch, url, count, cap }) {
+    const strategy = new AdaptiveRetryStrategy(async () => PEER_ATTEMPTS);
+    return lostBy(() => adaptively(strategy, () => get(fetch, url)), count, cap);
+  },
+};

@@ -1,0 +1,61 @@
+//! Tells the odd failure, which should cost no throughput, from a limit.
+
+use super::history::History;
+
+/// The calls that it takes to forget one refusal.
+const CALLS_PER_STRAY: f64 = 12.0;
+
+/// Overload is sustained at this share of recent calls, and no fewer than this many.
+const OVERLOAD_SHARE: f64 = 0.4;
+const FEWEST_OVERLOADED: f64 = 8.0;
+const RECENT_CALLS: f64 = 32.0;
+
+/// A limit refuses again as soon as the pace picks up. Stray refusals come far apart.
+#[derive(Debug, Default)]
+pub struct Strays {
+    /// Rises by one with each refusal, and drains as calls are sent.
+    pub crowding: f64,
+    /// Rises when a refusal is let pass and no more follow, and falls when they do.
+    vindicated: u8,
+    last_refused: Option<u32>,
+}
+
+impl Strays {
+    pub fn on_refusal(&mut self, serial: u32, last_was_let_pass: bool) {
+        let since = serial.wrapping_sub(self.last_refused.replace(serial).unwrap_or(serial));
+        let forgotten = f64::from(since.cast_signed().max(0)) / CALLS_PER_STRAY;
+        self.crowding = (self.crowding.min(4.0) - forgotten).max(0.0) + 1.0;
+        if last_was_let_pass && forgotten > 2.0 {
+            self.vindicated = (self.vindicated + 2).min(8);
+        } else if last_was_let_pass && forgotten < 1.0 {
+            self.vindicated = self.vindicated.saturating_sub(1);
+        }
+    }
+
+    /// Whether this provider is known to refuse at random.
+    pub fn occur(&self) -> bool {
+        self.vindicated >= 2
+    }
+}
+
+/// Failures are weighed against calls sent, not answers, because they come back sooner.
+#[derive(Debug, Default)]
+pub struct Overload {
+    sent: f64,
+    failed: f64,
+    counted: u32,
+}
+
+impl Overload {
+    /// Counts one overloaded answer, and says whether to treat it as a refusal.
+    /// One is enough while a limit that has been found is being tested.
+    pub fn is_sustained(&mut self, history: &History, in_probe: bool) -> bool {
+        let fresh = f64::from(history.next_serial().wrapping_sub(self.counted));
+        let recent = (RECENT_CALLS + f64::from(history.in_flight)).max(self.sent - fresh);
+        let keep = ((recent - fresh) / self.sent.max(1.0)).clamp(0.0, 1.0);
+        self.counted = history.next_serial();
+        self.sent = (self.sent * keep + fresh).min(recent);
+        self.failed = self.failed * keep + 1.0;
+        in_probe || self.failed >= FEWEST_OVERLOADED.max(OVERLOAD_SHARE * self.sent)
+    }
+}

@@ -1,0 +1,85 @@
+//! The pace as callers are told of it.
+
+use super::Pacer;
+use crate::classify::Unit;
+use crate::time::{MINUTE, Millis, SECOND};
+
+/// Estimates wobble, and a change smaller than this share is not news.
+const NOTABLE: f64 = 0.05;
+
+/// Where a limit is known from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Options,
+    Headers,
+    Refusals,
+    Overload,
+}
+
+/// The pace in use. `None` means that nothing has been found to limit it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Pace {
+    pub requests_per_second: Option<f64>,
+    pub tokens_per_minute: Option<f64>,
+    pub concurrency: Option<f64>,
+    /// Of the limit that was last found to be tighter than the others.
+    pub source: Option<Source>,
+}
+
+impl Pace {
+    /// Applies a limit of `amount` every `span`, or at once.
+    pub fn limit(&mut self, unit: Unit, amount: Option<f64>, span: Millis, source: Source) {
+        let (figure, factor) = match unit {
+            Unit::Requests => (&mut self.requests_per_second, SECOND / span),
+            Unit::Tokens => (&mut self.tokens_per_minute, MINUTE / span),
+            Unit::InFlight => (&mut self.concurrency, 1.0),
+        };
+        let new = amount.map(|amount| amount * factor);
+        if new.is_some() && (figure.is_none() || new < *figure) {
+            (*figure, self.source) = (new, Some(source));
+        }
+    }
+
+    pub fn differs_from(&self, old: &Self) -> bool {
+        let differs = |new: Option<f64>, old: Option<f64>| match new.zip(old) {
+            Some((new, old)) => (new - old).abs() > NOTABLE * old,
+            None => new != old,
+        };
+        differs(self.requests_per_second, old.requests_per_second)
+            || differs(self.tokens_per_minute, old.tokens_per_minute)
+            || differs(self.concurrency, old.concurrency)
+    }
+}
+
+impl Pacer {
+    /// Tightens `pace` by what has been published and learned.
+    pub fn tighten(&self, mut pace: Pace) -> Pace {
+        for meter in self.trusted_meters() {
+            let unit = meter.budget.unit;
+            let amount = if unit == Unit::InFlight { meter.budget.limit } else { meter.pace() };
+            pace.limit(unit, amount, 1.0, Source::Headers);
+        }
+        if let Some(learned) = &self.learned {
+            let (limits, is_overload) = (learned.limits, learned.source == Source::Overload);
+            let source = if is_overload { Source::Overload } else { Source::Refusals };
+            pace.limit(Unit::Requests, limits.bucket.map(|bucket| bucket.rate()), 1.0, source);
+            pace.limit(Unit::Requests, limits.window.and_then(|window| window.rate()), 1.0, source);
+            pace.limit(Unit::InFlight, limits.slots.map(|slots| slots.limit.into()), 1.0, source);
+        }
+        pace
+    }
+
+    /// The unit in which `configured` is clearly more than the headers allow, and what they do.
+    pub fn overruled(&self, configured: &Pace) -> Option<(Unit, f64)> {
+        self.meters.iter().find_map(|meter| {
+            let unit = meter.budget.unit;
+            let per_minute = match unit {
+                Unit::Requests => configured.requests_per_second? * MINUTE / SECOND,
+                Unit::Tokens => configured.tokens_per_minute?,
+                Unit::InFlight => return None,
+            };
+            let most = meter.most()? * MINUTE;
+            (per_minute > most * (1.0 + NOTABLE)).then_some((unit, most))
+        })
+    }
+}

@@ -1,0 +1,132 @@
+//! Whole batches through the real limiter, against simulated providers.
+
+mod simulator;
+
+use paceline_core::classify::Unit;
+use simulator::{Limit, MEAN_TOKENS, Scenario, Shape, Summary, Tells, random_scenario};
+
+fn limited(limit: Limit, tells: Tells) -> Scenario {
+    Scenario { limits: vec![limit], tells, items: 2000, cap: 48, ..Scenario::default() }
+}
+
+fn sliding(quota: f64, span: f64, counts_refusals: bool) -> Limit {
+    Limit::of(Shape::Sliding { span, counts_refusals }, quota)
+}
+
+/// Over three seeds, through `fetch`.
+#[track_caller]
+fn assert_through_fetch(scenario: &Scenario, slowdown: f64, refused: u32) {
+    for seed in 0..3 {
+        let report = scenario.run(seed);
+        let is_met = report.slowdown <= slowdown && report.refused <= refused && report.lost == 0;
+        assert!(is_met, "seed {seed}: {report:?} for {scenario:?}");
+    }
+}
+
+/// The same, and through thrown errors too.
+#[track_caller]
+fn assert_both_ways(scenario: Scenario, slowdown: f64, refused: u32) {
+    assert_through_fetch(&scenario, slowdown, refused);
+    assert_through_fetch(&Scenario { through_fetch: false, ..scenario }, slowdown, refused);
+}
+
+#[test]
+fn published_budgets_are_spent_within_3_percent_of_ideal_with_no_refusal() {
+    let tokens = Limit { unit: Unit::Tokens, ..Limit::bucket(5.0 * MEAN_TOKENS, 300_000.0) };
+    let fixed = Limit::of(Shape::Fixed { span: 60_000.0 }, 250.0);
+    for limit in [Limit::bucket(7.0, 420.0), tokens, fixed, sliding(250.0, 60_000.0, false)] {
+        for tells in [Tells::Exactly, Tells::Roughly] {
+            assert_through_fetch(&limited(limit, tells), 1.03, 0);
+        }
+    }
+}
+
+#[test]
+fn headers_that_come_only_with_refusals_do_not_slow_a_batch() {
+    let scenario = limited(Limit::bucket(7.0, 420.0), Tells::Exactly);
+    assert_through_fetch(&Scenario { through_fetch: false, ..scenario }, 1.03, 30);
+}
+
+#[test]
+fn a_bucket_is_found_from_refusals_within_3_percent_of_ideal() {
+    assert_both_ways(limited(Limit::bucket(12.0, 30.0), Tells::Wait), 1.03, 45);
+    assert_both_ways(limited(Limit::bucket(18.0, 8.0), Tells::Nothing), 1.03, 60);
+}
+
+#[test]
+fn a_window_is_found_from_refusals_within_12_percent_of_ideal() {
+    let fixed = Limit::of(Shape::Fixed { span: 17_000.0 }, 130.0);
+    for limit in [fixed, sliding(130.0, 17_000.0, false)] {
+        assert_both_ways(limited(limit, Tells::Wait), 1.12, 30);
+        assert_both_ways(limited(limit, Tells::Nothing), 1.12, 60);
+    }
+    assert_both_ways(limited(sliding(130.0, 17_000.0, true), Tells::Wait), 1.12, 40);
+}
+
+#[test]
+fn a_one_second_window_behind_a_one_second_hint_is_not_taken_for_a_slower_bucket() {
+    assert_both_ways(limited(Limit::of(Shape::Fixed { span: 1000.0 }, 15.0), Tells::Wait), 1.1, 60);
+}
+
+#[test]
+fn a_limit_on_calls_in_flight_is_found_within_3_percent_of_ideal() {
+    for tells in [Tells::Nothing, Tells::Wait] {
+        assert_both_ways(limited(Limit::of(Shape::InFlight, 9.0), tells), 1.03, 70);
+    }
+}
+
+#[test]
+fn a_rate_that_falls_or_rises_is_followed_within_10_percent_of_ideal() {
+    for (per_second, change) in [(15.0, (90_000.0, 0.25, 200_000.0)), (5.0, (150_000.0, 5.0, 1e9))]
+    {
+        let limit = Limit::of(Shape::Bucket { per_second, change }, 30.0);
+        assert_both_ways(Scenario { items: 5000, ..limited(limit, Tells::Wait) }, 1.1, 60);
+    }
+}
+
+#[test]
+fn a_rate_and_a_limit_in_flight_are_found_together() {
+    let mut scenario = limited(Limit::bucket(12.0, 30.0), Tells::Nothing);
+    scenario.limits.push(Limit::of(Shape::InFlight, 14.0));
+    assert_both_ways(scenario, 1.1, 90);
+}
+
+#[test]
+fn stray_429s_and_503s_cost_under_5_percent() {
+    for refuses_with in [429, 503] {
+        assert_both_ways(Scenario { strays: 0.005, refuses_with, ..Scenario::default() }, 1.05, 0);
+    }
+}
+
+#[test]
+fn a_limit_that_answers_503_is_paced_too() {
+    let scenario = limited(Limit::bucket(12.0, 30.0), Tells::Nothing);
+    assert_both_ways(Scenario { refuses_with: 503, ..scenario }, 1.1, 250);
+}
+
+#[test]
+fn four_processes_share_a_published_budget_with_no_refusal() {
+    let scenario = limited(Limit::bucket(7.0, 420.0), Tells::Exactly);
+    assert_through_fetch(&Scenario { processes: 4, cap: 16, ..scenario }, 1.05, 0);
+}
+
+#[test]
+fn four_processes_converge_on_a_limit_that_only_refusals_reveal() {
+    let scenario = limited(Limit::bucket(12.0, 30.0), Tells::Wait);
+    for seed in 0..3 {
+        let report = Scenario { processes: 4, cap: 16, ..scenario.clone() }.run(seed);
+        // No call is safe when another process may have just emptied the bucket.
+        assert!(report.slowdown <= 1.3 && report.refused <= 200 && report.lost <= 2, "{report:?}");
+    }
+}
+
+#[test]
+fn on_100_random_providers_nothing_is_lost_and_the_median_is_within_5_percent_of_ideal() {
+    let all: Vec<_> = (0..100).map(|n| (random_scenario(n), random_scenario(n).run(n))).collect();
+    let Summary { runs, median, p95, worst, refused_per_100_items, lost } = Summary::of(all.iter());
+    assert_eq!((runs, lost), (100, 0));
+    assert!(median <= 1.05 && p95 <= 1.5 && worst <= 10.0, "{median} {p95} {worst}");
+    let limited = Summary::of(all.iter().filter(|(_, report)| report.is_limited));
+    assert!(limited.runs >= 40 && limited.median <= 1.08, "{limited:?}");
+    assert!(refused_per_100_items < 5.0, "{refused_per_100_items}");
+}
