@@ -16,6 +16,7 @@ const ROWS = [
   ["mapStream", "pMapIterable", () => 0.5],
   ["limiter.run", "p-limit", () => 0.5],
   ["limiter.run", "p-queue", () => 0.5],
+  ["limiter.run", "p-limit + AsyncLocalStorage"],
   ["mapLimit, reading signal", "p-map + AbortController"],
   ["mapLimit, shared limiter", "p-map"],
   ["limiter.run, priorities and tenants", "p-queue"],
@@ -74,7 +75,7 @@ console.log(
 console.log(`|${"---|".repeat(4 + caps.length)}`);
 for (const row of rows) {
   for (const size of sizes) printRow(row[0], row, size, "ns", (ns) => `${Math.round(ns)} ns`);
-  if (row[0] === "limiter.run" && sizes.includes(MILLION)) {
+  if (row[0] === "limiter.run" && row[2] && sizes.includes(MILLION)) {
     printRow("limiter.run, peak memory", row, MILLION, "peakMemory", (kb) => `${kb >> 10} MB`);
   }
 }

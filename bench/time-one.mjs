@@ -10,7 +10,7 @@ const LEAST_SAMPLES = 3;
 const LEAST_TIME = 700;
 
 const [name, size, cap] = process.argv.slice(2).map((word) => Number(word) || word);
-const run = await (OURS[name] ?? PEERS[name])();
+const run = await (OURS[name] ?? PEERS[name])(cap);
 const items = Array.from({ length: size }, (_, index) => index);
 const batches = Math.ceil(ITEMS_PER_SAMPLE / size);
 
@@ -22,7 +22,7 @@ for (
   samples++
 ) {
   const start = performance.now();
-  for (let batch = 0; batch < batches; batch++) assert.equal((await run(items, cap)).length, size);
+  for (let batch = 0; batch < batches; batch++) assert.equal((await run(items)).length, size);
   best = Math.min(best, performance.now() - start);
   peakMemory ||= process.resourceUsage().maxRSS;
   await nextTurn();

@@ -157,12 +157,10 @@ export abstract class Call {
     if (terms.listeners.length > 0) this.emit({ type: "attempt" });
     try {
       const isTracked = running && !terms.request && (driver.isShared || terms.parent);
-      Promise.resolve(isTracked ? invokeTracked(attempt) : this.invoke(attempt)).then(
-        (value) => this.onValue(value),
-        (error) => judgeError(this, error),
-      );
+      const work = isTracked ? invokeTracked(attempt) : this.invoke(attempt);
+      Promise.resolve(work).then(this.onValue.bind(this), this.onError.bind(this));
     } catch (error) {
-      judgeError(this, error);
+      this.onError(error);
     }
   }
 
@@ -224,6 +222,10 @@ export abstract class Call {
     if (!this.settle(value, false)) return;
     this.driver.succeed(this);
     if (this.driver.express.allowance < 0) this.onSuccess();
+  }
+
+  private onError(error: unknown): void {
+    judgeError(this, error);
   }
 
   /** Ends the attempt with `error`. Its own result will be late. */

@@ -1,5 +1,4 @@
 import type { Call } from "./call.ts";
-import { within } from "./host.ts";
 
 /** Ids for calls that the core has yet to hear of: one that is live, and one that has succeeded. */
 export const UNREPORTED = 2 ** 29;
@@ -41,7 +40,12 @@ export class Express {
 
   /** Enters each submitter's context once for a run of its calls. */
   start(): void {
-    while (this.waiting) within(this.waiting.context, this.startRun, this);
+    while (this.waiting) {
+      // Not through `within`, so that the engine can inline the hottest path of all.
+      const { context } = this.waiting;
+      if (context) context.runInAsyncScope(this.startRun, this);
+      else this.startRun();
+    }
   }
 
   /** Not done as each succeeds, so that a failure in the same turn still stops the next start. */
