@@ -1,4 +1,4 @@
-// The codes of the shared buffer. `crates/core/src/wire` is the other side.
+// The codes of the shared buffer. `crates/core/src/wire/codes.rs` has the same tables.
 // An absent number is NaN, and the core gives times as spans from the time of the step.
 
 import type { Kind, Obstacle, Pace, PaceSource } from "../types.ts";

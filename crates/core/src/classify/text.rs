@@ -2,8 +2,7 @@
 
 use crate::time::Millis;
 
-pub const SECOND: Millis = 1000.0;
-pub const MINUTE: Millis = 60.0 * SECOND;
+pub use crate::time::{MINUTE, SECOND};
 pub const HOUR: Millis = 60.0 * MINUTE;
 pub const DAY: Millis = 24.0 * HOUR;
 

@@ -170,7 +170,7 @@ impl Limiter {
         scope.in_flight += 1;
         call.in_flight = true;
         call.ticket = scope.pacer.on_start(self.now, cost);
-        (call.slot, call.attempt_at) = (Slot::Held, self.now);
+        (call.slot, call.attempt_at) = (Slot::Taken, self.now);
         call.attempts += 1;
         let is_nested_request = call.terms.parent.is_some() && scope.lane == Lane::Request;
         if self.scopes.len() > 1 {

@@ -103,7 +103,7 @@ impl Limiter {
             Phase::Held => self.on_held_too_long(id),
             // Its retry has waited in vain. The alarm rings again once it is abandoned.
             Phase::Expired => self.give_up(id),
-            Phase::Abandoned if call.slot == Slot::Held => {
+            Phase::Abandoned if call.slot == Slot::Taken => {
                 self.lanes[call.terms.lane as usize].overdue += 1;
                 self.calls[id].slot = Slot::Overdue;
             }
@@ -117,7 +117,7 @@ impl Limiter {
         self.abandon(id);
         if !self.on_failure(id, Kind::Transient, false) {
             let relay = Relay { spent: self.owns_retries(id, false), halts: false };
-            self.finish(id, Ending { kind: Kind::Transient, relay, ..Ending::SUCCESS });
+            self.finish(id, Ending::with_result(Kind::Transient, relay));
         }
     }
 

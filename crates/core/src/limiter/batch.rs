@@ -73,7 +73,7 @@ impl Limiter {
     }
 
     pub(super) fn on_held_too_long(&mut self, id: CallId) {
-        self.calls[id].overdue = true;
+        self.calls[id].held_too_long = true;
         self.set_deadline(id, Instant::NEVER);
         self.change_batch(self.calls[id].terms.batch, |_, _| {});
     }
@@ -126,7 +126,7 @@ impl Limiter {
         let batch = &mut self.batches[id as usize];
         let Some(next) = batch.held.first().filter(|_| batch.released.is_none()) else { return };
         let call = &self.calls[next];
-        if call.overdue || (batch.drained && batch.unfinished == batch.held.len()) {
+        if call.held_too_long || (batch.drained && batch.unfinished == batch.held.len()) {
             batch.released = Some(next);
             if self.now < call.attempt_at {
                 self.place(next, Phase::BackingOff, call.attempt_at);

@@ -51,7 +51,7 @@ pub enum Phase {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Slot {
     None,
-    Held,
+    Taken,
     Lent,
     /// Held by an attempt that has ignored its signal for too long.
     Overdue,
@@ -84,7 +84,7 @@ pub struct Call {
     /// Its answer looks like a refusal and is still being read.
     pub glimpsed: bool,
     /// Held for as long as an endless batch may hold it.
-    pub overdue: bool,
+    pub held_too_long: bool,
     /// Counted by its parent as waiting, and as using the parent's slot.
     pub waits: bool,
     pub borrows: bool,
@@ -111,7 +111,7 @@ impl Call {
             withdrawn: false,
             has_full_body: false,
             glimpsed: false,
-            overdue: false,
+            held_too_long: false,
             waits: false,
             borrows: false,
         }

@@ -2,11 +2,8 @@
 
 use super::{Limits, Obstacle};
 use crate::fleet::Usage;
-use crate::time::{Instant, Millis};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
 use std::collections::VecDeque;
-
-const SECOND: Millis = 1000.0;
-const MINUTE: Millis = 60_000.0;
 
 /// Finds a start's token charge again, to settle it.
 #[derive(Clone, Copy, Debug, Default)]

@@ -7,12 +7,10 @@ use crate::pace::Feedback;
 use crate::time::Instant;
 
 impl Ending {
-    pub const SUCCESS: Self = Self {
-        kind: Kind::Ok,
-        fault: None,
-        keeps_result: true,
-        relay: Relay { spent: false, halts: false },
-    };
+    /// The call ends as its last attempt did.
+    pub(super) fn with_result(kind: Kind, relay: Relay) -> Self {
+        Self { kind, fault: None, keeps_result: true, relay }
+    }
 }
 
 impl Limiter {
@@ -21,7 +19,7 @@ impl Limiter {
         let call = &self.calls[id];
         self.budget.on_success(call.kind == Kind::Transient);
         if call.terms.lingers {
-            return self.finish(id, Ending::SUCCESS);
+            return self.finish(id, Ending::with_result(Kind::Ok, Relay::default()));
         }
         self.count_finished(id, Kind::Ok);
         self.remove(id);
@@ -31,7 +29,7 @@ impl Limiter {
     /// Ends a waiting call with the result of its last attempt.
     pub(super) fn give_up(&mut self, id: CallId) {
         let relay = Relay { spent: true, halts: false };
-        self.finish(id, Ending { kind: self.calls[id].kind, relay, ..Ending::SUCCESS });
+        self.finish(id, Ending::with_result(self.calls[id].kind, relay));
     }
 
     /// Ends a call for a reason of the limiter's own.
@@ -110,7 +108,7 @@ impl Limiter {
         let call = &mut self.calls[id];
         let lane = &mut self.lanes[call.terms.lane as usize];
         let slot = std::mem::replace(&mut call.slot, Slot::None);
-        lane.in_use -= u32::from(matches!(slot, Slot::Held | Slot::Overdue));
+        lane.in_use -= u32::from(matches!(slot, Slot::Taken | Slot::Overdue));
         lane.overdue -= u32::from(slot == Slot::Overdue);
         if call.family.is_some() {
             self.set_stepping_aside(id, false);

@@ -57,11 +57,11 @@ impl Limiter {
         family.borrowers = if borrows { family.borrowers + 1 } else { family.borrowers - 1 };
         let lends = family.borrowers > 0;
         let (slot, lane) = (&mut self.calls[id].slot, &mut self.lanes[Lane::Task as usize]);
-        if lends && matches!(slot, Slot::Held | Slot::Overdue) {
+        if lends && matches!(slot, Slot::Taken | Slot::Overdue) {
             lane.overdue -= u32::from(*slot == Slot::Overdue);
             (*slot, lane.in_use) = (Slot::Lent, lane.in_use - 1);
         } else if !lends && *slot == Slot::Lent {
-            (*slot, lane.in_use) = (Slot::Held, lane.in_use + 1);
+            (*slot, lane.in_use) = (Slot::Taken, lane.in_use + 1);
             // If its patience has run out already, that alarm has to ring again.
             self.set_deadline(id, self.calls[id].deadline);
         }

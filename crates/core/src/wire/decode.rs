@@ -1,5 +1,6 @@
 //! Events, from words and texts. An absent number is NaN.
 
+use super::codes::tell;
 use crate::classify::{Budget, Evidence, Kind, budgets, classify, classify_as};
 use crate::fleet::{Grant, Report};
 use crate::limiter::{Answer, Event, Limits, Order, Relay, RequestFacts};
@@ -31,30 +32,32 @@ impl<'a> Reader<'a> {
         let code = *self.words.next()? as u32;
         let id = self.whole();
         Some(match code {
-            0 => Event::Submit(id),
-            1 => Event::Succeeded(id),
-            2 => Event::Order(self.order(&mut scratch.texts)),
-            3 => Event::Answered(id, self.answer(scratch)),
-            4 => {
+            tell::SUBMIT => Event::Submit(id),
+            tell::SUCCEEDED => Event::Succeeded(id),
+            tell::ORDER => Event::Order(self.order(&mut scratch.texts)),
+            tell::ANSWERED => Event::Answered(id, self.answer(scratch)),
+            tell::GLIMPSED => {
                 let (evidence, wall_clock) = self.evidence(&mut scratch.texts);
                 Event::Glimpsed(id, classify(&evidence, wall_clock).kind)
             }
-            5 => Event::Release { call: id, jitter: self.number() },
-            6 => Event::Withdraw(id),
-            7 => Event::Abort(id),
-            8 => Event::Drop(id),
-            9 => Event::Usage { call: id, tokens: self.number() },
-            10 => Event::Progress(id),
-            11 => Event::Full { call: id, is_unread: self.flag() },
-            12 => Event::Configure(self.limits()),
-            13 => Event::SetPaused(self.flag()),
-            14 => Event::OpenBatch { batch: id, endless: self.flag(), varied: self.flag() },
-            15 => Event::Drained(id),
-            16 => Event::Renew(id),
-            17 => Event::EndLease(id),
-            18 => Event::Started(id),
-            19 => Event::Passed(id),
-            32..=36 => Event::Store(self.report(code, id)),
+            tell::RELEASE => Event::Release { call: id, jitter: self.number() },
+            tell::WITHDRAW => Event::Withdraw(id),
+            tell::ABORT => Event::Abort(id),
+            tell::DROP => Event::Drop(id),
+            tell::USAGE => Event::Usage { call: id, tokens: self.number() },
+            tell::PROGRESS => Event::Progress(id),
+            tell::FULL => Event::Full { call: id, is_unread: self.flag() },
+            tell::CONFIGURE => Event::Configure(self.limits()),
+            tell::SET_PAUSED => Event::SetPaused(self.flag()),
+            tell::OPEN_BATCH => {
+                Event::OpenBatch { batch: id, endless: self.flag(), varied: self.flag() }
+            }
+            tell::DRAINED => Event::Drained(id),
+            tell::RENEW => Event::Renew(id),
+            tell::END_LEASE => Event::EndLease(id),
+            tell::STARTED => Event::Started(id),
+            tell::PASSED => Event::Passed(id),
+            tell::JOIN..=tell::STORE_FAILED => Event::Store(self.report(code, id)),
             _ => return None,
         })
     }
@@ -80,18 +83,18 @@ impl<'a> Reader<'a> {
 
     fn report(&mut self, code: u32, id: u32) -> Report {
         match code {
-            32 => Report::Join { term: self.number() },
-            33 => {
+            tell::JOIN => Report::Join { term: self.number() },
+            tell::GRANT => {
                 let (granted, members, shortfall) = (self.number(), self.number(), self.number());
                 let (is_outsized, is_first) = (self.flag(), self.flag());
                 Report::Grant(id, Grant { granted, members, shortfall, is_outsized, is_first })
             }
-            34 => Report::Hold {
+            tell::HOLD => Report::Hold {
                 scope: u64::from(id) << 32 | u64::from(self.whole()),
                 is_quota: self.flag(),
                 ttl: self.number(),
             },
-            35 => Report::Replied(std::array::from_fn(|_| self.number())),
+            tell::REPLIED => Report::Replied(std::array::from_fn(|_| self.number())),
             _ => Report::Failed,
         }
     }

@@ -1,5 +1,6 @@
 //! Commands and reports, as words. An absent number is NaN, and times are counted from now.
 
+use super::codes::{command, fault, message};
 use crate::classify::Verdict;
 use crate::fleet::{Claim, Hold, Message};
 use crate::limiter::{Command, Ending, Fault, Notice, Stats};
@@ -31,9 +32,43 @@ impl<'a> Writer<'a> {
     #[inline]
     pub fn command(&mut self, command: Command) {
         match command {
-            Command::Start(call) => self.put(&[0.0, call.into()]),
-            Command::Done(call) => self.put(&[1.0, call.into()]),
-            _ => self.rare_command(command),
+            Command::Start(call) => self.put(&[command::START.into(), call.into()]),
+            Command::Done(call) => self.put(&[command::DONE.into(), call.into()]),
+            Command::Expire(call, deadline) => {
+                self.record(command::EXPIRE, call, &[(deadline as u8).into()])
+            }
+            Command::Judged { call, kind, wait, counted } => {
+                self.record(
+                    command::JUDGED,
+                    call,
+                    &[(kind as u8).into(), or_nan(wait), counted.into()],
+                );
+            }
+            Command::Retry { call, delay } => self.record(command::RETRY, call, &[delay]),
+            Command::Finish(call, Ending { kind, fault, keeps_result, relay }) => {
+                let fields = [
+                    (kind as u8).into(),
+                    or_nan(fault.map(fault_code)),
+                    or_nan(fault.and_then(Fault::retry_at).map(|at| at - self.now)),
+                    keeps_result.into(),
+                    relay.spent.into(),
+                    relay.halts.into(),
+                ];
+                self.record(command::FINISH, call, &fields);
+            }
+            Command::Forget(call) => self.record(command::FORGET, call, &[]),
+            Command::Lookahead { batch, items } => {
+                self.record(command::LOOKAHEAD, batch, &[items.into()])
+            }
+            Command::Lapsed(lease) => self.record(command::LAPSED, lease, &[]),
+            Command::Notice(call, notice) => match notice {
+                Notice::Paused { until } => self.record(command::PAUSED, call, &[until - self.now]),
+                Notice::Paced(new) => self.record(command::PACED, call, &pace(new)),
+                Notice::Overruled { unit, per_minute } => {
+                    self.record(command::OVERRULED, call, &[(unit as u8).into(), per_minute])
+                }
+                Notice::UnreadBody => self.record(command::UNREAD_BODY, call, &[]),
+            },
         }
     }
 
@@ -43,19 +78,21 @@ impl<'a> Writer<'a> {
                 let Claim { used, keep, want, owed, waited, ttl, is_active, is_outsized } = claim;
                 let (is_active, is_outsized) = (is_active.into(), is_outsized.into());
                 self.record(
-                    32,
+                    message::CLAIM,
                     pool,
                     &[used, keep, want, owed, waited, ttl, is_active, is_outsized],
                 );
             }
             Message::Hold(Hold { scope, is_quota, until }) => {
                 let fields = [(scope as u32).into(), is_quota.into(), until - self.now];
-                self.record(33, (scope >> 32) as u32, &fields);
+                self.record(message::HOLD, (scope >> 32) as u32, &fields);
             }
-            Message::Send { grace, is_known } => self.record(34, 0, &[grace, is_known.into()]),
-            Message::Unreachable => self.record(35, 0, &[]),
+            Message::Send { grace, is_known } => {
+                self.record(message::SEND, 0, &[grace, is_known.into()])
+            }
+            Message::Unreachable => self.record(message::UNREACHABLE, 0, &[]),
             Message::Wake { at, keeps_alive } => {
-                self.record(36, 0, &[at - self.now, keeps_alive.into()]);
+                self.record(message::WAKE, 0, &[at - self.now, keeps_alive.into()]);
             }
         }
     }
@@ -78,40 +115,7 @@ impl<'a> Writer<'a> {
         self.put(&pace(stats.pace));
     }
 
-    fn rare_command(&mut self, command: Command) {
-        match command {
-            Command::Start(_) | Command::Done(_) => {}
-            Command::Expire(call, deadline) => self.record(2, call, &[(deadline as u8).into()]),
-            Command::Judged { call, kind, wait, counted } => {
-                self.record(3, call, &[(kind as u8).into(), or_nan(wait), counted.into()]);
-            }
-            Command::Retry { call, delay } => self.record(4, call, &[delay]),
-            Command::Finish(call, Ending { kind, fault, keeps_result, relay }) => {
-                let fields = [
-                    (kind as u8).into(),
-                    or_nan(fault.map(fault_code)),
-                    or_nan(fault.and_then(Fault::retry_at).map(|at| at - self.now)),
-                    keeps_result.into(),
-                    relay.spent.into(),
-                    relay.halts.into(),
-                ];
-                self.record(5, call, &fields);
-            }
-            Command::Forget(call) => self.record(6, call, &[]),
-            Command::Lookahead { batch, items } => self.record(7, batch, &[items.into()]),
-            Command::Lapsed(lease) => self.record(8, lease, &[]),
-            Command::Notice(call, notice) => match notice {
-                Notice::Paused { until } => self.record(9, call, &[until - self.now]),
-                Notice::Paced(new) => self.record(10, call, &pace(new)),
-                Notice::Overruled { unit, per_minute } => {
-                    self.record(12, call, &[(unit as u8).into(), per_minute])
-                }
-                Notice::UnreadBody => self.record(11, call, &[]),
-            },
-        }
-    }
-
-    fn record(&mut self, code: u8, id: u32, fields: &[f64]) {
+    fn record(&mut self, code: u32, id: u32, fields: &[f64]) {
         self.put(&[code.into(), id.into(), fields.len() as f64]);
         self.put(fields);
     }
@@ -132,15 +136,15 @@ fn pace(pace: Pace) -> [f64; 4] {
     [pace.requests_per_second, pace.tokens_per_minute, pace.concurrency, source].map(or_nan)
 }
 
-fn fault_code(fault: Fault) -> u8 {
+fn fault_code(fault: Fault) -> u32 {
     match fault {
-        Fault::Cancelled => 0,
-        Fault::TotalTimeout => 1,
-        Fault::Quota { .. } => 2,
-        Fault::WaitTooLong { .. } => 3,
-        Fault::Stalled => 4,
-        Fault::QueueFull => 5,
-        Fault::TooLarge => 6,
-        Fault::StoreUnavailable => 7,
+        Fault::Cancelled => fault::CANCELLED,
+        Fault::TotalTimeout => fault::TOTAL_TIMEOUT,
+        Fault::Quota { .. } => fault::QUOTA,
+        Fault::WaitTooLong { .. } => fault::WAIT_TOO_LONG,
+        Fault::Stalled => fault::STALLED,
+        Fault::QueueFull => fault::QUEUE_FULL,
+        Fault::TooLarge => fault::TOO_LARGE,
+        Fault::StoreUnavailable => fault::STORE_UNAVAILABLE,
     }
 }

@@ -1,9 +1,10 @@
 //! The surface that both bindings expose: numbers through one shared buffer, text beside it.
-//! `npm/driver/wire.ts` is the other side, and names the same codes.
+//! `npm/driver` is the other side.
 //!
 //! The first [`HEAD`] words hold a request and then its reply. Events and commands use the rest,
 //! so a worker can ask a question while the driver is still reading commands.
 
+mod codes;
 mod decode;
 mod encode;
 
@@ -11,6 +12,7 @@ use crate::classify::classify;
 use crate::limiter::{Event, HEARTBEAT, Limiter};
 use crate::review::review_retry;
 use crate::time::Instant;
+use codes::ask;
 use decode::{Reader, Scratch};
 use encode::Writer;
 use siphasher::sip128::SipHasher13;
@@ -19,21 +21,6 @@ use std::collections::VecDeque;
 /// The length of the shared buffer.
 pub const WORDS: usize = 8192;
 const HEAD: usize = 32;
-
-mod request {
-    pub const STEP: u32 = 0;
-    /// Events that did not fit beside the step that follows.
-    pub const PREPEND: u32 = 1;
-    /// Commands that did not fit in the last reply.
-    pub const CONTINUE: u32 = 2;
-    pub const FREE: u32 = 3;
-    pub const STATS: u32 = 4;
-    pub const CLASSIFY: u32 = 5;
-    pub const DIGEST: u32 = 6;
-    pub const HEARTBEAT: u32 = 7;
-    pub const REVIEW: u32 = 8;
-    pub const IS_BLANK: u32 = 9;
-}
 
 /// Every limiter of one JavaScript realm, by an id that the driver chooses.
 #[derive(Default)]
@@ -62,37 +49,37 @@ impl Engine {
         let (head, body) = words.split_at_mut(HEAD);
         let (id, count) = (head[1] as u32 as usize, head[3] as u32 as usize);
         match head[0] as u32 {
-            request::STEP => {
+            ask::STEP => {
                 self.now = Instant(head[2]);
                 head[2] = self.step(id, &body[..count]).0;
                 self.write_commands(id, head, body);
             }
-            request::PREPEND => self.prepended.extend_from_slice(&body[..count]),
-            request::CONTINUE => self.write_commands(id, head, body),
-            request::FREE => self.limiters.get_mut(id).into_iter().for_each(|slot| *slot = None),
-            request::STATS => {
+            ask::PREPEND => self.prepended.extend_from_slice(&body[..count]),
+            ask::CONTINUE => self.write_commands(id, head, body),
+            ask::FREE => self.limiters.get_mut(id).into_iter().for_each(|slot| *slot = None),
+            ask::STATS => {
                 let (now, scope) = (Instant(head[2]), self.texts.pop_front());
                 if let Some(Some(limiter)) = self.limiters.get(id) {
                     Writer::new(head, now).stats(&limiter.stats(now, scope.as_deref()));
                 }
             }
-            request::IS_BLANK => {
+            ask::IS_BLANK => {
                 let limiter = self.limiters.get(id).and_then(Option::as_ref);
                 head[0] = limiter.is_some_and(|limiter| limiter.is_blank()).into();
             }
-            request::CLASSIFY => {
+            ask::CLASSIFY => {
                 let mut reader = Reader::new(&head[1..], &mut self.texts);
                 let (evidence, wall_clock) = reader.evidence(&mut self.scratch.texts);
                 let verdict = classify(&evidence, wall_clock);
                 Writer::new(head, self.now).verdict(&verdict);
                 self.push_text(verdict.reason.into());
             }
-            request::DIGEST => {
+            ask::DIGEST => {
                 let text = self.take_text();
                 self.push_text(digest(&text));
             }
-            request::HEARTBEAT => head[0] = HEARTBEAT,
-            request::REVIEW => {
+            ask::HEARTBEAT => head[0] = HEARTBEAT,
+            ask::REVIEW => {
                 let case = Reader::new(&head[1..], &mut self.texts).retry_case();
                 head[0] = f64::from(review_retry(&case) as u8);
             }
