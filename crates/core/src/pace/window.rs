@@ -254,8 +254,9 @@ impl Estimator for Window {
         } else if place == leader {
             self.leader_at(history, next)
         } else {
+            let model = a_cycle_before((place + self.refusals).min(leader + self.quota - 1));
             let patience = if history.in_flight > 0 { next.patience } else { 0.0 };
-            (history.last_sent() + patience).max(a_cycle_before(place) + self.period(history))
+            (history.last_sent() + patience).max(model + self.period(history))
         }
     }
 }
