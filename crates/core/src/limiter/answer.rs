@@ -98,7 +98,8 @@ impl Limiter {
         if is_last_chance && self.hold(id) {
             return;
         }
-        if is_last_chance && hint.is_none() {
+        let is_paced = !self.scopes[scope].pacer.is_free();
+        if is_paced && self.calls[id].is_on_last_retry() && hint.is_none() {
             // Nothing says when the refusals end, so a fresh task's request should find out.
             self.set_borrowing_by_request(id, true);
         }

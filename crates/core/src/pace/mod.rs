@@ -266,8 +266,10 @@ impl Pacer {
     }
 
     fn is_overloaded(&mut self, ticket: Ticket) -> bool {
-        let in_probe = self.learned.as_ref().is_some_and(|it| it.limits.is_tested(ticket.beside));
-        self.overload.is_sustained(&self.history, in_probe)
+        let learned = self.learned.as_deref();
+        let is_known = learned.is_some_and(|it| it.source == Source::Overload);
+        let is_probe = learned.is_some_and(|it| it.limits.is_tested(ticket.beside));
+        self.overload.is_sustained(&self.history, is_known) || is_probe
     }
 
     /// Returns whether any of the budgets is too low for the call.

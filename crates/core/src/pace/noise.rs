@@ -48,14 +48,15 @@ pub struct Overload {
 
 impl Overload {
     /// Counts one overloaded answer, and says whether to treat it as a refusal.
-    /// One is enough while a limit that has been found is being tested.
-    pub fn is_sustained(&mut self, history: &History, in_probe: bool) -> bool {
+    /// It takes fewer once the provider is known to answer overload this way.
+    pub fn is_sustained(&mut self, history: &History, is_known: bool) -> bool {
         let fresh = f64::from(history.next_serial().wrapping_sub(self.counted));
         let recent = (RECENT_CALLS + f64::from(history.in_flight)).max(self.sent - fresh);
         let keep = ((recent - fresh) / self.sent.max(1.0)).clamp(0.0, 1.0);
         self.counted = history.next_serial();
         self.sent = (self.sent * keep + fresh).min(recent);
         self.failed = self.failed * keep + 1.0;
-        in_probe || self.failed >= FEWEST_OVERLOADED.max(OVERLOAD_SHARE * self.sent)
+        let enough = FEWEST_OVERLOADED.max(OVERLOAD_SHARE * self.sent);
+        self.failed >= if is_known { enough / 3.0 } else { enough }
     }
 }
