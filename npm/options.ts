@@ -93,10 +93,7 @@ export function checkOptions(options: unknown, rules: Rules): void {
   for (const name in options) {
     const value = (options as Record<string, unknown>)[name];
     const rule = Object.hasOwn(rules, name) ? rules[name] : undefined;
-    if (!rule) {
-      const known = Object.keys(rules).join(", ");
-      throw new TypeError(`unknown option ${quote(name)}; the options here are ${known}`);
-    }
+    if (!rule) throw unknownOption(name, rules);
     if (value !== undefined) check(name, value, rule);
   }
 }
@@ -114,6 +111,14 @@ export function badValue(name: string, allowed: string, value: unknown): TypeErr
 
 export function isObject(value: unknown): value is object {
   return typeof value === "object" && value !== null;
+}
+
+function unknownOption(name: string, rules: Rules): TypeError {
+  const advice =
+    Object.hasOwn(LIMITER_RULES, name) && "maxItems" in rules
+      ? "it belongs to the limiter options, which a batch takes as its second argument"
+      : `the options here are ${Object.keys(rules).join(", ")}`;
+  return new TypeError(`unknown option ${quote(name)}; ${advice}`);
 }
 
 /** Objects and long strings are only named, as they may hold credentials. */

@@ -177,10 +177,12 @@ export interface AttemptRecord {
 }
 
 /** A `PromiseSettledResult`, with how it came about. */
-export type Outcome<Item = unknown, Result = unknown> = PromiseSettledResult<Result> & {
+export type Outcome<Item = unknown, Result = unknown> = (
+  | (PromiseFulfilledResult<Result> & { kind: Kind })
+  | (PromiseRejectedResult & { kind: Exclude<Kind, "ok"> })
+) & {
   item: Item;
   index: number;
-  kind: Kind;
   attempts: readonly Readonly<AttemptRecord>[];
 };
 

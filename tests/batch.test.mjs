@@ -1,6 +1,15 @@
 import assert from "node:assert/strict";
 import { createLimiter, mapLimit, mapSettled, PacelineError } from "paceline";
-import { failure, gauge, never, range, scenario, sleep, tally } from "./support/scenario.mjs";
+import {
+  failure,
+  gauge,
+  never,
+  quotaError,
+  range,
+  scenario,
+  sleep,
+  tally,
+} from "./support/scenario.mjs";
 
 scenario("values come back in input order, whatever order they finish in", async () => {
   const worker = (ms, index) => sleep(ms).then(() => `${index}:${ms}`);
@@ -198,4 +207,23 @@ scenario("a verdict does not let more items start after the first failure", asyn
   await failure(mapLimit(range(99), 4, worker, { verdict: () => undefined }));
   await sleep(10);
   assert.equal(calls, 4);
+});
+
+scenario("a value made of a refusal is not ok, unless a later request succeeded", async () => {
+  const fetch = async (url) =>
+    url.endsWith("spent")
+      ? Response.json(quotaError().body, { status: 429 })
+      : Response.json("fine");
+  const kindAfter = async (urls) => {
+    const limiter = createLimiter({ concurrency: 1, fetch });
+    const [{ status, kind }] = await mapSettled([0], limiter, async () => {
+      const bodies = [];
+      for (const url of urls) bodies.push(await (await limiter.fetch(url)).json());
+      return bodies;
+    });
+    return [status, kind];
+  };
+  const [spent, other] = ["http://127.0.0.1:81/spent", "http://127.0.0.1:82/"];
+  assert.deepEqual(await kindAfter([spent]), ["fulfilled", "quota"]);
+  assert.deepEqual(await kindAfter([spent, other]), ["fulfilled", "ok"]);
 });

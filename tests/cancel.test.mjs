@@ -84,6 +84,7 @@ scenario("stopSignal starts nothing new and keeps what finishes", async () => {
   const worker = (_item, _index, { signal }) => sleep(100, signal);
   const outcomes = await mapSettled(range(10), 2, worker, { stopSignal: abortIn(150) });
   assert.deepEqual(tally(outcomes), { fulfilled: 4, SKIPPED: 6 });
+  assert.equal(outcomes[9].kind, "transient");
 });
 
 scenario("stopSignal ends a call that is backing off with its own error", async () => {

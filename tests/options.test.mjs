@@ -99,3 +99,10 @@ test("options that are inherited or come from getters count", () => {
   });
   assert.equal(createLimiter(options).stats().concurrency, 3);
 });
+
+test("a limiter's option in a batch's options says where it belongs", async () => {
+  await assert.rejects(
+    mapLimit([1], 1, unreachable, { requestsPerMinute: 60 }),
+    typeError(/second argument$/),
+  );
+});

@@ -267,7 +267,9 @@ export class Batch<Item> implements Feeder, Watcher {
 }
 
 function haltOf(stop: Stop): Halt {
-  return { ...stop, skipped: skippedError(stop) };
+  // Nothing is wrong with an item that was only stopped, and it is worth running again.
+  const kind = stop.kind === "permanent" ? "transient" : stop.kind;
+  return { ...stop, kind, skipped: skippedError(stop) };
 }
 
 function isFunction(value: unknown): boolean {

@@ -7,6 +7,8 @@ import type { Ended } from "./sink.ts";
 /** "fetch failed" says nothing without its causes, but a chain of them may be a loop. */
 const MAX_CAUSES = 3;
 
+const REFUSED = { name: "Response", message: "the worker's last request was refused" };
+
 export function deadLetter(key: string, ended: Ended<unknown>): DeadLetter {
   const attempts = ended.records().map(({ error, durationMs, ...rest }) => ({
     ...rest,
@@ -14,7 +16,9 @@ export function deadLetter(key: string, ended: Ended<unknown>): DeadLetter {
     ...(error !== undefined && { error: describe(error) }),
   }));
   const at = new Date().toISOString();
-  return { key, failure: { at, kind: ended.kind, error: describe(ended.result), attempts } };
+  const isPlainValue = !ended.rejected && !isResponse(ended.result);
+  const error = isPlainValue ? REFUSED : describe(ended.result);
+  return { key, failure: { at, kind: ended.kind, error, attempts } };
 }
 
 /** Only these few fields, because clients hang whole requests, keys included, on their errors. */

@@ -96,7 +96,14 @@ export function outcomeOf<Item, Result>(ended: Ended<Item>): Outcome<Item, Resul
   const { item, index, kind, result } = ended;
   const attempts = ended.records();
   return ended.rejected
-    ? { status: "rejected", reason: result, item, index, kind, attempts }
+    ? {
+        status: "rejected",
+        reason: result,
+        item,
+        index,
+        kind: kind as Exclude<Kind, "ok">,
+        attempts,
+      }
     : { status: "fulfilled", value: result as Result, item, index, kind, attempts };
 }
 

@@ -7,9 +7,9 @@ import { obey } from "./commands.ts";
 import { Details, successAfter } from "./details.ts";
 import type { Driver } from "./driver.ts";
 import { timeoutError } from "./faults.ts";
-import { type GivenUp, givenUpCount } from "./given-up.ts";
+import { type GivenUp, givenUpCount, wasTurnedAway } from "./given-up.ts";
 import { type Context, running, within } from "./host.ts";
-import { judgeError, judgeResponse } from "./judge.ts";
+import { judgeError, judgeResponse, judgeValue } from "./judge.ts";
 import { idempotencyKeyOf, randomName } from "./names.ts";
 import type { Terms } from "./terms.ts";
 import { type Deadline, Tell } from "./wire.ts";
@@ -198,6 +198,8 @@ export abstract class Call {
       const code = rejected && result instanceof PacelineError ? result.code : undefined;
       this.emit({ type: "outcome", status: rejected ? "rejected" : "fulfilled", kind, code });
     }
+    const { parent } = this.terms;
+    if (parent?.call.isRunning(parent.attempt)) parent.call.details().noteChild(givenUp);
     this.deliver(stop, givenUp);
   }
 
@@ -219,6 +221,7 @@ export abstract class Call {
 
   private onValue(value: unknown): void {
     if (this.attempt && isResponse(value)) return judgeResponse(this, value);
+    if (this.attempt && wasTurnedAway(this)) return judgeValue(this, value);
     if (!this.settle(value, false)) return;
     this.driver.succeed(this);
     if (this.driver.express.allowance < 0) this.onSuccess();
@@ -241,7 +244,7 @@ export abstract class Call {
   private discardResult(): void {
     if (isResponse(this.result)) this.result.body?.cancel?.().catch(ignore);
     const details = this.details();
-    details.status = details.inner = details.childFailure = undefined;
+    details.status = details.inner = details.childFailure = details.lastChild = undefined;
   }
 }
 

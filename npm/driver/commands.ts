@@ -1,6 +1,7 @@
 // What a call does when the core says more than "start" or "done".
 
 import type { PacelineError } from "../errors.ts";
+import { isResponse } from "../evidence.ts";
 import type { Kind } from "../types.ts";
 import type { Call } from "./call.ts";
 import { faultError } from "./faults.ts";
@@ -76,7 +77,7 @@ function giveUp(call: Call, spent: boolean, stop: PacelineError | undefined): Gi
   const { status, inner } = call.details();
   const isShared = driver.isShared || inner?.isShared === true;
   const owner = terms.request ? undefined : driver;
-  const givenUp = remember(call.result, { kind, status, spent, stop, isShared, owner });
-  if (terms.parent) terms.parent.call.details().childFailure = givenUp;
-  return givenUp;
+  // A plain value says nothing of the failure, and may be shared with calls that succeed.
+  const failure = call.rejected || isResponse(call.result) ? call.result : undefined;
+  return remember(failure, { kind, status, spent, stop, isShared, owner });
 }

@@ -10,6 +10,8 @@ export class Details {
   inner: GivenUp | undefined = undefined;
   /** The last failure of a call that the running attempt submitted. */
   childFailure: GivenUp | undefined = undefined;
+  /** The same, unless another of them has succeeded since. */
+  lastChild: GivenUp | undefined = undefined;
   cancelled: { reason: unknown; isAbort: boolean } | undefined = undefined;
   /** An attempt that was interrupted, while its work goes on. */
   unsettled: Attempt | undefined = undefined;
@@ -17,6 +19,11 @@ export class Details {
   outer: Attempt | undefined = undefined;
   key: string | undefined = undefined;
   eventId: number | undefined = undefined;
+
+  noteChild(failure: GivenUp | undefined): void {
+    this.lastChild = failure;
+    this.childFailure = failure ?? this.childFailure;
+  }
 }
 
 let lastSuccess: readonly AttemptRecord[] | undefined;

@@ -27,7 +27,10 @@ export function faultError(
 function describe(fault: number, seconds: number): [ErrorCode, string] {
   switch (fault) {
     case Fault.quota:
-      return ["QUOTA", "a quota is spent, and waiting a little will not help"];
+      return [
+        "QUOTA",
+        "a quota or balance is spent; calls can go on once it is topped up or reset",
+      ];
     case Fault.waitTooLong:
       return [
         "WAIT_TOO_LONG",

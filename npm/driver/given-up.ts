@@ -64,6 +64,12 @@ export function recallWithin(call: Call, evidence: Evidence): GivenUp | undefine
   return known.serial > call.givenUpAtStart && !isSibling ? known : undefined;
 }
 
+/** The provider never served the attempt's last request, so its value may be made of the refusal. */
+export function wasTurnedAway(call: Call): boolean {
+  const last = call.someDetails?.lastChild;
+  return last !== undefined && !last.owner && (last.kind === "quota" || last.kind === "throttled");
+}
+
 function headOf({ status, headers }: Evidence): string {
   return `${status}\n${headers}`;
 }

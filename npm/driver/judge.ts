@@ -29,6 +29,15 @@ export function judgeResponse(call: Call, response: Response): void {
   void judge(call, response, evidenceOfHead(response), response);
 }
 
+/** The value stands, but with its request's kind, so that it does not count as done. */
+export function judgeValue(call: Call, value: unknown): void {
+  const details = call.details();
+  const inner = { ...details.lastChild!, spent: true };
+  call.settle(value, false);
+  Object.assign(details, { status: inner.status, inner });
+  post(call, Tell.answered, evidenceOfError(undefined), fieldsOf(call, inner, inner));
+}
+
 /** Runs to its end at once, unless there is a body or a verdict to wait for. */
 async function judge(
   call: Call,
