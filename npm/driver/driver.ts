@@ -150,8 +150,7 @@ export class Driver {
     // Reading the clock costs as much as the rest of a turn, and only records need it.
     const now = this.terms?.keepsRecords ? this.clock.read() : undefined;
     express.deliver();
-    if (this.isDue || !outbox.isEmpty || express.needsStep)
-      this.step(outbox, now ?? this.clock.read());
+    if (this.isDue || !outbox.isEmpty || express.needsStep) this.step(outbox, now ?? this.time());
     const startsCalls = express.waiting !== undefined;
     express.start();
     this.isScheduled = isInTurn = false;
@@ -159,6 +158,11 @@ export class Driver {
     this.host.wakeAt(this.due);
     if (this.due === Infinity) this.rest();
   };
+
+  /** A batch's opening step has no call to time, and Node takes milliseconds to set up its clock. */
+  private time(): number {
+    return this.id < 0 && this.calls.size === 0 && !this.link ? this.clock.now : this.clock.read();
+  }
 
   private step(outbox: Outbox, now: number): void {
     const core = binding();
