@@ -17,6 +17,8 @@ const MARGIN_SPAN: Millis = SECOND;
 const CAUTION: f64 = 2.5;
 /// How unevenly requests may reach the provider, as when one has to open a connection.
 const JITTER: Millis = 250.0;
+/// Requests that overtake each other make the price of one seem up to this much.
+const REORDERING: f64 = 1.08;
 /// A reset that is never more than this many times its rounding is too coarse to pace by.
 const COARSE: f64 = 3.0;
 
@@ -119,12 +121,11 @@ impl Meter {
         let last = self.latest;
         let is_same_window = self.kind != Kind::Bucket
             && at < last.reset_at
-            && remaining <= last.remaining
             && reading.reset_at < last.reset_at + noise;
         if refused && remaining < 1.0 && reset <= error.max(JITTER) {
             self.lag = (2.0 * self.lag).min(16.0);
         }
-        if is_same_window && !refused {
+        if is_same_window && remaining <= last.remaining && !refused {
             reading.reset_at = reading.reset_at.min(last.reset_at);
         }
         self.latest = reading;
@@ -199,8 +200,11 @@ impl Meter {
 
     /// What the provider charges for each unit that we estimate.
     pub fn scale(&self) -> f64 {
-        let least = if self.budget.unit == Unit::Tokens { 0.01 } else { 1.0 };
-        self.cost.scale(3.0).map_or(1.0, |scale| scale.max(least))
+        match self.cost.scale(3.0) {
+            Some(scale) if self.budget.unit == Unit::Tokens => scale.max(0.01),
+            Some(scale) if scale > REORDERING => scale,
+            _ => 1.0,
+        }
     }
 
     /// Use pushes a bucket's reset later. A window's stands still.
@@ -251,7 +255,10 @@ impl Meter {
 
     /// What must be left for a call to go.
     fn need(&self, history: &History, next: Next) -> f64 {
-        let error = self.cost.error(f64::from(history.in_flight + 1));
+        // With nobody else on the key, the requests in a window are counted exactly.
+        let is_exact =
+            self.kind != Kind::Bucket && self.budget.unit == Unit::Requests && self.scale() == 1.0;
+        let error = if is_exact { 0.0 } else { self.cost.error(f64::from(history.in_flight + 1)) };
         let price = self.price(next.size)
             * if next.stake == Stake::Last && (error > 0.0 || self.kind == Kind::Bucket) {
                 2.0
@@ -262,7 +269,6 @@ impl Meter {
             Kind::Bucket => (MARGIN * self.limit).min(self.rate * MARGIN_SPAN),
             Kind::Unknown | Kind::Window => 0.0,
         };
-        // Requests come whole, and rounding a tiny reserve up would cost one in every window.
         let reserve = (margin + CAUTION * error).min(self.limit / 3.0);
         (price + reserve).round().min(self.limit)
     }
