@@ -75,7 +75,8 @@ impl Bucket {
         let mut new = old.map_or_else(|| Self::first(history, opening, average), Self::reviewed);
 
         let mut ceiling = old.map_or(f64::INFINITY, |old| old.rate * old.boost());
-        if new.doubt > 1.2 {
+        let has_risen = old.is_some_and(|old| old.cruise > 100.0 && old.boost() > 2.5);
+        if new.doubt > 1.2 && !has_risen {
             // Others draw on the limit, or it is no bucket, so a lucky stretch proves little.
             ceiling = ceiling.min(1.15 * average);
         }
@@ -84,7 +85,7 @@ impl Bucket {
         let measured = new.steepest(history, from.place, closure).max(average).min(ceiling);
         let deepest_cut = match closure.hinted {
             // The rate held for many calls, so it cannot be far out.
-            _ if calls > 12.0 && new.doubt > 1.2 => (1.0 - 3.0 / calls).min(0.95),
+            false if calls > 12.0 && new.doubt > 1.2 => (1.0 - 3.0 / calls).min(0.95),
             true => DEEPEST_CUT,
             false => DEEPEST_BARE_CUT,
         };

@@ -85,6 +85,13 @@ fn a_rate_that_falls_or_rises_is_followed_within_10_percent_of_ideal() {
 }
 
 #[test]
+fn a_rate_that_falls_and_soon_recovers_is_followed_within_12_percent_of_ideal() {
+    let shape = Shape::Bucket { per_second: 25.0, change: (80_000.0, 0.3, 140_000.0) };
+    let scenario = limited(Limit::of(shape, 40.0), Tells::Wait);
+    assert_both_ways(Scenario { items: 4000, ..scenario }, 1.12, 45);
+}
+
+#[test]
 fn a_rate_and_a_limit_in_flight_are_found_together() {
     let mut scenario = limited(Limit::bucket(12.0, 30.0), Tells::Nothing);
     scenario.limits.push(Limit::of(Shape::InFlight, 14.0));
