@@ -61,7 +61,9 @@ async function soak(paceline, name) {
 
 function inChild(backend, job, argument) {
   const env = { ...process.env, PACELINE_BACKEND: backend };
-  const args = ["--expose-gc", import.meta.filename, job, argument];
+  // Left alone, the young generation grows by 100 MB and hides what native memory does.
+  const flags = job === "soak" ? ["--expose-gc", "--max-semi-space-size=8"] : [];
+  const args = [...flags, import.meta.filename, job, argument];
   return JSON.parse(execFileSync(process.execPath, args, { env }));
 }
 
