@@ -6,7 +6,7 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { OURS, PEERS } from "./contenders.mjs";
 
 const ITEMS_PER_SAMPLE = 20_000;
-const LEAST_SAMPLES = 3;
+const LEAST_SAMPLES = 2;
 const LEAST_TIME = 700;
 
 const [name, size, cap] = process.argv.slice(2).map((word) => Number(word) || word);
