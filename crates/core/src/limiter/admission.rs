@@ -131,6 +131,7 @@ impl Limiter {
             Admission::Start if call.kind == Kind::Transient && !self.budget.has_room(self.now) => {
                 self.give_up(id);
             }
+            Admission::Start if self.fleet.is_some() && self.make_room_for(id) => {}
             Admission::Start => self.start_within_ceilings(id),
         }
     }

@@ -80,6 +80,8 @@ pub struct Call {
     /// Counted in its scope's calls in flight.
     pub in_flight: bool,
     pub withdrawn: bool,
+    /// The fleet has been paused for its last attempt.
+    pub has_room: bool,
     pub has_full_body: bool,
     /// Its answer looks like a refusal and is still being read.
     pub glimpsed: bool,
@@ -109,6 +111,7 @@ impl Call {
             flow: 0,
             in_flight: false,
             withdrawn: false,
+            has_room: false,
             has_full_body: false,
             glimpsed: false,
             held_too_long: false,

@@ -2,9 +2,12 @@
 
 use super::admission::LaneState;
 use super::scope::Scope;
-use super::{Command, Fault, Lane, Limiter, Limits, Notice, Obstacle};
+use super::{CallId, Command, Fault, Lane, Limiter, Limits, Notice, Obstacle};
 use crate::fleet::{Fleet, Hold, Message, Report, Usage};
-use crate::time::Instant;
+use crate::time::{Instant, Millis};
+
+/// Twice the time that a pause takes to reach every replica.
+const ROOM: Millis = 500.0;
 
 impl LaneState {
     /// Takes a start from this replica's share, or says what is in the way.
@@ -65,6 +68,19 @@ impl Limiter {
     }
 
     /// Passes a pause or a quota stop on to the other replicas.
+    /// What this replica knows of the provider says nothing of what the others have just sent. So
+    /// before a last attempt the whole fleet pauses, once. False when the call may start now.
+    pub(super) fn make_room_for(&mut self, id: CallId) -> bool {
+        let call = &mut self.calls[id];
+        if !call.is_on_last_chance() || std::mem::replace(&mut call.has_room, true) {
+            return false;
+        }
+        let (scope, until) = (call.terms.scope, self.now + ROOM.min(self.limits.max_wait));
+        self.scopes[scope].pacer.pause_until(until);
+        self.share_hold(scope, false, until);
+        true
+    }
+
     pub(super) fn share_hold(&mut self, scope: u32, is_quota: bool, until: Instant) {
         if let Some(fleet) = &mut self.fleet {
             let scope = Scope::in_lane(self.scopes[scope].twin, Lane::Task);
