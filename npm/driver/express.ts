@@ -5,7 +5,7 @@ export const UNREPORTED = 2 ** 29;
 export const PASSED = -2;
 
 /** Successes between two steps. It bounds how stale the core's view can get. */
-const MOST_PASSED = 4096;
+const MOST_PASSED = 65_536;
 
 /**
  * The calls that use the core's allowance. They start without a crossing, and those that succeed
