@@ -106,15 +106,15 @@ impl Limiter {
     #[inline]
     fn admit_from(&mut self, scope_id: u32) {
         let scope = &mut self.scopes[scope_id];
+        scope.pacer.review(self.now);
         let is_probing = scope.pacer.is_probing(self.now);
         if let Some(spared) = scope.spared.first().filter(|_| !is_probing) {
-            self.set_borrowing_by_request(spared, false);
-            return self.place(spared, Phase::Queued, Instant::NEVER);
+            return self.stop_sparing(spared);
         }
         let Some(id) = scope.next() else { return self.reconsider(scope_id) };
         let call = &self.calls[id];
         if call.phase == Phase::Queued && is_probing && call.shuns_probes() {
-            return self.place(id, Phase::Spared, Instant::NEVER);
+            return self.place(id, Phase::Spared, self.now + self.limits.max_wait);
         }
         let (lane, cost) = (scope.lane as usize, call.terms.cost);
         let stake = if call.is_on_last_retry() { Stake::Last } else { Stake::Fresh };
@@ -134,6 +134,11 @@ impl Limiter {
             Admission::Start if self.fleet.is_some() && self.make_room_for(id) => {}
             Admission::Start => self.start_within_ceilings(id),
         }
+    }
+
+    pub(super) fn stop_sparing(&mut self, id: CallId) {
+        self.set_borrowing_by_request(id, false);
+        self.place(id, Phase::Queued, Instant::NEVER);
     }
 
     #[inline]

@@ -108,7 +108,11 @@ impl Limiter {
                 self.calls[id].slot = Slot::Overdue;
             }
             Phase::Abandoned => self.forget(id),
-            Phase::Moving | Phase::Queued | Phase::Spared => {}
+            Phase::Spared => {
+                self.calls[id].held_too_long = true;
+                self.stop_sparing(id);
+            }
+            Phase::Moving | Phase::Queued => {}
         }
     }
 

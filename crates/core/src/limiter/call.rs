@@ -85,7 +85,7 @@ pub struct Call {
     pub has_full_body: bool,
     /// Its answer looks like a refusal and is still being read.
     pub glimpsed: bool,
-    /// Held for as long as an endless batch may hold it.
+    /// Held or spared for as long as it may be.
     pub held_too_long: bool,
     /// Counted by its parent as waiting, and as using the parent's slot.
     pub waits: bool,
@@ -135,7 +135,8 @@ impl Call {
 
     /// A refusal would lose it, or put it off to the end of its batch.
     pub fn shuns_probes(&self) -> bool {
-        self.is_on_last_retry() || (self.attempts > 0 && self.terms.batch.is_some())
+        let is_at_stake = self.is_on_last_retry() || self.terms.batch.is_some();
+        self.attempts > 0 && is_at_stake && !self.held_too_long
     }
 }
 

@@ -1,4 +1,4 @@
-//! The recent calls that the provider has not refused, in the order they were sent.
+//! Recent calls in the order they were sent, with those that were refused kept apart.
 
 use crate::time::Instant;
 use std::collections::VecDeque;
@@ -13,7 +13,7 @@ pub type Place = u64;
 pub struct Sent {
     pub at: Instant,
     /// Counts refused calls too, so it stays the same when an earlier call is struck out.
-    serial: u32,
+    pub serial: u32,
     /// Tokens, as estimated before any calibration.
     pub size: f32,
 }
@@ -21,6 +21,7 @@ pub struct Sent {
 #[derive(Debug, Default)]
 pub struct History {
     calls: VecDeque<Sent>,
+    refused: VecDeque<Sent>,
     forgotten: Place,
     next_serial: u32,
     pub in_flight: u32,
@@ -46,9 +47,14 @@ impl History {
 
     pub fn strike_out(&mut self, serial: u32) {
         let index = (self.place_of(serial) - self.forgotten) as usize;
-        if self.calls.get(index).is_some_and(|call| call.serial == serial) {
-            self.calls.remove(index);
+        let Some(call) = self.calls.get(index).copied().filter(|it| it.serial == serial) else {
+            return;
+        };
+        self.calls.remove(index);
+        if self.refused.len() == REMEMBERED {
+            self.refused.pop_front();
         }
+        self.refused.insert(index_of(&self.refused, serial), call);
     }
 
     pub fn next_serial(&self) -> u32 {
@@ -67,7 +73,7 @@ impl History {
 
     /// The place of the first call that was sent as `serial` or later.
     pub fn place_of(&self, serial: u32) -> Place {
-        self.forgotten + self.calls.partition_point(|call| precedes(call.serial, serial)) as Place
+        self.forgotten + index_of(&self.calls, serial) as Place
     }
 
     pub fn sent_since(&self, at: Instant) -> f64 {
@@ -81,6 +87,14 @@ impl History {
     /// A call that is forgotten, or not yet made, holds nothing back.
     pub fn time(&self, place: Place) -> Instant {
         self.get(place).map_or(Instant::LONG_AGO, |call| call.at)
+    }
+
+    /// When a call was sent, whether or not it was refused.
+    pub fn time_of(&self, serial: u32) -> Instant {
+        let find = |calls: &VecDeque<Sent>| {
+            calls.get(index_of(calls, serial)).filter(|it| it.serial == serial).map(|it| it.at)
+        };
+        find(&self.calls).or_else(|| find(&self.refused)).unwrap_or(Instant::LONG_AGO)
     }
 
     pub fn last_sent(&self) -> Instant {
@@ -100,4 +114,8 @@ impl History {
 /// Serials wrap around.
 pub fn precedes(serial: u32, other: u32) -> bool {
     serial.wrapping_sub(other).cast_signed() < 0
+}
+
+fn index_of(calls: &VecDeque<Sent>, serial: u32) -> usize {
+    calls.partition_point(|call| precedes(call.serial, serial))
 }

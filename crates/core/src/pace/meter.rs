@@ -59,6 +59,8 @@ pub struct Meter {
     level_at: Instant,
     /// A bucket's refill per millisecond.
     rate: f64,
+    /// The most that the latest header allows it to be.
+    most: f64,
     /// Where guessing upward stops, once a guess has been refused.
     too_fast: f64,
     /// A window's oldest call, the time until that is given back, and the longest such time.
@@ -85,6 +87,7 @@ impl Meter {
             level: 0.0,
             level_at: ticket.sent_at,
             rate: 0.0,
+            most: f64::INFINITY,
             too_fast: f64::INFINITY,
             oldest: 0,
             span: 0.0,
@@ -109,7 +112,12 @@ impl Meter {
         self.is_coarse &= reset <= COARSE * error && budget.window.is_none();
         self.tell_kind(reading, used, noise);
         // What is left is rounded down, and the reset up.
-        let (least, most) = ((used - 1.0) / reset.max(1.0), used / (reset - error).max(0.001));
+        let least = (used - 1.0).max(if refused { 0.0 } else { used.min(1.0) }) / reset.max(1.0);
+        let most = used / (reset - error).max(0.001);
+        if self.kind == Kind::Bucket && (least > 3.0 * self.most || 3.0 * most < self.rate) {
+            self.kind = Kind::Unknown;
+        }
+        self.most = most;
         let likely = (used - 0.5) / (reset - error / 2.0).max(1.0);
         if refused && self.kind == Kind::Bucket {
             self.rate *= 0.95;
@@ -132,16 +140,35 @@ impl Meter {
 
         let counted = history.place_of(self.uncounted);
         let had = last.remaining + if is_same_window { 0.0 } else { self.rate * (at - last.at) };
-        let is_comparable = is_same_window && at + noise < last.reset_at;
-        if is_comparable || (self.kind == Kind::Bucket && had <= self.limit) {
-            let from = history.place_of(uncounted);
-            let size = history.between(from, counted).map(|(_, call)| self.size(call.size)).sum();
-            self.cost.add((counted - from) as f64, size, had - remaining);
+        let is_comparable = is_same_window
+            && at + noise < last.reset_at
+            && (self.kind == Kind::Window || remaining <= last.remaining);
+        let from = history.place_of(uncounted);
+        let is_refilling = self.kind == Kind::Bucket
+            && (had <= self.limit || (counted == from + 1 && budget.unit == Unit::Tokens));
+        // The opening calls arrive in any order, so their readings say nothing of each other.
+        if (is_comparable || is_refilling) && last.at >= self.first_heard {
+            let size: f64 =
+                history.between(from, counted).map(|(_, call)| self.size(call.size)).sum();
+            // Some windows count refusals, which are no sign of other users.
+            let sent = f64::from(self.uncounted.wrapping_sub(uncounted));
+            let size = if is_comparable && budget.unit == Unit::Requests { sent } else { size };
+            self.cost.add((counted - from) as f64, size, had.min(self.limit) - remaining);
+        }
+        let ours = match self.kind {
+            Kind::Bucket => 1.0,
+            _ => history.sent_since(at - self.longest_span) - (history.end() - counted) as f64,
+        };
+        if budget.unit == Unit::Requests && used == ours {
+            // Whoever else was using it has gone.
+            self.cost = Calibration::default();
         }
         if self.kind != Kind::Bucket {
             self.find_oldest(history, counted, used);
         }
-        (self.level, self.level_at) = (remaining, at);
+        // If refusals count, this one has put the window in debt, which no header shows.
+        let is_overdrawn = refused && remaining < 1.0 && self.kind != Kind::Bucket;
+        (self.level, self.level_at) = (if is_overdrawn { -1.0 } else { remaining }, at);
         for (place, call) in history.between(counted, history.end()) {
             self.charge(history, place, call.at, call.size);
         }
@@ -159,7 +186,10 @@ impl Meter {
                 (self.level, self.oldest) = (self.level + self.price(call.size), place + 1);
             }
         }
-        (self.level, self.level_at) = (self.level.min(self.limit) - self.price(size), at);
+        // A bucket refuses what it cannot pay for, so it never runs into debt.
+        let least = if self.kind == Kind::Bucket { 0.0 } else { f64::NEG_INFINITY };
+        (self.level, self.level_at) =
+            ((self.level.min(self.limit) - self.price(size)).max(least), at);
     }
 
     /// Whether running out of this budget is why a call of `size` was refused.
@@ -209,7 +239,8 @@ impl Meter {
 
     /// Use pushes a bucket's reset later. A window's stands still.
     fn tell_kind(&mut self, reading: Reading, used: f64, noise: Millis) {
-        if reading.at + self.budget.reset_error < self.pinned.reset_at {
+        let arrived_by = reading.at + self.budget.reset_error + JITTER.min(self.longest_span / 8.0);
+        if arrived_by < self.pinned.reset_at {
             let time_per_unit = (reading.reset_at - reading.at) / used.max(1.0);
             let would_move = (self.pinned.remaining - reading.remaining) * time_per_unit;
             self.kind = match reading.reset_at - self.pinned.reset_at {
@@ -223,17 +254,32 @@ impl Meter {
 
     /// The window holds our latest calls, as far back as it takes to add up to what is used.
     fn find_oldest(&mut self, history: &History, counted: Place, mut used: f64) {
-        let mut sent_at = self.latest.at;
+        let Reading { at, reset_at, .. } = self.latest;
+        let mut sent_at = at;
+        let sent_soon_after = (history.end() - counted) as f64 - history.sent_since(at + JITTER);
+        let mut serial = history.get(counted.wrapping_sub(1)).map_or(0, |call| call.serial);
+        let mut has_refusals = false;
         self.oldest = counted;
         for (place, call) in history.between(0, counted).rev() {
             let price = self.price(call.size);
-            if used < price / 2.0 {
+            has_refusals |= serial.wrapping_sub(call.serial) > 1;
+            // Rather than a call from before the window, what is left to account for may be later
+            // calls that arrived first, or refusals that count.
+            let is_too_old = self.longest_span > 0.0
+                && reset_at - call.at > self.longest_span + JITTER.max(self.budget.reset_error);
+            if used < price * (0.5 + if is_too_old { sent_soon_after } else { 0.0 }) {
+                break;
+            } else if is_too_old
+                && (has_refusals
+                    || reset_at - call.at > MINUTE.max(self.longest_span) + 2.0 * SECOND)
+            {
+                sent_at = sent_at.min(reset_at - self.longest_span);
                 break;
             }
-            (used, self.oldest, sent_at) = (used - price, place, call.at);
+            (used, self.oldest, sent_at, serial) = (used - price, place, call.at, call.serial);
         }
         let window = self.budget.window;
-        self.span = (self.latest.reset_at - sent_at).min(window.unwrap_or(f64::INFINITY));
+        self.span = (reset_at - sent_at).min(window.unwrap_or(f64::INFINITY));
         self.longest_span = window.unwrap_or(self.span.max(self.longest_span));
     }
 
@@ -259,12 +305,7 @@ impl Meter {
         let is_exact =
             self.kind != Kind::Bucket && self.budget.unit == Unit::Requests && self.scale() == 1.0;
         let error = if is_exact { 0.0 } else { self.cost.error(f64::from(history.in_flight + 1)) };
-        let price = self.price(next.size)
-            * if next.stake == Stake::Last && (error > 0.0 || self.kind == Kind::Bucket) {
-                2.0
-            } else {
-                1.0
-            };
+        let price = self.price(next.size) * if next.stake == Stake::Last { 2.0 } else { 1.0 };
         let margin = match self.kind {
             Kind::Bucket => (MARGIN * self.limit).min(self.rate * MARGIN_SPAN),
             Kind::Unknown | Kind::Window => 0.0,

@@ -3,16 +3,12 @@
 //! Each shape of limit has an [`Estimator`], and a call starts when all of them agree. Until a
 //! header or a refusal gives one something to go on, none exists and calls are only recorded.
 
-mod bucket;
 mod calibration;
-mod closure;
 mod history;
 mod learned;
 mod meter;
 mod noise;
 mod report;
-mod slots;
-mod window;
 
 pub use report::{Pace, Source};
 
@@ -28,6 +24,8 @@ use noise::Overload;
 const BYTES_PER_TOKEN: f64 = 4.0;
 /// Some providers name a budget for every route.
 const MOST_METERS: usize = 8;
+/// Budgets are paced by until this many accepted answers in a row have published none.
+const BARE_ANSWERS: u8 = 3;
 
 /// What a call will use of a token budget.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,8 +50,6 @@ pub enum Admission {
 pub struct Ticket {
     sent_at: Instant,
     serial: u32,
-    /// The other calls then in flight.
-    beside: u32,
     size: f32,
 }
 
@@ -81,12 +77,16 @@ pub enum Stake {
 }
 
 /// The call that wants to start.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 struct Next {
     size: f32,
     stake: Stake,
-    /// How long a refusal could take to come back.
-    patience: Millis,
+}
+
+impl Next {
+    fn at(stake: Stake) -> Self {
+        Self { size: 0.0, stake }
+    }
 }
 
 trait Estimator {
@@ -99,8 +99,10 @@ pub struct Pacer {
     history: History,
     paused_until: Instant,
     meters: Vec<Meter>,
-    /// Accepted answers in a row that have published no budget.
-    bare_answers: u8,
+    /// Counts down as accepted answers publish no budget. `None` before the first.
+    publishing: Option<u8>,
+    /// The latest budgets were too low for their call.
+    was_spent: bool,
     learned: Option<Box<Learned>>,
     overload: Overload,
     /// From what callers report.
@@ -131,7 +133,7 @@ impl Pacer {
         let at = if self.is_free() || now < self.paused_until {
             self.paused_until
         } else {
-            self.opens_at(now, Next { size: cost.size(), stake, ..Next::default() }, max_wait)
+            self.opens_at(now, Next { size: cost.size(), stake }, max_wait)
         };
         match at {
             at if at <= now => Admission::Start,
@@ -140,23 +142,28 @@ impl Pacer {
         }
     }
 
+    /// Draws the lesson from a wave of refusals, once for all of them, when its pause is over.
+    #[inline]
+    pub fn review(&mut self, now: Instant) {
+        if let Some(learned) = self.learned.as_mut().filter(|_| now >= self.paused_until) {
+            learned.review(&self.history);
+        }
+    }
+
     /// Whether the next call tests a limit, and so is best made by one with attempts to spare.
     #[inline]
     pub fn is_probing(&self, now: Instant) -> bool {
-        self.learned.as_ref().is_some_and(|learned| {
-            let at = |stake| learned.opens_at(&self.history, Next { stake, ..Next::default() });
-            at(Stake::Retry) > at(Stake::Fresh).max(now)
-        })
+        self.learned.as_ref().is_some_and(|learned| learned.is_probing(&self.history, now))
     }
 
     #[inline]
     pub fn on_start(&mut self, now: Instant, cost: Cost) -> Ticket {
-        let (size, beside) = (cost.size(), self.history.in_flight);
+        let size = cost.size();
         if !self.is_free() {
             self.charge(now, size);
         }
         self.history.in_flight += 1;
-        Ticket { sent_at: now, serial: self.history.push(now, size), beside, size }
+        Ticket { sent_at: now, serial: self.history.push(now, size), size }
     }
 
     /// Called once per attempt: at a request's headers, or when a task settles.
@@ -169,8 +176,7 @@ impl Pacer {
         budgets: &[Budget],
     ) {
         if feedback == Feedback::Accepted {
-            self.bare_answers =
-                if budgets.is_empty() { self.bare_answers.saturating_add(1) } else { 0 };
+            self.on_accepted(!budgets.is_empty());
         }
         if !budgets.is_empty() || !matches!(feedback, Feedback::Accepted | Feedback::Ignored) {
             self.learn(now, ticket, feedback, budgets);
@@ -223,7 +229,7 @@ impl Pacer {
         }
         match self.learned.as_ref().map(|learned| learned.opens_at(history, next)) {
             None => published,
-            Some(Instant::NEVER) => Instant::NEVER,
+            Some(Instant::NEVER) if next.stake != Stake::Last => Instant::NEVER,
             Some(at) => {
                 published.max(at.min(history.last_sent().max(self.paused_until) + max_wait))
             }
@@ -232,14 +238,26 @@ impl Pacer {
 
     /// Headers that come only with refusals, as from a worker that throws, are too few to pace by.
     fn trusted_meters(&self) -> &[Meter] {
-        if self.bare_answers < 3 { &self.meters } else { &[] }
+        if self.publishing == Some(0) { &[] } else { &self.meters }
+    }
+
+    #[inline]
+    fn on_accepted(&mut self, has_budgets: bool) {
+        let left = self.publishing.map_or(0, |left| left.saturating_sub(1));
+        let is_first =
+            self.publishing.replace(if has_budgets { BARE_ANSWERS } else { left }).is_none();
+        if let Some(learned) =
+            self.learned.as_mut().filter(|_| is_first && has_budgets && self.was_spent)
+        {
+            learned.unlearn();
+        }
     }
 
     fn charge(&mut self, now: Instant, size: f32) {
         let history = &self.history;
         self.learned.take_if(|learned| learned.is_stale(history, now));
         if let Some(learned) = &mut self.learned {
-            learned.on_start(history, now);
+            learned.limits.on_start(history, now, size);
         }
         self.meters.retain_mut(|meter| {
             meter.charge(history, history.end(), now, size);
@@ -250,7 +268,7 @@ impl Pacer {
     fn learn(&mut self, now: Instant, ticket: Ticket, feedback: Feedback, budgets: &[Budget]) {
         let (hint, source) = match feedback {
             Feedback::Refused { wait } => (wait.filter(|&wait| wait > 0.0), Some(Source::Refusals)),
-            Feedback::Overloaded => (None, self.is_overloaded(ticket).then_some(Source::Overload)),
+            Feedback::Overloaded => (None, self.is_overloaded().then_some(Source::Overload)),
             Feedback::Accepted | Feedback::Ignored => (None, None),
         };
         if source.is_some() {
@@ -261,14 +279,14 @@ impl Pacer {
             return;
         };
         let learned = self.learned.get_or_insert_with(|| Learned::new(ticket).into());
-        learned.on_refusal(&self.history, now, ticket, hint, source);
-        self.paused_until = self.paused_until.max(learned.closure.paused_until);
+        let until = learned.on_refusal(&self.history, now, ticket, hint, source);
+        self.pause_until(until);
     }
 
-    fn is_overloaded(&mut self, ticket: Ticket) -> bool {
+    fn is_overloaded(&mut self) -> bool {
         let learned = self.learned.as_deref();
         let is_known = learned.is_some_and(|it| it.source == Source::Overload);
-        let is_probe = learned.is_some_and(|it| it.limits.is_tested(ticket.beside));
+        let is_probe = learned.is_some_and(|it| it.limits.is_testing(&self.history));
         self.overload.is_sustained(&self.history, is_known) || is_probe
     }
 
@@ -288,6 +306,7 @@ impl Pacer {
         }
         let answered = Some(ticket.serial).filter(|_| !budgets.is_empty());
         self.meters.retain(|meter| !meter.is_stale(now, answered));
-        is_spent && !self.trusted_meters().is_empty()
+        self.was_spent = is_spent;
+        is_spent && self.publishing > Some(0)
     }
 }

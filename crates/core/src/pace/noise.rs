@@ -14,27 +14,28 @@ const RECENT_CALLS: f64 = 32.0;
 #[derive(Debug, Default)]
 pub struct Strays {
     /// Rises by one with each refusal, and drains as calls are sent.
-    pub crowding: f64,
-    /// Rises when a refusal is let pass and no more follow, and falls when they do.
-    vindicated: u8,
-    last_refused: Option<u32>,
+    crowding: f64,
+    /// One has been let pass at full speed, and no more came close behind.
+    occur: bool,
+    last_refused: u32,
 }
 
 impl Strays {
     pub fn on_refusal(&mut self, serial: u32, last_was_let_pass: bool) {
-        let since = serial.wrapping_sub(self.last_refused.replace(serial).unwrap_or(serial));
+        let since = serial.wrapping_sub(std::mem::replace(&mut self.last_refused, serial));
         let forgotten = f64::from(since.cast_signed().max(0)) / CALLS_PER_STRAY;
-        self.crowding = (self.crowding.min(4.0) - forgotten).max(0.0) + 1.0;
-        if last_was_let_pass && forgotten > 2.0 {
-            self.vindicated = (self.vindicated + 2).min(8);
-        } else if last_was_let_pass && forgotten < 1.0 {
-            self.vindicated = self.vindicated.saturating_sub(1);
-        }
+        self.occur |= last_was_let_pass && forgotten > 2.0;
+        self.crowding = (self.crowding.min(6.0) - forgotten).max(0.0) + 1.0;
     }
 
-    /// Whether this provider is known to refuse at random.
-    pub fn occur(&self) -> bool {
-        self.vindicated >= 2
+    /// The less reason there is to expect a refusal, the more of them it takes to be believed.
+    pub fn explain(&self, rounds: u32, is_paced: bool) -> bool {
+        let tolerated = if is_paced { 1.0 } else { 2.0 } + if self.occur { 1.5 } else { 0.0 };
+        rounds <= 1 + u32::from(self.occur) && self.crowding <= tolerated
+    }
+
+    pub fn are_crowded(&self) -> bool {
+        self.crowding > 1.0
     }
 }
 

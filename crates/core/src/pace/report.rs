@@ -8,10 +8,11 @@ use crate::time::{MINUTE, Millis, SECOND};
 const NOTABLE: f64 = 0.05;
 
 /// Where a limit is known from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Source {
     Options,
     Headers,
+    #[default]
     Refusals,
     Overload,
 }
@@ -60,11 +61,10 @@ impl Pacer {
             pace.limit(unit, amount, 1.0, Source::Headers);
         }
         if let Some(learned) = &self.learned {
-            let (limits, is_overload) = (learned.limits, learned.source == Source::Overload);
+            let is_overload = learned.source == Source::Overload;
             let source = if is_overload { Source::Overload } else { Source::Refusals };
-            pace.limit(Unit::Requests, limits.bucket.map(|bucket| bucket.rate()), 1.0, source);
-            pace.limit(Unit::Requests, limits.window.and_then(|window| window.rate()), 1.0, source);
-            pace.limit(Unit::InFlight, limits.slots.map(|slots| slots.limit.into()), 1.0, source);
+            pace.limit(Unit::Requests, learned.limits.gap().map(f64::recip), 1.0, source);
+            pace.limit(Unit::InFlight, learned.limits.slots().map(f64::from), 1.0, source);
         }
         pace
     }

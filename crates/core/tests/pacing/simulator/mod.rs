@@ -28,6 +28,8 @@ pub struct Scenario {
     /// The median time that the provider works on a call.
     pub latency: Millis,
     pub round_trip: Millis,
+    /// The most that a request or an answer may be delayed, so that some overtake others.
+    pub jitter: Millis,
     /// Otherwise workers are opaque, and only their errors carry headers.
     pub through_fetch: bool,
     /// Each has its own limiter and an equal part of the items.
@@ -70,6 +72,7 @@ impl Default for Scenario {
             cap: 64,
             latency: 1000.0,
             round_trip: 40.0,
+            jitter: 0.0,
             through_fetch: true,
             processes: 1,
         }
@@ -100,7 +103,7 @@ impl Scenario {
         let bound = |process| items.len() * process / self.processes;
         let mut clients: Vec<_> =
             (0..self.processes).map(|n| Client::new(self, bound(n)..bound(n + 1), start)).collect();
-        let mut network = Network::default();
+        let (mut network, mut delays) = (Network::default(), Rng::with_seed(rng.get_seed()));
         let (mut now, mut refused) = (start, 0);
         while !clients.iter().all(Client::is_done) {
             let wake_at = clients.iter().map(|client| client.wake_at).fold(f64::INFINITY, f64::min);
@@ -116,8 +119,8 @@ impl Scenario {
                         refused += u32::from(reply.shut_for > 0.0);
                         (if reply.shut_for > 0.0 { self.refuses_with } else { 200 }, reply)
                     };
-                    let delay =
-                        self.round_trip / 2.0 + if status == 200 { item.latency } else { 0.0 };
+                    let work = if status == 200 { item.latency } else { 0.0 };
+                    let delay = work + self.round_trip / 2.0 + self.jitter * delays.f64().powi(2);
                     network.send(now + delay, process, id, Packet::Response(status, reply));
                 }
                 Some((process, id, Packet::Response(status, reply))) => {
@@ -130,7 +133,8 @@ impl Scenario {
             for (process, client) in clients.iter_mut().enumerate() {
                 if client.wake_at <= now {
                     for id in client.step(now, self, items) {
-                        network.send(now + self.round_trip / 2.0, process, id, Packet::Request);
+                        let delay = self.round_trip / 2.0 + self.jitter * delays.f64().powi(2);
+                        network.send(now + delay, process, id, Packet::Request);
                     }
                 }
             }

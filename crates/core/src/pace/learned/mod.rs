@@ -1,0 +1,143 @@
+//! What refusals have taught.
+//!
+//! A run of refusals is a [`Closure`]. Each is replayed against the calls that were accepted, to
+//! see which limits would have answered as the provider did. The limit that explains the most
+//! closures in a row sets the pace, and is tested now and then in case it has risen.
+
+mod bucket;
+mod caution;
+mod closure;
+mod evidence;
+mod limits;
+mod quota;
+mod rate;
+mod record;
+mod refill;
+mod slots;
+mod window;
+
+use super::history::{History, Place};
+use super::noise::Strays;
+use super::{Estimator, Next, Source, Stake, Ticket};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
+use closure::Closure;
+use limits::Limits;
+
+/// Nothing learned outlives a silence this long, or two windows.
+const MEMORY: Millis = 2.0 * MINUTE;
+/// With no limit in force, a refusal is forgotten after this many calls.
+const MEMORY_CALLS: f64 = 4096.0;
+/// Overload for longer than this is an outage, which more pausing would only hide.
+const OUTAGE: Millis = 5.0 * SECOND;
+/// Headers are not the whole story after this many closures, each within so many calls of the last.
+const MOST_REPEATS: u32 = 3;
+const REPEAT_CALLS: Place = 16;
+
+#[derive(Debug, Default)]
+pub struct Learned {
+    pub source: Source,
+    pub limits: Limits,
+    closure: Closure,
+    /// A closure shows its cause only as it grows, so each round judges it afresh from this.
+    before: Limits,
+    is_reviewed: bool,
+    /// The closure is one that a limit was being tested for.
+    was_expected: bool,
+    repeats: u32,
+    strays: Strays,
+    /// The most calls that the provider has certainly served at once, since the closure.
+    served: u32,
+}
+
+impl Learned {
+    pub fn new(ticket: Ticket) -> Self {
+        Self { closure: Closure::begin(ticket, 0), ..Self::default() }
+    }
+
+    /// Returns the end of the pause.
+    pub fn on_refusal(
+        &mut self,
+        history: &History,
+        now: Instant,
+        ticket: Ticket,
+        hint: Option<Millis>,
+        source: Source,
+    ) -> Instant {
+        self.strays.on_refusal(ticket.serial, self.limits.has_let_pass());
+        if !self.closure.includes(history, ticket) {
+            let is_soon = history.place_of(ticket.serial) < self.closure.mark.place + REPEAT_CALLS;
+            self.repeats = if is_soon { self.repeats + 1 } else { 0 };
+            self.was_expected = self.limits.is_testing(history);
+            self.before = self.limits.clone();
+            self.closure = Closure::begin(ticket, std::mem::take(&mut self.served));
+        }
+        let rounds = self.closure.rounds;
+        let is_misled = source == Source::Headers && (rounds > 1 || self.repeats >= MOST_REPEATS);
+        self.source = if is_misled { Source::Refusals } else { source };
+        self.is_reviewed = false;
+        self.closure.add(history, now, ticket, hint);
+        if source == Source::Overload && now > self.closure.mark.first.at + OUTAGE {
+            self.closure.mark.paused_until = now;
+        } else if self.closure.rounds > rounds.max(2) && hint.is_none() {
+            let burst = self.before.last_mark().map_or(0, |mark| mark.place);
+            self.closure.aim(now, history.time(burst.max(history.start())));
+        }
+        self.closure.mark.paused_until
+    }
+
+    /// Draws the lesson from the closure, unless a published budget explains it.
+    pub fn review(&mut self, history: &History) {
+        if std::mem::replace(&mut self.is_reviewed, true) || self.source == Source::Headers {
+            return;
+        }
+        let is_stray = self.source == Source::Refusals
+            && !self.closure.mark.is_hinted()
+            && !self.was_expected
+            && self.strays.explain(self.closure.rounds, self.before.gap().is_some());
+        self.limits = self.before.clone();
+        if is_stray {
+            return self.limits.let_pass(history, self.closure.mark);
+        } else if !self.strays.are_crowded() {
+            self.limits.forget_strays();
+        }
+        self.limits.learn(history, self.closure, self.source != Source::Overload);
+    }
+
+    /// For when budgets turn out to be published, and to explain the refusals so far.
+    pub fn unlearn(&mut self) {
+        (self.limits, self.before) = Default::default();
+        self.source = Source::Headers;
+    }
+
+    /// Called while the call that has ended still counts as in flight.
+    pub fn on_end(&mut self, history: &History, now: Instant) {
+        if self.closure.restarted(history) > 0.0 {
+            let unproven = history.sent_since(now - self.closure.patience()) as u32;
+            self.served = self.served.max(history.in_flight.saturating_sub(unproven));
+        }
+    }
+
+    /// Whether it is better forgotten, which also puts calls back on the fast path.
+    pub fn is_stale(&self, history: &History, now: Instant) -> bool {
+        let memory = MEMORY.max(2.0 * self.limits.longest_window());
+        // A silence that was asked for is not idleness.
+        let is_idle = now > history.last_sent() + memory
+            && now > self.opens_at(history, Next::at(Stake::Last)) + memory;
+        is_idle || (self.limits.are_lifted() && self.closure.restarted(history) > MEMORY_CALLS)
+    }
+
+    /// Whether a call that has been refused before had better let others go first.
+    pub fn is_probing(&self, history: &History, now: Instant) -> bool {
+        let at = |stake| self.opens_at(history, Next::at(stake));
+        self.limits.are_unsettled(history) || at(Stake::Retry) > at(Stake::Fresh).max(now)
+    }
+}
+
+impl Estimator for Learned {
+    fn opens_at(&self, history: &History, next: Next) -> Instant {
+        let restart = self.closure.feel_ahead(history, self.closure.restarted(history));
+        let at =
+            self.closure.mark.paused_until.max(restart).max(self.limits.opens_at(history, next));
+        if next.stake == Stake::Fresh { at } else { at.max(self.safe_at(history, next.stake)) }
+    }
+}

@@ -1,0 +1,194 @@
+//! One limit on the rate: the shape that it is believed to have, and how firmly.
+
+use super::bucket::Bucket;
+use super::closure::Closure;
+use super::evidence::{Fit, MOST_MARKS, Mark};
+use super::record::Record;
+use super::window::Window;
+use crate::pace::history::{History, Place};
+use crate::pace::{Estimator, Next, Stake};
+use crate::time::{Instant, MINUTE, Millis};
+
+/// What is left of the doubt after each closure.
+const DOUBT_KEPT: f64 = 0.85;
+/// A limit that moves overturns one or two explanations. More doubt than that is noise.
+const NOISY: f64 = 1.5;
+/// The closures in a row that make an explanation firm.
+const FIRM: usize = 4;
+/// The calls after a closure for which a last attempt waits for one that is not.
+const SETTLING_CALLS: Place = 64;
+/// With no more calls than this in a window, one miscounted call matters.
+const FEW: Place = 8;
+/// A provider that is shut for longer than this many turns, or windows, has a second limit.
+const OUTLASTED_TURNS: f64 = 6.0;
+const OUTLASTED_WINDOWS: f64 = 2.0;
+/// The turns that go unused before a last attempt: under a firm explanation, under one that may
+/// be wrong, and for each usual call's worth of its size.
+const TURNS_IF_FIRM: f64 = 2.0;
+const TURNS_IF_SHAKY: f64 = 4.0;
+const TURNS_PER_SIZE: f64 = 1.5;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Shape {
+    #[default]
+    Unknown,
+    Bucket(Bucket),
+    Window(Window),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Rate {
+    pub record: Record,
+    pub shape: Shape,
+    pub fit: Fit,
+    /// Rises by one with each closure that overturns the best explanation.
+    doubt: f64,
+    usual_size: f64,
+}
+
+impl Rate {
+    /// Takes the shape that explains the most closures in a row, if that is enough to be believed.
+    pub fn learn(&mut self, history: &History, closure: Closure, may_be_window: bool) {
+        let held = self.gap().map(|_| self.window().map(|window| window.quota));
+        let record = &mut self.record;
+        record.add(history, closure.mark);
+        let (quota, fit) = match may_be_window {
+            true => record.best_fit(history, held, self.doubt >= NOISY),
+            false => (None, record.bucket_fit()),
+        };
+        let is_first = record.marks.len() == 1;
+        let is_overturned = !is_first && fit.reach <= self.fit.reach.min(MOST_MARKS / 2);
+        self.doubt = DOUBT_KEPT * self.doubt + f64::from(is_overturned);
+        (self.fit, self.usual_size) = (fit, record.average_size(history));
+        // Where calls differ in cost, or others share the limit, any shape may fit a few by chance.
+        let is_believed = fit.reach as f64 >= (NOISY * (self.doubt - 1.0)).max(1.0);
+        let (old, has_risen) = (self.gap(), self.has_risen());
+        let record = &mut self.record;
+        self.shape = match quota {
+            _ if is_first && may_be_window && closure.mark.place > history.start() => {
+                Shape::Window(Window::suspect(history, closure))
+            }
+            _ if is_first => Shape::Unknown,
+            Some(quota) if is_believed => {
+                let calls = record.calls(fit.reach);
+                Shape::Window(Window::new(history, quota, fit.period, closure, calls))
+            }
+            None if is_believed => Shape::Bucket(Bucket::fitted(history, record, fit, old)),
+            _ => Shape::Bucket(Bucket::averaged(history, record, old, has_risen, self.usual_size)),
+        };
+    }
+
+    /// Called before the call joins the history.
+    pub fn on_start(&mut self, history: &History, now: Instant, size: f32) {
+        let is_gone = match &mut self.shape {
+            Shape::Unknown => false,
+            Shape::Bucket(bucket) => !bucket.on_start(now, size),
+            Shape::Window(window) => window.is_outgrown(history),
+        };
+        if is_gone {
+            self.shape = Shape::Unknown;
+        }
+    }
+
+    /// The time per call.
+    pub fn gap(&self) -> Option<Millis> {
+        match &self.shape {
+            Shape::Bucket(bucket) => Some(bucket.gap),
+            Shape::Window(it) if !it.is_suspected() => Some(it.span() / it.quota.calls as f64),
+            _ => None,
+        }
+    }
+
+    pub fn window(&self) -> Option<&Window> {
+        if let Shape::Window(window) = &self.shape { Some(window) } else { None }
+    }
+
+    /// Whether it is a window whose quota had run out at the closure.
+    pub fn expected(&self, history: &History, mark: &Mark) -> bool {
+        self.window().is_some_and(|window| window.expected(history, mark))
+    }
+
+    /// Whether the provider has stayed shut for too long for this limit to be the cause.
+    pub fn is_outlasted(&self, mark: &Mark) -> bool {
+        let window = self.window().map(|window| OUTLASTED_WINDOWS * window.span());
+        self.gap().is_some_and(|gap| mark.shut_for() > window.unwrap_or(OUTLASTED_TURNS * gap))
+    }
+
+    pub fn is_testing(&self, history: &History) -> bool {
+        match &self.shape {
+            Shape::Unknown => false,
+            Shape::Bucket(bucket) => bucket.is_testing(),
+            Shape::Window(window) => window.is_testing(history),
+        }
+    }
+
+    pub fn is_shaky(&self) -> bool {
+        self.fit.reach < FIRM || self.fit.period.is_crossed() || self.doubt >= NOISY
+    }
+
+    /// Whether a last attempt would be safer later.
+    pub fn is_unsettled(&self, history: &History) -> bool {
+        let marks = &self.record.marks;
+        let is_young = self.is_shaky()
+            && marks.len() < MOST_MARKS
+            && marks.last().is_some_and(|mark| history.end() < mark.place + SETTLING_CALLS);
+        let is_near_an_end =
+            |it: &Window| !it.is_clear(history) && (is_young || it.quota.calls > FEW);
+        self.window().map_or(is_young, is_near_an_end)
+    }
+
+    fn has_risen(&self) -> bool {
+        match &self.shape {
+            Shape::Unknown => true,
+            Shape::Bucket(bucket) => bucket.has_risen(),
+            Shape::Window(_) => false,
+        }
+    }
+
+    /// The silence to keep before a last attempt, so that it fits even if the shape is wrong.
+    fn silence(&self, history: &History, size: f32) -> Millis {
+        if self.record.marks.len() < 2 {
+            return 0.0;
+        }
+        let average = self.record.average(MOST_MARKS);
+        let Some(gap) = self.gap() else { return (TURNS_IF_SHAKY * average).min(MINUTE) };
+        let (is_noisy, window) = (self.doubt >= NOISY, self.window());
+        if let Some(window) = window.filter(|_| !is_noisy && self.record.longest_shut() > 2.0 * gap)
+        {
+            // It has been seen to be a window, which makes room by the quota and not by the turn.
+            let is_small = window.quota.calls <= FEW;
+            return if window.is_clear(history) {
+                0.0
+            } else if is_small {
+                TURNS_IF_FIRM * gap
+            } else {
+                gap
+            };
+        }
+        let for_size = TURNS_PER_SIZE * Bucket::weight(size, self.usual_size) * gap;
+        // A quota of one or two is emptied in as many turns.
+        let is_tiny = window.is_some_and(|window| window.quota.calls <= 2);
+        let is_exact = !is_noisy && !self.fit.period.is_crossed();
+        for_size.max(if self.is_shaky() && !(is_tiny && is_exact) {
+            TURNS_IF_SHAKY * average.max(gap).min(2.0 * gap)
+        } else {
+            TURNS_IF_FIRM * gap
+        })
+    }
+}
+
+impl Estimator for Rate {
+    fn opens_at(&self, history: &History, next: Next) -> Instant {
+        let at = match &self.shape {
+            Shape::Unknown => Instant::LONG_AGO,
+            Shape::Bucket(bucket) => bucket.opens_at(history, next),
+            Shape::Window(window) => window.opens_at(history, next),
+        };
+        match self.record.marks.last().filter(|_| next.stake == Stake::Last) {
+            Some(mark) => {
+                at.max(mark.last.at.max(history.last_sent()) + self.silence(history, next.size))
+            }
+            None => at,
+        }
+    }
+}

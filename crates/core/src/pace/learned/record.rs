@@ -1,0 +1,125 @@
+//! The closures that one limit on the rate has caused, and the shape that explains them best.
+
+use super::evidence::{Bracket, Fit, MOST_MARKS, Mark};
+use super::quota::{Kind, Quota};
+use super::refill::Opening;
+use crate::pace::history::{History, Place};
+use crate::time::{MINUTE, Millis};
+
+/// A bucket is never shut for longer than one call's worth of time. This many rule it out.
+const SHUT_FOR_CALLS: f64 = 1.5;
+/// Short of that, the closures in a row that a window must explain.
+const TELLING: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    pub marks: Vec<Mark>,
+    pub opening: Opening,
+    /// For each mark, the buckets that would explain it.
+    refills: Vec<Bracket>,
+    /// The first call that still counts as evidence.
+    from: Place,
+}
+
+impl Record {
+    pub fn add(&mut self, history: &History, mark: Mark) {
+        if self.marks.len() == MOST_MARKS {
+            self.from = self.marks.remove(0).place;
+            self.refills.remove(0);
+        } else if self.marks.is_empty() {
+            self.opening = Opening::until(&mark);
+        }
+        self.refills.push(self.opening.refill(history, self.marks.last(), &mark));
+        self.marks.push(mark);
+    }
+
+    /// The window, or with `None` the bucket, that explains the most closures in a row.
+    /// Of equal fits, one that contradicts nothing wins, then the one `held`, then the likeliest.
+    pub fn best_fit(
+        &self,
+        history: &History,
+        held: Held,
+        is_in_doubt: bool,
+    ) -> (Option<Quota>, Fit) {
+        let rank = |quota: Option<Quota>, fit: Fit| {
+            let is_exact =
+                quota.is_none_or(|it| it.kind != Kind::Fixed && !fit.period.is_crossed());
+            let likelihood = match quota.map(|it| it.kind) {
+                Some(Kind::Counting) if !is_exact => 0,
+                _ if held == Some(quota) => 5,
+                Some(Kind::Sliding) => 4,
+                None => 3,
+                Some(Kind::Counting) => 2,
+                Some(Kind::Fixed) => 1,
+            };
+            (fit.reach, is_exact, likelihood)
+        };
+        let first_burst = if self.from == 0 { self.marks[0].place } else { 0 };
+        let known = [held.flatten().map_or(0, |quota| quota.calls), first_burst];
+        let mut best = (None, self.bucket_fit());
+        for quota in Quota::candidates(history, self.from, self.back(0), known) {
+            let fit = quota.fit(history, self.from, &self.marks);
+            if rank(Some(quota), fit) > rank(best.0, best.1)
+                && self.bears_out(quota, fit, is_in_doubt)
+            {
+                best = (Some(quota), fit);
+            }
+        }
+        best
+    }
+
+    pub fn bucket_fit(&self) -> Fit {
+        Fit::of(self.refills.iter().rev().copied())
+    }
+
+    /// The mark so many closures before the last, or the oldest.
+    pub fn back(&self, closures: usize) -> &Mark {
+        &self.marks[self.marks.len().saturating_sub(1 + closures)]
+    }
+
+    /// The calls that were accepted on the way to so many of the latest closures.
+    pub fn calls(&self, closures: usize) -> f64 {
+        let from = if closures < self.marks.len() { self.back(closures).place } else { self.from };
+        self.back(0).place.saturating_sub(from).max(1) as f64
+    }
+
+    /// The time per accepted call, since the mark so many closures before the last.
+    pub fn average(&self, closures: usize) -> Millis {
+        let (earlier, mark) = (self.back(closures), self.back(0));
+        let time = (mark.last.shut_until - earlier.last.shut_until).max(1.0);
+        time / mark.calls_since(earlier).max(1) as f64
+    }
+
+    /// The least time per call under which a bucket would have run out at the last closure.
+    pub fn latest_refill(&self) -> Millis {
+        self.refills.last().map_or(0.0, |refill| refill.too_short)
+    }
+
+    pub fn average_size(&self, history: &History) -> f64 {
+        let sizes = history.between(self.from, history.end()).map(|(_, call)| f64::from(call.size));
+        sizes.sum::<f64>()
+            / (history.end() - self.from.max(history.start()).min(history.end())).max(1) as f64
+    }
+
+    /// The longest that the provider has been seen to stay shut, of late.
+    pub fn longest_shut(&self) -> Millis {
+        self.longest_shut_in(MOST_MARKS / 2).min(MINUTE)
+    }
+
+    fn longest_shut_in(&self, closures: usize) -> Millis {
+        self.marks.iter().rev().take(closures).map(Mark::shut_for).fold(0.0, f64::max)
+    }
+
+    /// Among so many windows one always fits a little, so each needs more to speak for it.
+    fn bears_out(&self, quota: Quota, fit: Fit, is_in_doubt: bool) -> bool {
+        let gap = fit.period.too_short / quota.calls as f64;
+        // A fixed window allows so much that it fits almost anything, except where hints hide it.
+        let is_loose = quota.kind == Kind::Fixed
+            && (fit.reach < 3 || (is_in_doubt && !self.marks[0].is_hinted()));
+        self.longest_shut_in(fit.reach) > SHUT_FOR_CALLS * gap
+            || (fit.reach >= self.marks.len().min(TELLING) && !is_loose)
+    }
+}
+
+/// The shape in force, if any: a window, or with `Some(None)` a bucket.
+pub type Held = Option<Option<Quota>>;

@@ -1,0 +1,116 @@
+//! A limit on the calls in flight, whatever their rate.
+
+use super::evidence::Mark;
+use crate::pace::history::{History, Place};
+use crate::pace::{Estimator, Next, Stake};
+use crate::time::{Instant, SECOND};
+
+/// Each confirmation makes the wait for the next probe this many times longer.
+const TRUST: f64 = 3.0;
+/// The longest such wait: this many rounds of the slots, or a multiple of a probe's pause.
+const MOST_ROUNDS: f64 = 16.0;
+const CRUISE_PER_LOSS: f64 = 60.0;
+/// While probing, one slot is added for this many calls.
+const CALLS_PER_SLOT: f64 = 4.0;
+/// The limit may have fallen, so more calls served this many closures ago do not rule it out.
+const LONG_AGO: usize = 2;
+
+/// Holds the count that was in flight at the last refusal, then adds slots until the next.
+#[derive(Clone, Copy, Debug)]
+pub struct Slots {
+    pub limit: u32,
+    /// A third closure has come at the same count.
+    pub is_confirmed: bool,
+    /// Calls to send before adding slots, and calls sent.
+    cruise: f64,
+    sent: f64,
+    probe_from: Instant,
+}
+
+impl Slots {
+    /// The limit, if the provider has shut twice while serving as many calls as it ever has.
+    pub fn fit(marks: &[Mark]) -> Option<Self> {
+        let (mark, earlier) = marks.split_last().filter(|(mark, _)| was_full(mark, mark.served))?;
+        let (limit, mut repeats) = (mark.busy, 0);
+        for (age, earlier) in earlier.iter().rev().enumerate() {
+            repeats += u32::from(is_near(earlier, limit) && earlier.busy <= limit + limit / 16);
+            match earlier.served > limit {
+                true if age < LONG_AGO => return None,
+                true => break,
+                false => {}
+            }
+        }
+        let rounds = (1..repeats).fold(1.0, |rounds: f64, _| rounds * TRUST).min(MOST_ROUNDS);
+        let loss = if repeats > 1 { mark.pause().min(SECOND) } else { 0.0 };
+        (repeats > 0).then(|| Self {
+            limit,
+            is_confirmed: repeats > 1,
+            cruise: rounds * (f64::from(limit) + CALLS_PER_SLOT),
+            sent: 0.0,
+            probe_from: mark.last.at + CRUISE_PER_LOSS * loss,
+        })
+    }
+
+    /// Whether too few of the calls have ended to be sure that `mark` will not come again.
+    pub fn may_recur(history: &History, mark: &Mark, served_since: u32) -> bool {
+        was_full(mark, mark.served.max(served_since)) && history.in_flight >= with_room(mark.busy)
+    }
+
+    pub fn explains(&self, mark: &Mark) -> bool {
+        is_near(mark, self.limit)
+    }
+
+    /// For a closure that it does not explain.
+    pub fn is_refuted_by(&self, mark: &Mark) -> bool {
+        !self.is_confirmed || mark.served > self.limit + self.limit / 16
+    }
+
+    /// False once the limit is gone.
+    pub fn on_start(&mut self, now: Instant) -> bool {
+        if self.sent < self.cruise || now >= self.probe_from {
+            self.sent += 1.0;
+        }
+        self.extra() < 4 * self.limit + 16
+    }
+
+    pub fn is_testing(&self) -> bool {
+        self.extra() > 0
+    }
+
+    fn extra(&self) -> u32 {
+        ((self.sent - self.cruise) / CALLS_PER_SLOT).ceil() as u32
+    }
+}
+
+impl Estimator for Slots {
+    fn opens_at(&self, history: &History, next: Next) -> Instant {
+        let slots = match next.stake {
+            Stake::Fresh => self.limit + self.extra(),
+            Stake::Retry => self.limit,
+            Stake::Last => with_room(self.limit),
+        };
+        if history.in_flight >= slots {
+            Instant::NEVER
+        } else if history.in_flight < self.limit {
+            Instant::LONG_AGO
+        } else {
+            // Hard on the heels of another call, an extra one could be refused for its rate.
+            let (last, calls) = (history.last_sent(), Place::from(self.limit) + 1);
+            let first = history.time(history.end().saturating_sub(calls + 1).max(history.start()));
+            last + 0.75 * (last - first) / calls as f64
+        }
+    }
+}
+
+/// Whether the provider was serving at least so many, and did not know when one would end.
+fn was_full(mark: &Mark, calls: u32) -> bool {
+    mark.busy >= calls.max(1) && mark.last.shut_until == mark.last.at
+}
+
+fn is_near(mark: &Mark, limit: u32) -> bool {
+    was_full(mark, limit - limit / 32)
+}
+
+fn with_room(limit: u32) -> u32 {
+    (limit * 3 / 4).max(1)
+}

@@ -1,0 +1,180 @@
+//! The pace for a window. Each call goes one period after the call a quota before it, which is
+//! safe under every kind. So calls go in cycles, and each repeats the timing of the last.
+
+use super::closure::Closure;
+use super::evidence::{Bracket, Mark};
+use super::quota::{Kind, Quota};
+use crate::pace::history::{History, Place};
+use crate::pace::{Estimator, Next, Stake};
+use crate::time::{Instant, Millis, SECOND};
+
+/// How much later than the next a call may reach the provider.
+const JITTER: Millis = 15.0;
+/// A window is trusted for this many times the calls that it was fitted to, but for no longer
+/// than the largest of: this time, this many calls, and two cycles.
+const TRUST: f64 = 6.0;
+const LONGEST_CRUISE: Millis = 30.0 * SECOND;
+const LONGEST_CRUISE_CALLS: f64 = 60.0;
+/// The share of its period by which a cycle then goes early, in case the limit has risen.
+const HEAD_START: f64 = 0.15;
+/// The cycles for which a period is taken to be a whole number of seconds, as most are.
+const WHOLE_CYCLES: Place = 8;
+/// The calls of a cycle that show that the provider has opened.
+const LEADERS: Place = 5;
+/// What a last attempt adds to the period near the ends of a cycle.
+const MARGIN: f64 = 0.25;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub quota: Quota,
+    period: Bracket,
+    closure: Closure,
+    /// Cycles to send before checking whether the limit has risen.
+    cruise: Place,
+}
+
+impl Window {
+    /// `calls` were accepted on the way to the closures that it explains.
+    pub fn new(
+        history: &History,
+        quota: Quota,
+        mut period: Bracket,
+        closure: Closure,
+        calls: f64,
+    ) -> Self {
+        // Accepted calls say little of a fixed window, but coming early costs it no time.
+        if quota.kind == Kind::Fixed || period.enough == f64::INFINITY {
+            let told = closure.mark.last.open_by - quota.first_call(history, &closure.mark);
+            let guess = if closure.mark.is_hinted() { told } else { 1.2 * period.too_short };
+            period.enough = period.enough.min(guess).max(1.01 * period.too_short);
+        }
+        let size = quota.calls as f64;
+        let longest = (size * LONGEST_CRUISE / period.safe()).max(LONGEST_CRUISE_CALLS);
+        let cruise = ((TRUST * calls).min(longest) / size).ceil().max(2.0) as Place;
+        Self { quota, period, closure, cruise }
+    }
+
+    /// After a first closure. It holds nothing back, but is careful where the quota would run out.
+    pub fn suspect(history: &History, closure: Closure) -> Self {
+        let (mark, began) = (closure.mark, history.time(history.start()));
+        let quota = Quota { kind: Kind::Sliding, calls: mark.place - history.start() };
+        let period =
+            Bracket { too_short: mark.last.shut_until - began, enough: mark.paused_until - began };
+        Self { quota, period, closure, cruise: 1 }
+    }
+
+    pub fn is_suspected(&self) -> bool {
+        self.cruise == 1
+    }
+
+    pub fn span(&self) -> Millis {
+        self.period.safe().max(1.005 * self.period.too_short)
+    }
+
+    /// Whether its quota had run out at the closure, and most of a period had been waited out.
+    pub fn expected(&self, history: &History, mark: &Mark) -> bool {
+        let waited = mark.last.shut_until - self.quota.first_call(history, mark);
+        !self.is_suspected() && (0.7 * self.period.too_short..self.span()).contains(&waited)
+    }
+
+    pub fn is_testing(&self, history: &History) -> bool {
+        let (cycle, position) = self.progress(history);
+        cycle >= self.cruise || (position < 2 && !self.is_suspected())
+    }
+
+    /// Whether the provider has opened for this cycle, and has room to spare.
+    pub fn is_clear(&self, history: &History) -> bool {
+        let ((cycle, position), calls) = (self.progress(history), self.quota.calls);
+        let room = if self.is_suspected() { calls / 2 } else { calls - self.spare() - 1 };
+        cycle < self.cruise && (LEADERS..room).contains(&position)
+    }
+
+    /// Whether the provider has taken so much more than the quota that this window is gone.
+    pub fn is_outgrown(&self, history: &History) -> bool {
+        let is_far_ahead = history.last_sent() - self.before(history, 0) < self.span() / 4.0;
+        history.end() > self.closure.mark.place + (self.cruise + 4) * self.quota.calls + 16
+            && (is_far_ahead || self.is_suspected())
+    }
+
+    /// When the call was sent that is a quota before the next but `ahead`.
+    fn before(&self, history: &History, ahead: Place) -> Instant {
+        let serial = history.next_serial().wrapping_add(ahead as u32);
+        self.quota.before(history, history.end() + ahead, serial)
+    }
+
+    /// The cycles since the closure, and the calls since the last of them.
+    fn progress(&self, history: &History) -> (Place, Place) {
+        let sent = history.end().saturating_sub(self.closure.mark.place);
+        (sent / self.quota.calls, sent % self.quota.calls)
+    }
+
+    /// The part of the quota that a last attempt does without.
+    fn spare(&self) -> Place {
+        self.quota.calls / 8
+    }
+
+    /// The shortest period that has worked before `cycle`.
+    fn proven(&self, cycle: Place) -> Millis {
+        if cycle > 1 { self.trial(cycle.min(self.cruise) - 1) } else { self.span() }
+    }
+
+    /// The period to try. With each cycle it comes nearer to the one that was too short, as fast
+    /// as the time to be won outweighs a refusal.
+    fn trial(&self, cycle: Place) -> Millis {
+        let (Bracket { too_short, .. }, width) = (self.period, self.period.width());
+        if self.period.is_crossed() {
+            return self.span();
+        }
+        let (mark, turn) = (&self.closure.mark, self.span() / self.quota.calls as f64);
+        let rounding =
+            if mark.is_hinted() { mark.last.open_by - mark.last.shut_until } else { 0.0 };
+        let loss = (rounding + self.closure.patience()).max(turn / 2.0);
+        let whole = (too_short / SECOND).ceil() * SECOND + JITTER;
+        let (width, cycle) =
+            if whole < self.span() + JITTER && too_short > 0.3 * whole && width < 1.2 * SECOND {
+                (whole.min(self.span()) - too_short, cycle.saturating_sub(WHOLE_CYCLES))
+            } else if mark.is_hinted() {
+                (width, cycle)
+            } else {
+                // With no hint to obey, a miss costs little.
+                ((width / 2.0).max(loss).min(width), cycle)
+            };
+        let narrowed = width / (1.0 + cycle as f64 * width / loss.max(width / 3.0));
+        too_short + narrowed.max(0.003 * too_short)
+    }
+
+    fn head_start(&self) -> Millis {
+        let early = HEAD_START * self.span();
+        if self.closure.mark.is_hinted() && self.span() > 1.5 * SECOND {
+            // Hints come in whole seconds, so ask a whole number of them before the opening.
+            return (early / SECOND).ceil() * SECOND - self.closure.patience() / 2.0;
+        }
+        early
+    }
+}
+
+impl Estimator for Window {
+    fn opens_at(&self, history: &History, next: Next) -> Instant {
+        let ((cycle, position), first) = (self.progress(history), self.before(history, 0));
+        let feel_ahead = |since: Place| {
+            let sent = (cycle - since) * self.quota.calls + position;
+            self.closure.feel_ahead(history, sent as f64)
+        };
+        match next.stake {
+            Stake::Last => {
+                let margin = if self.is_clear(history) { 0.0 } else { MARGIN * self.span() };
+                self.before(history, self.spare()) + self.proven(cycle) + margin
+            }
+            Stake::Retry if self.is_testing(history) => first + self.proven(cycle),
+            _ if self.is_suspected() && cycle == 0 => Instant::LONG_AGO,
+            _ if self.is_suspected() => feel_ahead(1),
+            _ if cycle < self.cruise => first + self.trial(cycle),
+            // One cycle goes early, with its first call alone. If that works, nothing is held.
+            _ if cycle > self.cruise => feel_ahead(self.cruise + 1),
+            _ => {
+                let early = first + self.proven(cycle) - self.head_start();
+                if position == 1 { early.max(feel_ahead(cycle)) } else { early }
+            }
+        }
+    }
+}
