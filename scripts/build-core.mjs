@@ -32,8 +32,13 @@ export function buildWasm({ quick }) {
   rmSync(join(generated, "core_bg.wasm.d.ts"));
 
   const wasm = join(generated, "core_bg.wasm");
-  // Neighbours by name are alike, which gzip rewards.
-  const passes = ["-Os", "--reorder-functions-by-name", "--strip-debug", "--strip-producers"];
+  const passes = [
+    ...["-Oz", "-Oz", "--strip-debug", "--strip-producers", "--strip-target-features"],
+    // Small functions compress better, and so do neighbours by name, which are alike.
+    ...["--one-caller-inline-max-function-size=30", "--reorder-functions-by-name"],
+    // The lowest addresses are the far end of Rust's stack.
+    "--low-memory-unused",
+  ];
   if (!quick) tool("binaryen/bin/wasm-opt", [...passes, wasm, "-o", wasm]);
   writeFileSync(join(generated, "inline.ts"), inlineModule(readFileSync(wasm)));
 }

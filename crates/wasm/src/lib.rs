@@ -7,6 +7,11 @@ use std::cell::RefCell;
 use paceline_core::wire::{Engine, WORDS};
 use wasm_bindgen::prelude::wasm_bindgen;
 
+/// Smaller than the default, and browsers download this.
+#[cfg(target_family = "wasm")]
+#[global_allocator]
+static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
+
 thread_local! {
     static ENGINE: RefCell<Engine> = RefCell::default();
     static BUFFER: RefCell<[f64; WORDS]> = const { RefCell::new([0.0; WORDS]) };

@@ -1,4 +1,6 @@
 //! Recent calls in the order they were sent, with those that were refused kept apart.
+//!
+//! Look-ups are not inlined: estimators make so many that the copies would swell the wasm.
 
 use crate::time::Instant;
 use std::collections::VecDeque;
@@ -72,19 +74,23 @@ impl History {
     }
 
     /// The place of the first call that was sent as `serial` or later.
+    #[inline(never)]
     pub fn place_of(&self, serial: u32) -> Place {
         self.forgotten + index_of(&self.calls, serial) as Place
     }
 
+    #[inline(never)]
     pub fn sent_since(&self, at: Instant) -> f64 {
         (self.calls.len() - self.calls.partition_point(|call| call.at < at)) as f64
     }
 
+    #[inline(never)]
     pub fn get(&self, place: Place) -> Option<Sent> {
         self.calls.get(usize::try_from(place.checked_sub(self.forgotten)?).ok()?).copied()
     }
 
     /// A call that is forgotten, or not yet made, holds nothing back.
+    #[inline(never)]
     pub fn time(&self, place: Place) -> Instant {
         self.get(place).map_or(Instant::LONG_AGO, |call| call.at)
     }
@@ -97,6 +103,7 @@ impl History {
         find(&self.calls).or_else(|| find(&self.refused)).unwrap_or(Instant::LONG_AGO)
     }
 
+    #[inline(never)]
     pub fn last_sent(&self) -> Instant {
         self.calls.back().map_or(Instant::LONG_AGO, |call| call.at)
     }
