@@ -6,7 +6,7 @@ mod simulator;
 use simulator::{Limit, Report, Scenario, Shape, Summary, Tells, random_scenario};
 
 const PROVIDERS: u64 = 2000;
-const SEEDS_WHEN_SHARED: u64 = 20;
+const SEEDS: u64 = 20;
 
 fn main() {
     println!(
@@ -24,6 +24,19 @@ fn main() {
     let sees_budgets = |it: &Scenario| it.through_fetch && it.tells == Tells::Exactly;
     print("... with exact budgets, through `fetch`", limited.filter(|(it, _)| sees_budgets(it)));
 
+    let uneven = |seed| {
+        let scenario = random_scenario(seed);
+        run(Scenario { jitter: scenario.round_trip / 2.0, ..scenario }, seed)
+    };
+    print("All, on an uneven network", (0..PROVIDERS).map(uneven).collect::<Vec<_>>().iter());
+    let more = (PROVIDERS..10 * PROVIDERS).map(|seed| run(random_scenario(seed), seed));
+    print("All, with nine times as many more", all.iter().chain(&more.collect::<Vec<_>>()));
+
+    let limits = vec![Limit::bucket(20.0, 20.0)];
+    let stubborn = Scenario { limits, tells: Tells::Always(5000.0), ..Scenario::default() };
+    let runs: Vec<_> = (0..SEEDS).map(|seed| run(stubborn.clone(), seed)).collect();
+    print("A bucket that always says `Retry-After: 5`", runs.iter());
+
     let window = Limit::of(Shape::Fixed { span: 5000.0 }, 200.0);
     for (name, limit, tells) in [
         ("a published bucket", Limit::bucket(10.0, 600.0), Tells::Exactly),
@@ -33,7 +46,7 @@ fn main() {
     ] {
         let rest = Scenario { processes: 4, cap: 32, latency: 500.0, ..Scenario::default() };
         let scenario = Scenario { limits: vec![limit], tells, ..rest };
-        let runs: Vec<_> = (0..SEEDS_WHEN_SHARED).map(|seed| run(scenario.clone(), seed)).collect();
+        let runs: Vec<_> = (0..SEEDS).map(|seed| run(scenario.clone(), seed)).collect();
         print(&format!("4 processes share {name}"), runs.iter());
     }
 }

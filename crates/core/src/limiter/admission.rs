@@ -6,7 +6,10 @@ use super::{CallId, Command, Fault, Lane, Limiter, Obstacle};
 use crate::classify::Kind;
 use crate::collections::{Heap, Rank};
 use crate::pace::{Admission, Cost, Stake};
-use crate::time::Instant;
+use crate::time::{Instant, MINUTE, Millis};
+
+/// How long a retry lets other calls go first, so that steady traffic cannot starve it.
+const LONGEST_SPARED: Millis = MINUTE;
 
 #[derive(Debug, Default)]
 pub struct LaneState {
@@ -114,7 +117,11 @@ impl Limiter {
         let Some(id) = scope.next() else { return self.reconsider(scope_id) };
         let call = &self.calls[id];
         if call.phase == Phase::Queued && is_probing && call.shuns_probes() {
-            return self.place(id, Phase::Spared, self.now + self.limits.max_wait);
+            return self.place(
+                id,
+                Phase::Spared,
+                self.now + self.limits.max_wait.min(LONGEST_SPARED),
+            );
         }
         let (lane, cost) = (scope.lane as usize, call.terms.cost);
         let stake = if call.is_on_last_retry() { Stake::Last } else { Stake::Fresh };

@@ -31,7 +31,7 @@ impl Limiter {
         for _ in 0..count {
             let ticket = pacer.on_start(self.now, terms.cost);
             pacer.on_answer(self.now, ticket, Feedback::Accepted, &[]);
-            pacer.on_end(self.now);
+            pacer.on_end();
             self.budget.on_success(false);
         }
         self.lanes[Lane::Task as usize].succeeded += u64::from(count);

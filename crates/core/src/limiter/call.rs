@@ -124,7 +124,7 @@ impl Call {
         matches!(self.phase, Phase::Queued | Phase::Spared | Phase::BackingOff | Phase::Held)
     }
 
-    /// One more refusal would lose it.
+    /// It has just been refused, and one more refusal would lose it.
     pub fn is_on_last_chance(&self) -> bool {
         self.kind == Kind::Throttled && self.attempts + 1 == self.terms.max_attempts
     }

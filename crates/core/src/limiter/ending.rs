@@ -123,7 +123,7 @@ impl Limiter {
         }
         let scope = self.calls[id].terms.scope;
         self.scopes[scope].in_flight -= 1;
-        self.scopes[scope].pacer.on_end(self.now);
+        self.scopes[scope].pacer.on_end();
         self.reconsider(scope);
     }
 

@@ -15,6 +15,8 @@ const MARGIN: f64 = 0.02;
 const MARGIN_SPAN: Millis = SECOND;
 /// The reserve for costs that are not yet known, in multiples of their likely error.
 const CAUTION: f64 = 2.5;
+/// A last attempt waits until there is room for this many like it.
+const ROOM_FOR_LAST: f64 = 3.0;
 /// How unevenly requests may reach the provider, as when one has to open a connection.
 const JITTER: Millis = 250.0;
 /// Requests that overtake each other make the price of one seem up to this much.
@@ -111,20 +113,7 @@ impl Meter {
         let mut reading = Reading { at, remaining, reset_at: at + reset };
         self.is_coarse &= reset <= COARSE * error && budget.window.is_none();
         self.tell_kind(reading, used, noise);
-        // What is left is rounded down, and the reset up.
-        let least = (used - 1.0).max(if refused { 0.0 } else { used.min(1.0) }) / reset.max(1.0);
-        let most = used / (reset - error).max(0.001);
-        if self.kind == Kind::Bucket && (least > 3.0 * self.most || 3.0 * most < self.rate) {
-            self.kind = Kind::Unknown;
-        }
-        self.most = most;
-        let likely = (used - 0.5) / (reset - error / 2.0).max(1.0);
-        if refused && self.kind == Kind::Bucket {
-            self.rate *= 0.95;
-            self.too_fast = self.rate;
-        }
-        self.rate += (likely.min(self.too_fast) - self.rate).max(0.0) / 8.0;
-        self.rate = self.rate.min(most).max(least).max(f64::MIN_POSITIVE);
+        self.tell_rate(used, reset, refused);
 
         let last = self.latest;
         let is_same_window = self.kind != Kind::Bucket
@@ -139,30 +128,7 @@ impl Meter {
         self.latest = reading;
 
         let counted = history.place_of(self.uncounted);
-        let had = last.remaining + if is_same_window { 0.0 } else { self.rate * (at - last.at) };
-        let is_comparable = is_same_window
-            && at + noise < last.reset_at
-            && (self.kind == Kind::Window || remaining <= last.remaining);
-        let from = history.place_of(uncounted);
-        let is_refilling = self.kind == Kind::Bucket
-            && (had <= self.limit || (counted == from + 1 && budget.unit == Unit::Tokens));
-        // The opening calls arrive in any order, so their readings say nothing of each other.
-        if (is_comparable || is_refilling) && last.at >= self.first_heard {
-            let size: f64 =
-                history.between(from, counted).map(|(_, call)| self.size(call.size)).sum();
-            // Some windows count refusals, which are no sign of other users.
-            let sent = f64::from(self.uncounted.wrapping_sub(uncounted));
-            let size = if is_comparable && budget.unit == Unit::Requests { sent } else { size };
-            self.cost.add((counted - from) as f64, size, had.min(self.limit) - remaining);
-        }
-        let ours = match self.kind {
-            Kind::Bucket => 1.0,
-            _ => history.sent_since(at - self.longest_span) - (history.end() - counted) as f64,
-        };
-        if budget.unit == Unit::Requests && used == ours {
-            // Whoever else was using it has gone.
-            self.cost = Calibration::default();
-        }
+        self.calibrate(history, (last, uncounted), is_same_window, noise);
         if self.kind != Kind::Bucket {
             self.find_oldest(history, counted, used);
         }
@@ -252,6 +218,62 @@ impl Meter {
         self.pinned = reading;
     }
 
+    /// A bucket gains what is used by its reset.
+    fn tell_rate(&mut self, used: f64, reset: Millis, refused: bool) {
+        let error = self.budget.reset_error;
+        // What is left is rounded down, and the reset up.
+        let least = (used - 1.0).max(if refused { 0.0 } else { used.min(1.0) }) / reset.max(1.0);
+        let most = used / (reset - error).max(0.001);
+        if self.kind == Kind::Bucket && (least > 3.0 * self.most || 3.0 * most < self.rate) {
+            // No bucket changes so suddenly.
+            self.kind = Kind::Unknown;
+        }
+        self.most = most;
+        let likely = (used - 0.5) / (reset - error / 2.0).max(1.0);
+        if refused && self.kind == Kind::Bucket {
+            self.rate *= 0.95;
+            self.too_fast = self.rate;
+        }
+        self.rate += (likely.min(self.too_fast) - self.rate).max(0.0) / 8.0;
+        self.rate = self.rate.min(most).max(least).max(f64::MIN_POSITIVE);
+    }
+
+    /// Compares what was charged since the `last` reading with the calls that it left `uncounted`.
+    fn calibrate(
+        &mut self,
+        history: &History,
+        (last, uncounted): (Reading, u32),
+        is_same_window: bool,
+        noise: Millis,
+    ) {
+        let (Reading { at, remaining, .. }, unit) = (self.latest, self.budget.unit);
+        let counted = history.place_of(self.uncounted);
+        let had = last.remaining + if is_same_window { 0.0 } else { self.rate * (at - last.at) };
+        let is_comparable = is_same_window
+            && at + noise < last.reset_at
+            && (self.kind == Kind::Window || remaining <= last.remaining);
+        let from = history.place_of(uncounted);
+        let is_refilling = self.kind == Kind::Bucket
+            && (had <= self.limit || (counted == from + 1 && unit == Unit::Tokens));
+        // The opening calls arrive in any order, so their readings say nothing of each other.
+        if (is_comparable || is_refilling) && last.at >= self.first_heard {
+            let size: f64 =
+                history.between(from, counted).map(|(_, call)| self.size(call.size)).sum();
+            // Some windows count refusals, which are no sign of other users.
+            let sent = f64::from(self.uncounted.wrapping_sub(uncounted));
+            let size = if is_comparable && unit == Unit::Requests { sent } else { size };
+            self.cost.add((counted - from) as f64, size, had.min(self.limit) - remaining);
+        }
+        let ours = match self.kind {
+            Kind::Bucket => 1.0,
+            _ => history.sent_since(at - self.longest_span) - (history.end() - counted) as f64,
+        };
+        if unit == Unit::Requests && self.limit - remaining == ours {
+            // Whoever else was using it has gone.
+            self.cost = Calibration::default();
+        }
+    }
+
     /// The window holds our latest calls, as far back as it takes to add up to what is used.
     fn find_oldest(&mut self, history: &History, counted: Place, mut used: f64) {
         let Reading { at, reset_at, .. } = self.latest;
@@ -305,7 +327,8 @@ impl Meter {
         let is_exact =
             self.kind != Kind::Bucket && self.budget.unit == Unit::Requests && self.scale() == 1.0;
         let error = if is_exact { 0.0 } else { self.cost.error(f64::from(history.in_flight + 1)) };
-        let price = self.price(next.size) * if next.stake == Stake::Last { 2.0 } else { 1.0 };
+        let price =
+            self.price(next.size) * if next.stake == Stake::Last { ROOM_FOR_LAST } else { 1.0 };
         let margin = match self.kind {
             Kind::Bucket => (MARGIN * self.limit).min(self.rate * MARGIN_SPAN),
             Kind::Unknown | Kind::Window => 0.0,

@@ -71,7 +71,7 @@ pub enum Feedback {
 pub enum Stake {
     #[default]
     Fresh,
-    /// Its last spare attempt.
+    /// A spare attempt. Such a call goes like a fresh one, unless a fresh one can go in its place.
     Retry,
     Last,
 }
@@ -97,6 +97,7 @@ trait Estimator {
 #[derive(Debug, Default)]
 pub struct Pacer {
     history: History,
+    unanswered: u32,
     paused_until: Instant,
     meters: Vec<Meter>,
     /// Counts down as accepted answers publish no budget. `None` before the first.
@@ -163,6 +164,7 @@ impl Pacer {
             self.charge(now, size);
         }
         self.history.in_flight += 1;
+        self.unanswered += 1;
         Ticket { sent_at: now, serial: self.history.push(now, size), size }
     }
 
@@ -175,8 +177,9 @@ impl Pacer {
         feedback: Feedback,
         budgets: &[Budget],
     ) {
+        self.unanswered -= 1;
         if feedback == Feedback::Accepted {
-            self.on_accepted(!budgets.is_empty());
+            self.on_accepted(now, ticket, !budgets.is_empty());
         }
         if !budgets.is_empty() || !matches!(feedback, Feedback::Accepted | Feedback::Ignored) {
             self.learn(now, ticket, feedback, budgets);
@@ -185,10 +188,7 @@ impl Pacer {
 
     /// Called once per attempt, when it stops counting as in flight.
     #[inline]
-    pub fn on_end(&mut self, now: Instant) {
-        if let Some(learned) = &mut self.learned {
-            learned.on_end(&self.history, now);
-        }
+    pub fn on_end(&mut self) {
         self.history.in_flight -= 1;
     }
 
@@ -223,17 +223,13 @@ impl Pacer {
         let history = &self.history;
         let meters = self.trusted_meters().iter().map(|meter| meter.opens_at(history, next));
         let published = meters.fold(self.paused_until, Instant::max);
-        if published > now + max_wait && history.in_flight > 0 {
+        if published > now + max_wait && self.unanswered > 0 {
             // Answers still to come may show that there is more left than was thought.
             return Instant::NEVER;
         }
-        match self.learned.as_ref().map(|learned| learned.opens_at(history, next)) {
-            None => published,
-            Some(Instant::NEVER) if next.stake != Stake::Last => Instant::NEVER,
-            Some(at) => {
-                published.max(at.min(history.last_sent().max(self.paused_until) + max_wait))
-            }
-        }
+        let longest_guess = history.last_sent().max(self.paused_until) + max_wait;
+        let learned = self.learned.as_ref().map(|learned| learned.opens_at(history, next));
+        learned.map_or(published, |at| published.max(at.min(longest_guess)))
     }
 
     /// Headers that come only with refusals, as from a worker that throws, are too few to pace by.
@@ -242,13 +238,13 @@ impl Pacer {
     }
 
     #[inline]
-    fn on_accepted(&mut self, has_budgets: bool) {
+    fn on_accepted(&mut self, now: Instant, ticket: Ticket, has_budgets: bool) {
         let left = self.publishing.map_or(0, |left| left.saturating_sub(1));
         let is_first =
             self.publishing.replace(if has_budgets { BARE_ANSWERS } else { left }).is_none();
-        if let Some(learned) =
-            self.learned.as_mut().filter(|_| is_first && has_budgets && self.was_spent)
-        {
+        let Some(learned) = &mut self.learned else { return };
+        learned.on_accepted(&self.history, now, ticket);
+        if is_first && has_budgets && self.was_spent {
             learned.unlearn();
         }
     }
@@ -268,7 +264,7 @@ impl Pacer {
     fn learn(&mut self, now: Instant, ticket: Ticket, feedback: Feedback, budgets: &[Budget]) {
         let (hint, source) = match feedback {
             Feedback::Refused { wait } => (wait.filter(|&wait| wait > 0.0), Some(Source::Refusals)),
-            Feedback::Overloaded => (None, self.is_overloaded().then_some(Source::Overload)),
+            Feedback::Overloaded => (None, self.count_overload().then_some(Source::Overload)),
             Feedback::Accepted | Feedback::Ignored => (None, None),
         };
         if source.is_some() {
@@ -278,16 +274,17 @@ impl Pacer {
         let Some(source) = source.map(|it| if is_spent { Source::Headers } else { it }) else {
             return;
         };
-        let learned = self.learned.get_or_insert_with(|| Learned::new(ticket).into());
+        let learned = self.learned.get_or_insert_with(|| Learned::new(ticket, hint).into());
         let until = learned.on_refusal(&self.history, now, ticket, hint, source);
         self.pause_until(until);
     }
 
-    fn is_overloaded(&mut self) -> bool {
+    /// Returns whether to treat it as a refusal.
+    fn count_overload(&mut self) -> bool {
         let learned = self.learned.as_deref();
         let is_known = learned.is_some_and(|it| it.source == Source::Overload);
         let is_probe = learned.is_some_and(|it| it.limits.is_testing(&self.history));
-        self.overload.is_sustained(&self.history, is_known) || is_probe
+        self.overload.count(&self.history, is_known) || is_probe
     }
 
     /// Returns whether any of the budgets is too low for the call.

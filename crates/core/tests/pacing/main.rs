@@ -99,6 +99,52 @@ fn a_rate_and_a_limit_in_flight_are_found_together() {
 }
 
 #[test]
+fn a_limit_per_second_and_a_limit_per_minute_are_found_together() {
+    let mut scenario = limited(sliding(20.0, 1000.0, false), Tells::Wait);
+    scenario.limits.push(sliding(300.0, 60_000.0, false));
+    assert_both_ways(Scenario { latency: 400.0, ..scenario }, 1.05, 70);
+}
+
+#[test]
+fn a_shallow_bucket_that_fills_up_during_every_hint_is_found_within_10_percent_of_ideal() {
+    assert_both_ways(limited(Limit::bucket(26.0, 5.0), Tells::Wait), 1.1, 60);
+}
+
+#[test]
+fn a_window_of_a_few_calls_is_found_within_15_percent_of_ideal() {
+    let fixed = Limit::of(Shape::Fixed { span: 4400.0 }, 3.0);
+    for limit in [fixed, sliding(3.0, 1200.0, false), sliding(5.0, 10_000.0, true)] {
+        for tells in [Tells::Nothing, Tells::Wait] {
+            assert_both_ways(Scenario { cap: 8, ..limited(limit, tells) }, 1.15, 150);
+        }
+    }
+}
+
+#[test]
+fn a_hint_that_never_changes_is_obeyed_but_not_taken_for_the_limit() {
+    for limit in [Limit::bucket(20.0, 20.0), Limit::of(Shape::InFlight, 18.0)] {
+        assert_both_ways(limited(limit, Tells::Always(5000.0)), 1.3, 50);
+    }
+}
+
+#[test]
+fn an_unpublished_token_limit_is_found_within_10_percent_of_ideal() {
+    let tokens = Limit { unit: Unit::Tokens, ..Limit::bucket(5.0 * MEAN_TOKENS, 300_000.0) };
+    assert_both_ways(limited(tokens, Tells::Wait), 1.1, 130);
+}
+
+#[test]
+fn requests_that_overtake_each_other_do_not_mislead_a_meter() {
+    let tokens = Limit { unit: Unit::Tokens, ..Limit::bucket(10.0 * MEAN_TOKENS, 30_000.0) };
+    let fixed = Limit::of(Shape::Fixed { span: 2500.0 }, 4.0);
+    let limits = [tokens, Limit::bucket(0.7, 2.0), fixed, sliding(7.0, 1000.0, false)];
+    for limit in limits.into_iter().chain([sliding(54.0, 18_000.0, true)]) {
+        let scenario = Scenario { jitter: 20.0, items: 1000, ..limited(limit, Tells::Exactly) };
+        assert_through_fetch(&scenario, 1.1, 90);
+    }
+}
+
+#[test]
 fn stray_429s_and_503s_cost_under_5_percent() {
     for refuses_with in [429, 503] {
         assert_both_ways(Scenario { strays: 0.005, refuses_with, ..Scenario::default() }, 1.05, 0);
@@ -122,21 +168,18 @@ fn four_processes_converge_on_a_limit_that_only_refusals_reveal() {
     let scenario = limited(Limit::bucket(12.0, 30.0), Tells::Wait);
     for seed in 0..3 {
         let report = Scenario { processes: 4, cap: 16, ..scenario.clone() }.run(seed);
-        // No call is safe when another process may have just emptied the bucket.
-        assert!(report.slowdown <= 1.3 && report.refused <= 200 && report.lost <= 2, "{report:?}");
+        assert!(report.slowdown <= 1.2 && report.refused <= 200 && report.lost == 0, "{report:?}");
     }
 }
 
 #[test]
-fn on_100_random_providers_nothing_is_lost_and_the_median_is_within_5_percent_of_ideal() {
-    let scenarios = (0..).map(|seed| (random_scenario(seed), seed));
-    let small = scenarios.filter(|(scenario, _)| scenario.items <= 2000).take(100);
-    let all: Vec<_> = small.map(|(it, seed)| (it.clone(), it.run(seed))).collect();
+fn on_500_random_providers_nothing_is_lost_and_19_in_20_are_within_25_percent_of_ideal() {
+    let scenarios = (0..500).map(|seed| (random_scenario(seed), seed));
+    let all: Vec<_> = scenarios.map(|(it, seed)| (it.clone(), it.run(seed))).collect();
     let Summary { runs, median, p95, worst, refused_per_100_items, lost } = Summary::of(all.iter());
-    assert_eq!((runs, lost), (100, 0));
-    // The tail is short batches, where one pause of a second is a large part of the whole.
-    assert!(median <= 1.05 && p95 <= 2.0 && worst <= 10.0, "{median} {p95} {worst}");
+    assert_eq!((runs, lost), (500, 0));
+    assert!(median <= 1.05 && p95 <= 1.25 && worst <= 10.0, "{median} {p95} {worst}");
     let limited = Summary::of(all.iter().filter(|(_, report)| report.is_limited));
-    assert!(limited.runs >= 40 && limited.median <= 1.1, "{limited:?}");
-    assert!(refused_per_100_items < 10.0, "{refused_per_100_items}");
+    assert!(limited.runs >= 200 && limited.median <= 1.05, "{limited:?}");
+    assert!(refused_per_100_items < 5.0, "{refused_per_100_items}");
 }

@@ -1,5 +1,6 @@
 //! A steady pace: for a token bucket, and for limits of no known shape.
 
+use super::MEMORY;
 use super::evidence::Fit;
 use super::record::Record;
 use crate::pace::history::History;
@@ -18,16 +19,18 @@ const NOISY_REST: f64 = 1.5;
 const REFUSAL_COST: f64 = 3.0;
 /// A cruise lasts no longer than the largest of: this time, this many calls, and a multiple of
 /// the turns that a refusal wastes.
-const LONGEST_CRUISE: Millis = 20.0 * SECOND;
-const LONGEST_CRUISE_CALLS: f64 = 40.0;
+const CRUISE_TIME: Millis = 20.0 * SECOND;
+const CRUISE_CALLS: f64 = 40.0;
 const CRUISE_PER_LOSS: f64 = 30.0;
-const SHORTEST_CRUISE_CALLS: f64 = 4.0;
+const SHORTEST_CRUISE: f64 = 4.0;
 /// The most that one call adds to the speed while the limit is being looked for.
 const STEEPEST: f64 = 1.12;
 /// Past this multiple of the rate the limit has risen, and the speed grows by the second too.
 const RISEN: f64 = 1.25;
 const RISE_TIME: Millis = 4.0 * SECOND;
-/// Past this one, the limit is gone.
+/// Past this one, what got through on the way there says little of the limit.
+const FAR_RISEN: f64 = 2.0;
+/// Past this one, the limit is gone. So is one that has long held no call back.
 const GONE: f64 = 32.0;
 /// How late a timer may be without costing a turn.
 const TIMER_SLACK: Millis = 3.0;
@@ -46,6 +49,8 @@ pub struct Bucket {
     sent: f64,
     boost: f64,
     due: Instant,
+    /// When a call last had to wait its turn.
+    pressed_at: Instant,
 }
 
 impl Bucket {
@@ -53,8 +58,10 @@ impl Bucket {
     pub fn fitted(history: &History, record: &mut Record, fit: Fit, old: Option<Millis>) -> Self {
         let (Fit { reach, period }, last) = (fit, record.back(0).last);
         let calls = record.back(0).calls_since(record.back(reach)).max(1) as f64;
+        // A count may be out by half a call.
         let error = (period.width() / period.too_short).max(0.5 / calls);
-        // In a wide bracket, what has been getting through is the better guess.
+        // In a wide bracket, what has been getting through is the better guess. Only a firm
+        // fit may cut deep.
         let likely = period.safe().min(record.average(1).max(1.3 * period.too_short));
         let deepest_cut = old.unwrap_or(f64::INFINITY) * (1 + reach) as f64;
         let mut new = Self::at(history, record, (likely * (1.0 + MARGIN)).min(deepest_cut), 0.5);
@@ -94,14 +101,14 @@ impl Bucket {
         self.due = due.max(now - self.burst * gap) + gap;
         // A trickle tests nothing.
         if now - due < 0.9 * gap + TIMER_SLACK {
-            self.sent += 1.0;
+            (self.sent, self.pressed_at) = (self.sent + 1.0, now);
             // Flat at first, then ever steeper.
             let square = (self.sent / self.cruise) * (self.sent / self.cruise);
             let curve = (1.0 + 0.1 * square * square).min(self.boost * STEEPEST);
             let rise = if self.boost > RISEN { (1.0 + gap / RISE_TIME).min(RISEN) } else { 1.0 };
             self.boost = curve.max(self.boost * rise);
         }
-        self.boost < GONE
+        self.boost < GONE && now < self.pressed_at + MEMORY.max(CRUISE_CALLS * self.gap)
     }
 
     pub fn is_testing(&self) -> bool {
@@ -109,7 +116,7 @@ impl Bucket {
     }
 
     pub fn has_risen(&self) -> bool {
-        self.boost > 2.0
+        self.boost > FAR_RISEN
     }
 
     /// `share` is how much of the bucket's depth to draw on.
@@ -123,12 +130,18 @@ impl Bucket {
     fn planned(self, history: &History, record: &Record, error: f64) -> Self {
         let mark = record.back(0);
         // A bucket saves up what it gains in a pause, as far as it has room.
-        let loss = (mark.pause().min(2.0 * SECOND) / self.gap - self.burst).max(0.0);
-        let longest =
-            (LONGEST_CRUISE / self.gap).max(LONGEST_CRUISE_CALLS).max(CRUISE_PER_LOSS * loss);
-        let cruise = ((REFUSAL_COST + 1.5 * loss) / error).min(longest).max(SHORTEST_CRUISE_CALLS);
+        let loss =
+            (mark.pause().min(mark.rounding().max(2.0 * SECOND)) / self.gap - self.burst).max(0.0);
+        let longest = (CRUISE_TIME / self.gap).max(CRUISE_CALLS).max(CRUISE_PER_LOSS * loss);
+        let cruise = ((REFUSAL_COST + 1.5 * loss) / error).min(longest).max(SHORTEST_CRUISE);
         let sent = history.end().saturating_sub(mark.place) as f64;
-        Self { cruise, sent, due: self.due + sent * self.gap, ..self }
+        Self {
+            cruise,
+            sent,
+            pressed_at: mark.paused_until,
+            due: self.due + sent * self.gap,
+            ..self
+        }
     }
 
     fn due_for(&self, size: f32) -> Instant {

@@ -1,6 +1,7 @@
 //! When a call that has been refused before may go, while no limit can be relied on.
 
 use super::Learned;
+use super::slots::LONGEST_FULL;
 use crate::pace::history::{History, Place};
 use crate::pace::{Source, Stake};
 use crate::time::{Instant, MINUTE};
@@ -17,10 +18,12 @@ const MANY_ACCEPTED: Place = 10;
 impl Learned {
     pub(super) fn safe_at(&self, history: &History, stake: Stake) -> Instant {
         let sent = self.closure.restarted(history);
+        // The end of a call in flight has this asked again.
+        let after_a_call = history.last_sent().max(self.closure.mark.last.at) + LONGEST_FULL;
         if self.source == Source::Overload && sent == 0.0 {
             Instant::LONG_AGO
         } else if stake == Stake::Last && self.limits.may_be_full(history, self.served) {
-            Instant::NEVER
+            after_a_call
         } else if sent == 0.0 {
             self.safe_while_shut(history)
         } else if sent > UNCHARTED_CALLS
@@ -29,7 +32,7 @@ impl Learned {
         {
             Instant::LONG_AGO
         } else if stake == Stake::Last && sent < FIRST_CALLS && history.in_flight > 0 {
-            Instant::NEVER
+            after_a_call
         } else if stake == Stake::Last {
             // Twice the time that each call has needed since the closure.
             let taken = history.last_sent() - self.closure.mark.first.at;

@@ -47,7 +47,15 @@ impl Closure {
         history.place_of(ticket.serial) <= history.place_of(self.restart)
     }
 
-    pub fn add(&mut self, history: &History, now: Instant, ticket: Ticket, hint: Option<Millis>) {
+    /// A hint that `is_timed` says how long the provider is shut, and not only how long to wait.
+    pub fn add(
+        &mut self,
+        history: &History,
+        now: Instant,
+        ticket: Ticket,
+        hint: Option<Millis>,
+        is_timed: bool,
+    ) {
         let (mark, Ticket { sent_at: at, serial, .. }) = (&mut self.mark, ticket);
         if !precedes(serial, self.restart) {
             self.rounds += 1;
@@ -56,7 +64,7 @@ impl Closure {
             self.pause = (2.0 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             mark.busy = u32::MAX;
         }
-        let shut_until = at + hint.map_or(0.0, before_rounding);
+        let shut_until = at + hint.filter(|_| is_timed).map_or(0.0, before_rounding);
         let refusal =
             Refusal { at, serial, shut_until, open_by: at + hint.unwrap_or(f64::INFINITY) };
         if self.refusals == 0 {
@@ -73,7 +81,7 @@ impl Closure {
         self.speed = history.sent_since(mark.first.at - SECOND) / SECOND;
         self.echo = self.echo.max(now - at);
         // Where refusals count against the limit, each puts off the time that it names, and
-        // waiting just as long as told would never end.
+        // waiting just as long as told would never end. So from the third round the wait doubles.
         let distrust = f64::from((1u32 << self.rounds.saturating_sub(2).min(8)) - 1);
         let pause = hint.map_or(self.pause, |hint| hint + (hint * distrust).min(MINUTE));
         mark.paused_until = mark.paused_until.max(now + pause);

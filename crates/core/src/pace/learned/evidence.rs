@@ -5,6 +5,8 @@ use crate::time::{Instant, Millis};
 
 /// The closures that are remembered.
 pub const MOST_MARKS: usize = 12;
+/// The closures in a row that make an explanation firm.
+pub const FIRM: usize = 4;
 /// Timers and networks make two timings of one period differ by this share, up to this time.
 const BLUR_SHARE: f64 = 0.02;
 const MOST_BLUR: Millis = 100.0;
@@ -65,6 +67,11 @@ impl Mark {
         self.paused_until - self.last.at
     }
 
+    /// How much longer than needed the hint may have been.
+    pub fn rounding(&self) -> Millis {
+        if self.is_hinted() { self.last.open_by - self.last.shut_until } else { 0.0 }
+    }
+
     pub fn calls_since(&self, earlier: &Self) -> Place {
         self.place.saturating_sub(earlier.place)
     }
@@ -97,6 +104,10 @@ impl Bracket {
 }
 
 impl Fit {
+    pub fn is_firm(&self) -> bool {
+        self.reach >= FIRM
+    }
+
     /// Takes brackets, newest first, until one contradicts the rest. The limit may have moved there.
     pub fn of(brackets: impl Iterator<Item = Bracket>) -> Self {
         let mut fit = Self::default();

@@ -10,7 +10,7 @@ use crate::pace::{Estimator, Next};
 use crate::time::{Instant, Millis};
 
 /// Any rate explains two closures. It takes this many to rule out a limit in flight.
-const TELLING: usize = 3;
+const RULES_OUT_SLOTS: usize = 3;
 
 /// Any of them may hold at once.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +45,7 @@ impl Limits {
         let unexplained =
             |slots: &Slots| self.marks.iter().filter(|it| !slots.explains(it)).count();
         match slots.map(|slots| (slots, unexplained(&slots))) {
-            Some((slots, others)) if others == 0 || rate.fit.reach < TELLING => {
+            Some((slots, others)) if others == 0 || rate.fit.reach < RULES_OUT_SLOTS => {
                 self.slots = Some(slots);
                 if others < 2 {
                     // One closure is too few to pace by, but may be the first of more.
@@ -66,6 +66,17 @@ impl Limits {
         self.with_strays.get_or_insert_with(|| self.rate.record.clone()).add(history, mark);
     }
 
+    /// The same closures, with nothing read into their hints.
+    pub fn untimed(&self, history: &History) -> Self {
+        let mut new = Self::default();
+        for mut mark in self.marks.iter().copied() {
+            (mark.first.shut_until, mark.last.shut_until) = (mark.first.at, mark.last.at);
+            new.note(mark);
+            new.rate.record.add(history, mark);
+        }
+        new
+    }
+
     pub fn forget_strays(&mut self) {
         self.with_strays = None;
     }
@@ -74,7 +85,9 @@ impl Limits {
     pub fn on_start(&mut self, history: &History, now: Instant, size: f32) {
         self.rate.on_start(history, now, size);
         self.long_rate.on_start(history, now, size);
-        self.slots.take_if(|slots| !slots.on_start(now));
+        if self.slots.as_mut().is_some_and(|slots| !slots.on_start(history, now)) {
+            self.slots = None;
+        }
     }
 
     /// The time per call.
@@ -139,6 +152,10 @@ impl Limits {
             && self.last_mark().is_some_and(|mark| Slots::may_recur(history, mark, served))
     }
 
+    pub fn rates_open_at(&self, history: &History, next: Next) -> Instant {
+        self.rate.opens_at(history, next).max(self.long_rate.opens_at(history, next))
+    }
+
     fn has_slots(&self) -> bool {
         self.slots.is_some_and(|slots| slots.is_confirmed)
     }
@@ -158,6 +175,6 @@ impl Limits {
 impl Estimator for Limits {
     fn opens_at(&self, history: &History, next: Next) -> Instant {
         let slots = self.slots.map_or(Instant::LONG_AGO, |slots| slots.opens_at(history, next));
-        self.rates().map(|rate| rate.opens_at(history, next)).fold(slots, Instant::max)
+        self.rates_open_at(history, next).max(slots)
     }
 }

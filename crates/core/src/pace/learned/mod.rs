@@ -32,6 +32,13 @@ const OUTAGE: Millis = 5.0 * SECOND;
 /// Headers are not the whole story after this many closures, each within so many calls of the last.
 const MOST_REPEATS: u32 = 3;
 const REPEAT_CALLS: Place = 16;
+/// A provider that gives the same hint at this many closures is not working it out.
+const FIXED_HINTS: u32 = 3;
+/// A hinted refusal may be a stray if its pause is no more than this share of the time between them.
+const NEGLIGIBLE: f64 = 0.02;
+/// A last attempt holds up the calls behind it for no longer than this, or this many turns.
+const LONGEST_BLOCK: Millis = 2.0 * SECOND;
+const LONGEST_BLOCK_TURNS: f64 = 8.0;
 
 #[derive(Debug, Default)]
 pub struct Learned {
@@ -44,14 +51,16 @@ pub struct Learned {
     /// The closure is one that a limit was being tested for.
     was_expected: bool,
     repeats: u32,
+    /// The first hint, and the closures since while every hint has been the same.
+    same_hints: Option<(Option<Millis>, u32)>,
     strays: Strays,
     /// The most calls that the provider has certainly served at once, since the closure.
     served: u32,
 }
 
 impl Learned {
-    pub fn new(ticket: Ticket) -> Self {
-        Self { closure: Closure::begin(ticket, 0), ..Self::default() }
+    pub fn new(ticket: Ticket, hint: Option<Millis>) -> Self {
+        Self { closure: Closure::begin(ticket, 0), same_hints: Some((hint, 1)), ..Self::default() }
     }
 
     /// Returns the end of the pause.
@@ -64,19 +73,26 @@ impl Learned {
         source: Source,
     ) -> Instant {
         self.strays.on_refusal(ticket.serial, self.limits.has_let_pass());
+        self.same_hints.take_if(|(first, _)| *first != hint);
         if !self.closure.includes(history, ticket) {
+            self.same_hints = self.same_hints.map(|(hint, closures)| (hint, closures + 1));
             let is_soon = history.place_of(ticket.serial) < self.closure.mark.place + REPEAT_CALLS;
             self.repeats = if is_soon { self.repeats + 1 } else { 0 };
             self.was_expected = self.limits.is_testing(history);
-            self.before = self.limits.clone();
+            self.before = match self.same_hints {
+                Some((Some(hint), FIXED_HINTS)) if hint > SECOND => self.limits.untimed(history),
+                _ => self.limits.clone(),
+            };
             self.closure = Closure::begin(ticket, std::mem::take(&mut self.served));
         }
         let rounds = self.closure.rounds;
         let is_misled = source == Source::Headers && (rounds > 1 || self.repeats >= MOST_REPEATS);
         self.source = if is_misled { Source::Refusals } else { source };
-        self.is_reviewed = false;
-        self.closure.add(history, now, ticket, hint);
-        if source == Source::Overload && now > self.closure.mark.first.at + OUTAGE {
+        let is_timed = self.same_hints.is_none_or(|(_, closures)| closures < FIXED_HINTS);
+        self.closure.add(history, now, ticket, hint, is_timed);
+        let is_outage = source == Source::Overload && now > self.closure.mark.first.at + OUTAGE;
+        self.is_reviewed &= is_outage;
+        if is_outage {
             self.closure.mark.paused_until = now;
         } else if self.closure.rounds > rounds.max(2) && hint.is_none() {
             let burst = self.before.last_mark().map_or(0, |mark| mark.place);
@@ -90,13 +106,15 @@ impl Learned {
         if std::mem::replace(&mut self.is_reviewed, true) || self.source == Source::Headers {
             return;
         }
+        let mark = self.closure.mark;
+        let since = self.before.last_mark().map_or(history.time(history.start()), |it| it.last.at);
         let is_stray = self.source == Source::Refusals
-            && !self.closure.mark.is_hinted()
+            && (!mark.is_hinted() || mark.pause() < NEGLIGIBLE * (mark.first.at - since))
             && !self.was_expected
             && self.strays.explain(self.closure.rounds, self.before.gap().is_some());
         self.limits = self.before.clone();
         if is_stray {
-            return self.limits.let_pass(history, self.closure.mark);
+            return self.limits.let_pass(history, mark);
         } else if !self.strays.are_crowded() {
             self.limits.forget_strays();
         }
@@ -109,11 +127,13 @@ impl Learned {
         self.source = Source::Headers;
     }
 
-    /// Called while the call that has ended still counts as in flight.
-    pub fn on_end(&mut self, history: &History, now: Instant) {
+    /// Called while the call still counts as in flight.
+    pub fn on_accepted(&mut self, history: &History, now: Instant, ticket: Ticket) {
         if self.closure.restarted(history) > 0.0 {
-            let unproven = history.sent_since(now - self.closure.patience()) as u32;
-            self.served = self.served.max(history.in_flight.saturating_sub(unproven));
+            // Other calls that are this recent may yet be refused.
+            let since = now - self.closure.patience();
+            let unproven = history.sent_since(since) - f64::from(ticket.sent_at >= since);
+            self.served = self.served.max(history.in_flight.saturating_sub(unproven as u32));
         }
     }
 
@@ -128,8 +148,15 @@ impl Learned {
 
     /// Whether a call that has been refused before had better let others go first.
     pub fn is_probing(&self, history: &History, now: Instant) -> bool {
-        let at = |stake| self.opens_at(history, Next::at(stake));
-        self.limits.are_unsettled(history) || at(Stake::Retry) > at(Stake::Fresh).max(now)
+        let fresh = self.opens_at(history, Next::at(Stake::Fresh)).max(now);
+        let last = self
+            .limits
+            .rates_open_at(history, Next::at(Stake::Last))
+            .max(self.safe_at(history, Stake::Last));
+        let block = LONGEST_BLOCK.max(LONGEST_BLOCK_TURNS * self.limits.gap().unwrap_or(0.0));
+        self.limits.are_unsettled(history)
+            || self.opens_at(history, Next::at(Stake::Retry)) > fresh
+            || last > fresh + block
     }
 }
 

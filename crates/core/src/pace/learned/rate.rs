@@ -13,8 +13,6 @@ use crate::time::{Instant, MINUTE, Millis};
 const DOUBT_KEPT: f64 = 0.85;
 /// A limit that moves overturns one or two explanations. More doubt than that is noise.
 const NOISY: f64 = 1.5;
-/// The closures in a row that make an explanation firm.
-const FIRM: usize = 4;
 /// The calls after a closure for which a last attempt waits for one that is not.
 const SETTLING_CALLS: Place = 64;
 /// With no more calls than this in a window, one miscounted call matters.
@@ -49,11 +47,11 @@ pub struct Rate {
 impl Rate {
     /// Takes the shape that explains the most closures in a row, if that is enough to be believed.
     pub fn learn(&mut self, history: &History, closure: Closure, may_be_window: bool) {
-        let held = self.gap().map(|_| self.window().map(|window| window.quota));
+        let in_force = self.gap().map(|_| self.window().map(|window| window.quota));
         let record = &mut self.record;
         record.add(history, closure.mark);
         let (quota, fit) = match may_be_window {
-            true => record.best_fit(history, held, self.doubt >= NOISY),
+            true => record.best_fit(history, in_force, self.doubt >= NOISY),
             false => (None, record.bucket_fit()),
         };
         let is_first = record.marks.len() == 1;
@@ -65,13 +63,12 @@ impl Rate {
         let (old, has_risen) = (self.gap(), self.has_risen());
         let record = &mut self.record;
         self.shape = match quota {
-            _ if is_first && may_be_window && closure.mark.place > history.start() => {
-                Shape::Window(Window::suspect(history, closure))
-            }
-            _ if is_first => Shape::Unknown,
+            _ if is_first => Window::suspect(history, closure)
+                .filter(|_| may_be_window)
+                .map_or(Shape::Unknown, Shape::Window),
             Some(quota) if is_believed => {
                 let calls = record.calls(fit.reach);
-                Shape::Window(Window::new(history, quota, fit.period, closure, calls))
+                Shape::Window(Window::new(history, quota, fit, closure, calls))
             }
             None if is_believed => Shape::Bucket(Bucket::fitted(history, record, fit, old)),
             _ => Shape::Bucket(Bucket::averaged(history, record, old, has_risen, self.usual_size)),
@@ -94,7 +91,7 @@ impl Rate {
     pub fn gap(&self) -> Option<Millis> {
         match &self.shape {
             Shape::Bucket(bucket) => Some(bucket.gap),
-            Shape::Window(it) if !it.is_suspected() => Some(it.span() / it.quota.calls as f64),
+            Shape::Window(it) if !it.is_suspected => Some(it.span() / it.quota.calls as f64),
             _ => None,
         }
     }
@@ -123,7 +120,7 @@ impl Rate {
     }
 
     pub fn is_shaky(&self) -> bool {
-        self.fit.reach < FIRM || self.fit.period.is_crossed() || self.doubt >= NOISY
+        !self.fit.is_firm() || self.fit.period.is_crossed() || self.doubt >= NOISY
     }
 
     /// Whether a last attempt would be safer later.
@@ -170,7 +167,7 @@ impl Rate {
         let is_tiny = window.is_some_and(|window| window.quota.calls <= 2);
         let is_exact = !is_noisy && !self.fit.period.is_crossed();
         for_size.max(if self.is_shaky() && !(is_tiny && is_exact) {
-            TURNS_IF_SHAKY * average.max(gap).min(2.0 * gap)
+            TURNS_IF_SHAKY.max(self.doubt) * average.max(gap).min(2.0 * gap)
         } else {
             TURNS_IF_FIRM * gap
         })

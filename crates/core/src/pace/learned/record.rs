@@ -1,6 +1,6 @@
 //! The closures that one limit on the rate has caused, and the shape that explains them best.
 
-use super::evidence::{Bracket, Fit, MOST_MARKS, Mark};
+use super::evidence::{Bracket, FIRM, Fit, MOST_MARKS, Mark};
 use super::quota::{Kind, Quota};
 use super::refill::Opening;
 use crate::pace::history::{History, Place};
@@ -8,8 +8,6 @@ use crate::time::{MINUTE, Millis};
 
 /// A bucket is never shut for longer than one call's worth of time. This many rule it out.
 const SHUT_FOR_CALLS: f64 = 1.5;
-/// Short of that, the closures in a row that a window must explain.
-const TELLING: usize = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct Record {
@@ -34,11 +32,11 @@ impl Record {
     }
 
     /// The window, or with `None` the bucket, that explains the most closures in a row.
-    /// Of equal fits, one that contradicts nothing wins, then the one `held`, then the likeliest.
+    /// Of equal fits, one that contradicts nothing wins, then the one in force, then the likeliest.
     pub fn best_fit(
         &self,
         history: &History,
-        held: Held,
+        in_force: Option<Option<Quota>>,
         is_in_doubt: bool,
     ) -> (Option<Quota>, Fit) {
         let rank = |quota: Option<Quota>, fit: Fit| {
@@ -46,7 +44,7 @@ impl Record {
                 quota.is_none_or(|it| it.kind != Kind::Fixed && !fit.period.is_crossed());
             let likelihood = match quota.map(|it| it.kind) {
                 Some(Kind::Counting) if !is_exact => 0,
-                _ if held == Some(quota) => 5,
+                _ if in_force == Some(quota) => 5,
                 Some(Kind::Sliding) => 4,
                 None => 3,
                 Some(Kind::Counting) => 2,
@@ -55,7 +53,7 @@ impl Record {
             (fit.reach, is_exact, likelihood)
         };
         let first_burst = if self.from == 0 { self.marks[0].place } else { 0 };
-        let known = [held.flatten().map_or(0, |quota| quota.calls), first_burst];
+        let known = [in_force.flatten().map_or(0, |quota| quota.calls), first_burst];
         let mut best = (None, self.bucket_fit());
         for quota in Quota::candidates(history, self.from, self.back(0), known) {
             let fit = quota.fit(history, self.from, &self.marks);
@@ -117,9 +115,6 @@ impl Record {
         let is_loose = quota.kind == Kind::Fixed
             && (fit.reach < 3 || (is_in_doubt && !self.marks[0].is_hinted()));
         self.longest_shut_in(fit.reach) > SHUT_FOR_CALLS * gap
-            || (fit.reach >= self.marks.len().min(TELLING) && !is_loose)
+            || (fit.reach >= self.marks.len().min(FIRM) && !is_loose)
     }
 }
-
-/// The shape in force, if any: a window, or with `Some(None)` a bucket.
-pub type Held = Option<Option<Quota>>;

@@ -3,7 +3,7 @@
 use super::evidence::Mark;
 use crate::pace::history::{History, Place};
 use crate::pace::{Estimator, Next, Stake};
-use crate::time::{Instant, SECOND};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// Each confirmation makes the wait for the next probe this many times longer.
 const TRUST: f64 = 3.0;
@@ -12,8 +12,13 @@ const MOST_ROUNDS: f64 = 16.0;
 const CRUISE_PER_LOSS: f64 = 60.0;
 /// While probing, one slot is added for this many calls.
 const CALLS_PER_SLOT: f64 = 4.0;
+/// With this many times more slots, and no refusal, the limit is gone.
+const GONE: u32 = 4;
 /// The limit may have fallen, so more calls served this many closures ago do not rule it out.
-const LONG_AGO: usize = 2;
+const OUTDATED: usize = 2;
+/// The calls in flight may be streams that never end, so after this long one more is tried.
+pub const LONGEST_FULL: Millis = MINUTE;
+const LONGEST_FULL_IF_UNCONFIRMED: Millis = 5.0 * SECOND;
 
 /// Holds the count that was in flight at the last refusal, then adds slots until the next.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +29,7 @@ pub struct Slots {
     /// Calls to send before adding slots, and calls sent.
     cruise: f64,
     sent: f64,
+    refused_at: Instant,
     probe_from: Instant,
 }
 
@@ -35,18 +41,19 @@ impl Slots {
         for (age, earlier) in earlier.iter().rev().enumerate() {
             repeats += u32::from(is_near(earlier, limit) && earlier.busy <= limit + limit / 16);
             match earlier.served > limit {
-                true if age < LONG_AGO => return None,
+                true if age < OUTDATED => return None,
                 true => break,
                 false => {}
             }
         }
         let rounds = (1..repeats).fold(1.0, |rounds: f64, _| rounds * TRUST).min(MOST_ROUNDS);
-        let loss = if repeats > 1 { mark.pause().min(SECOND) } else { 0.0 };
+        let loss = if repeats > 1 { mark.pause().min(mark.rounding().max(SECOND)) } else { 0.0 };
         (repeats > 0).then(|| Self {
             limit,
             is_confirmed: repeats > 1,
             cruise: rounds * (f64::from(limit) + CALLS_PER_SLOT),
             sent: 0.0,
+            refused_at: mark.last.at,
             probe_from: mark.last.at + CRUISE_PER_LOSS * loss,
         })
     }
@@ -66,11 +73,13 @@ impl Slots {
     }
 
     /// False once the limit is gone.
-    pub fn on_start(&mut self, now: Instant) -> bool {
-        if self.sent < self.cruise || now >= self.probe_from {
+    pub fn on_start(&mut self, history: &History, now: Instant) -> bool {
+        if history.in_flight >= self.limit + self.extra() {
+            (self.sent, self.probe_from) = (self.sent.max(self.cruise) + CALLS_PER_SLOT, now);
+        } else if self.sent < self.cruise || now >= self.probe_from {
             self.sent += 1.0;
         }
-        self.extra() < 4 * self.limit + 16
+        self.extra() < GONE * (self.limit + GONE)
     }
 
     pub fn is_testing(&self) -> bool {
@@ -90,14 +99,17 @@ impl Estimator for Slots {
             Stake::Last => with_room(self.limit),
         };
         if history.in_flight >= slots {
-            Instant::NEVER
+            let is_firm = self.is_confirmed || next.stake != Stake::Fresh;
+            let last = history.last_sent().max(self.refused_at);
+            last + if is_firm { LONGEST_FULL } else { LONGEST_FULL_IF_UNCONFIRMED }
         } else if history.in_flight < self.limit {
             Instant::LONG_AGO
         } else {
-            // Hard on the heels of another call, an extra one could be refused for its rate.
+            // Hard on the heels of another call, an extra one could be refused for its rate. So it
+            // leaves most of the usual gap.
             let (last, calls) = (history.last_sent(), Place::from(self.limit) + 1);
             let first = history.time(history.end().saturating_sub(calls + 1).max(history.start()));
-            last + 0.75 * (last - first) / calls as f64
+            last + (0.75 * (last - first) / calls as f64).min(LONGEST_FULL_IF_UNCONFIRMED)
         }
     }
 }

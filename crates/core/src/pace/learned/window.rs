@@ -2,23 +2,27 @@
 //! safe under every kind. So calls go in cycles, and each repeats the timing of the last.
 
 use super::closure::Closure;
-use super::evidence::{Bracket, Mark};
+use super::evidence::{Bracket, Fit, Mark};
 use super::quota::{Kind, Quota};
 use crate::pace::history::{History, Place};
 use crate::pace::{Estimator, Next, Stake};
-use crate::time::{Instant, Millis, SECOND};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// How much later than the next a call may reach the provider.
 const JITTER: Millis = 15.0;
 /// A window is trusted for this many times the calls that it was fitted to, but for no longer
-/// than the largest of: this time, this many calls, and two cycles.
+/// than the largest of: a multiple of what a refusal costs, this many calls, and two cycles.
 const TRUST: f64 = 6.0;
-const LONGEST_CRUISE: Millis = 30.0 * SECOND;
-const LONGEST_CRUISE_CALLS: f64 = 60.0;
+const CRUISE_PER_LOSS: f64 = 30.0;
+const CRUISE_CALLS: f64 = 60.0;
 /// The share of its period by which a cycle then goes early, in case the limit has risen.
 const HEAD_START: f64 = 0.15;
 /// The cycles for which a period is taken to be a whole number of seconds, as most are.
 const WHOLE_CYCLES: Place = 8;
+/// A period is never tried within this share of one that was too short.
+const CLEARANCE: f64 = 0.005;
+/// The multiple of the longest period that was too short to go by, when none is known to be enough.
+const GUESS: f64 = 1.2;
 /// The calls of a cycle that show that the provider has opened.
 const LEADERS: Place = 5;
 /// What a last attempt adds to the period near the ends of a cycle.
@@ -27,6 +31,10 @@ const MARGIN: f64 = 0.25;
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     pub quota: Quota,
+    /// It rests on one closure.
+    pub is_suspected: bool,
+    /// It has explained many closures, to the call.
+    is_exact: bool,
     period: Bracket,
     closure: Closure,
     /// Cycles to send before checking whether the limit has risen.
@@ -35,57 +43,57 @@ pub struct Window {
 
 impl Window {
     /// `calls` were accepted on the way to the closures that it explains.
-    pub fn new(
-        history: &History,
-        quota: Quota,
-        mut period: Bracket,
-        closure: Closure,
-        calls: f64,
-    ) -> Self {
+    pub fn new(history: &History, quota: Quota, fit: Fit, closure: Closure, calls: f64) -> Self {
+        let mut period = fit.period;
+        let is_exact = quota.kind == Kind::Sliding && fit.is_firm() && !period.is_crossed();
         // Accepted calls say little of a fixed window, but coming early costs it no time.
         if quota.kind == Kind::Fixed || period.enough == f64::INFINITY {
             let told = closure.mark.last.open_by - quota.first_call(history, &closure.mark);
-            let guess = if closure.mark.is_hinted() { told } else { 1.2 * period.too_short };
-            period.enough = period.enough.min(guess).max(1.01 * period.too_short);
+            let guess = if closure.mark.is_hinted() { told } else { GUESS * period.too_short };
+            period.enough =
+                period.enough.min(guess).max((1.0 + 2.0 * CLEARANCE) * period.too_short);
         }
+        let time = CRUISE_PER_LOSS * closure.mark.rounding().max(SECOND);
         let size = quota.calls as f64;
-        let longest = (size * LONGEST_CRUISE / period.safe()).max(LONGEST_CRUISE_CALLS);
+        let longest = (size * time / period.safe()).max(CRUISE_CALLS);
         let cruise = ((TRUST * calls).min(longest) / size).ceil().max(2.0) as Place;
-        Self { quota, period, closure, cruise }
+        Self { quota, is_suspected: false, is_exact, period, closure, cruise }
     }
 
     /// After a first closure. It holds nothing back, but is careful where the quota would run out.
-    pub fn suspect(history: &History, closure: Closure) -> Self {
-        let (mark, began) = (closure.mark, history.time(history.start()));
-        let quota = Quota { kind: Kind::Sliding, calls: mark.place - history.start() };
+    pub fn suspect(history: &History, closure: Closure) -> Option<Self> {
+        let mark = closure.mark;
+        let first = history.end() - history.sent_since(mark.first.at - MINUTE) as Place;
+        let calls = mark.place.checked_sub(first).filter(|&calls| calls > 0)?;
+        let (quota, began) = (Quota { kind: Kind::Sliding, calls }, history.time(first));
         let period =
             Bracket { too_short: mark.last.shut_until - began, enough: mark.paused_until - began };
-        Self { quota, period, closure, cruise: 1 }
-    }
-
-    pub fn is_suspected(&self) -> bool {
-        self.cruise == 1
+        Some(Self { quota, is_suspected: true, is_exact: false, period, closure, cruise: 1 })
     }
 
     pub fn span(&self) -> Millis {
-        self.period.safe().max(1.005 * self.period.too_short)
+        self.period.safe().max((1.0 + CLEARANCE) * self.period.too_short)
     }
 
     /// Whether its quota had run out at the closure, and most of a period had been waited out.
     pub fn expected(&self, history: &History, mark: &Mark) -> bool {
         let waited = mark.last.shut_until - self.quota.first_call(history, mark);
-        !self.is_suspected() && (0.7 * self.period.too_short..self.span()).contains(&waited)
+        !self.is_suspected && (0.7 * self.period.too_short..self.span()).contains(&waited)
     }
 
     pub fn is_testing(&self, history: &History) -> bool {
         let (cycle, position) = self.progress(history);
-        cycle >= self.cruise || (position < 2 && !self.is_suspected())
+        cycle >= self.cruise || (position < 2 && !self.is_suspected)
     }
 
     /// Whether the provider has opened for this cycle, and has room to spare.
     pub fn is_clear(&self, history: &History) -> bool {
         let ((cycle, position), calls) = (self.progress(history), self.quota.calls);
-        let room = if self.is_suspected() { calls / 2 } else { calls - self.spare() - 1 };
+        let room = if self.is_suspected {
+            calls / 2
+        } else {
+            calls - self.spare() - Place::from(!self.is_exact)
+        };
         cycle < self.cruise && (LEADERS..room).contains(&position)
     }
 
@@ -93,7 +101,7 @@ impl Window {
     pub fn is_outgrown(&self, history: &History) -> bool {
         let is_far_ahead = history.last_sent() - self.before(history, 0) < self.span() / 4.0;
         history.end() > self.closure.mark.place + (self.cruise + 4) * self.quota.calls + 16
-            && (is_far_ahead || self.is_suspected())
+            && (is_far_ahead || self.is_suspected)
     }
 
     /// When the call was sent that is a quota before the next but `ahead`.
@@ -110,7 +118,7 @@ impl Window {
 
     /// The part of the quota that a last attempt does without.
     fn spare(&self) -> Place {
-        self.quota.calls / 8
+        if self.is_exact { 0 } else { self.quota.calls / 8 }
     }
 
     /// The shortest period that has worked before `cycle`.
@@ -126,21 +134,23 @@ impl Window {
             return self.span();
         }
         let (mark, turn) = (&self.closure.mark, self.span() / self.quota.calls as f64);
-        let rounding =
-            if mark.is_hinted() { mark.last.open_by - mark.last.shut_until } else { 0.0 };
-        let loss = (rounding + self.closure.patience()).max(turn / 2.0);
-        let whole = (too_short / SECOND).ceil() * SECOND + JITTER;
-        let (width, cycle) =
-            if whole < self.span() + JITTER && too_short > 0.3 * whole && width < 1.2 * SECOND {
-                (whole.min(self.span()) - too_short, cycle.saturating_sub(WHOLE_CYCLES))
-            } else if mark.is_hinted() {
-                (width, cycle)
-            } else {
-                // With no hint to obey, a miss costs little.
-                ((width / 2.0).max(loss).min(width), cycle)
-            };
+        let loss = (mark.rounding() + self.closure.patience()).max(turn / 2.0);
+        let (width, cycle) = match self.whole_seconds() {
+            Some(whole) => (whole - too_short, cycle.saturating_sub(WHOLE_CYCLES)),
+            None if mark.is_hinted() => (width, cycle),
+            // With no hint to obey, a miss costs little.
+            None => ((width / 2.0).max(loss).min(width), cycle),
+        };
         let narrowed = width / (1.0 + cycle as f64 * width / loss.max(width / 3.0));
-        too_short + narrowed.max(0.003 * too_short)
+        too_short + narrowed.max(CLEARANCE * too_short)
+    }
+
+    /// The period in whole seconds, if only one fits and the provider may be no quick bucket.
+    fn whole_seconds(&self) -> Option<Millis> {
+        let too_short = self.period.too_short;
+        let whole = (too_short / SECOND).ceil() * SECOND + JITTER;
+        let is_alone = whole < self.span() + JITTER && self.period.width() < 1.2 * SECOND;
+        (is_alone && too_short > 0.3 * whole).then(|| whole.min(self.span()))
     }
 
     fn head_start(&self) -> Millis {
@@ -163,11 +173,13 @@ impl Estimator for Window {
         match next.stake {
             Stake::Last => {
                 let margin = if self.is_clear(history) { 0.0 } else { MARGIN * self.span() };
-                self.before(history, self.spare()) + self.proven(cycle) + margin
+                let at = self.before(history, self.spare()) + self.proven(cycle) + margin;
+                let after_a_closure = history.last_sent() + 2.0 * self.closure.length();
+                if self.is_suspected { at.min(after_a_closure) } else { at }
             }
             Stake::Retry if self.is_testing(history) => first + self.proven(cycle),
-            _ if self.is_suspected() && cycle == 0 => Instant::LONG_AGO,
-            _ if self.is_suspected() => feel_ahead(1),
+            _ if self.is_suspected && cycle == 0 => Instant::LONG_AGO,
+            _ if self.is_suspected => feel_ahead(1),
             _ if cycle < self.cruise => first + self.trial(cycle),
             // One cycle goes early, with its first call alone. If that works, nothing is held.
             _ if cycle > self.cruise => feel_ahead(self.cruise + 1),

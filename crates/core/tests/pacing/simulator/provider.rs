@@ -34,6 +34,8 @@ pub enum Tells {
     Nothing,
     /// `Retry-After`, in whole seconds.
     Wait,
+    /// The same `Retry-After`, whatever the real wait.
+    Always(Millis),
     /// Budgets and waits to the millisecond.
     Exactly,
     /// Budgets that reset at a whole second of the provider's clock, and `Retry-After`.
@@ -95,6 +97,7 @@ impl Provider {
         }
         let hint = match self.tells {
             Tells::Nothing => None,
+            Tells::Always(hint) => Some(hint),
             // A provider cannot know when one of its calls will end.
             _ if is_busy => Some(SECOND),
             Tells::Exactly => Some(shut_for.ceil()),
@@ -159,7 +162,7 @@ impl Gate {
             _ => self.charges.front().map_or(0.0, |(until, _)| until - now),
         };
         let (reset, reset_error) = match tells {
-            Tells::Nothing | Tells::Wait => return None,
+            Tells::Nothing | Tells::Wait | Tells::Always(_) => return None,
             Tells::Exactly => (reset.ceil(), 1.0),
             Tells::Roughly => (whole_seconds(now + reset) + whole_seconds(-now), 2.0 * SECOND),
         };
