@@ -50,6 +50,8 @@ pub enum Admission {
 pub struct Ticket {
     sent_at: Instant,
     serial: u32,
+    /// The other calls then in flight.
+    beside: u32,
     size: f32,
 }
 
@@ -159,13 +161,13 @@ impl Pacer {
 
     #[inline]
     pub fn on_start(&mut self, now: Instant, cost: Cost) -> Ticket {
-        let size = cost.size();
+        let (size, beside) = (cost.size(), self.history.in_flight);
         if !self.is_free() {
             self.charge(now, size);
         }
         self.history.in_flight += 1;
         self.unanswered += 1;
-        Ticket { sent_at: now, serial: self.history.push(now, size), size }
+        Ticket { sent_at: now, serial: self.history.push(now, size), beside, size }
     }
 
     /// Called once per attempt: at a request's headers, or when a task settles.

@@ -76,6 +76,14 @@ fn a_limit_on_calls_in_flight_is_found_within_3_percent_of_ideal() {
 }
 
 #[test]
+fn a_limit_on_calls_in_flight_is_found_though_calls_end_while_a_refusal_is_on_its_way() {
+    for (slots, tells) in [(5.0, Tells::Nothing), (20.0, Tells::Wait)] {
+        let scenario = limited(Limit::of(Shape::InFlight, slots), tells);
+        assert_both_ways(Scenario { round_trip: 2.0, refusal_latency: 50.0, ..scenario }, 1.1, 80);
+    }
+}
+
+#[test]
 fn a_rate_that_falls_or_rises_is_followed_within_10_percent_of_ideal() {
     for (per_second, change) in [(15.0, (90_000.0, 0.25, 200_000.0)), (5.0, (150_000.0, 5.0, 1e9))]
     {

@@ -74,7 +74,9 @@ impl Closure {
         }
         // Calls sent after this one came too late to count, and cannot have been answered yet.
         let later = history.sent_since(at + AT_ONCE) as u32;
-        mark.busy = mark.busy.min(history.in_flight.saturating_sub(1 + later));
+        let still_busy = history.in_flight.saturating_sub(1 + later);
+        // Those that ended while the refusal was on its way back may have counted.
+        mark.busy = mark.busy.min(still_busy.max(ticket.beside.min(mark.served)));
         mark.place = history.place_of(mark.last.serial);
         mark.shut_from = mark.first.at.max(history.time(mark.place.wrapping_sub(1)));
         self.refusals += 1;

@@ -9,9 +9,6 @@ use crate::pace::history::History;
 use crate::pace::{Estimator, Next};
 use crate::time::{Instant, Millis};
 
-/// Any rate explains two closures. It takes this many to rule out a limit in flight.
-const RULES_OUT_SLOTS: usize = 3;
-
 /// Any of them may hold at once.
 #[derive(Clone, Debug, Default)]
 pub struct Limits {
@@ -45,7 +42,7 @@ impl Limits {
         let unexplained =
             |slots: &Slots| self.marks.iter().filter(|it| !slots.explains(it)).count();
         match slots.map(|slots| (slots, unexplained(&slots))) {
-            Some((slots, others)) if others == 0 || rate.fit.reach < RULES_OUT_SLOTS => {
+            Some((slots, others)) if others == 0 || !rate.rules_out_slots() => {
                 self.slots = Some(slots);
                 if others < 2 {
                     // One closure is too few to pace by, but may be the first of more.

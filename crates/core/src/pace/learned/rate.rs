@@ -3,6 +3,7 @@
 use super::bucket::Bucket;
 use super::closure::Closure;
 use super::evidence::{Fit, MOST_MARKS, Mark};
+use super::quota::Kind;
 use super::record::Record;
 use super::window::Window;
 use crate::pace::history::{History, Place};
@@ -38,7 +39,7 @@ pub enum Shape {
 pub struct Rate {
     pub record: Record,
     pub shape: Shape,
-    pub fit: Fit,
+    fit: Fit,
     /// Rises by one with each closure that overturns the best explanation.
     doubt: f64,
     usual_size: f64,
@@ -117,6 +118,11 @@ impl Rate {
             Shape::Bucket(bucket) => bucket.is_testing(),
             Shape::Window(window) => window.is_testing(history),
         }
+    }
+
+    /// Any rate explains two closures, and a fixed window almost any number.
+    pub fn rules_out_slots(&self) -> bool {
+        self.fit.reach > 2 && self.window().is_none_or(|window| window.quota.kind != Kind::Fixed)
     }
 
     pub fn is_shaky(&self) -> bool {

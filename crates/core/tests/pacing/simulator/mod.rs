@@ -27,6 +27,8 @@ pub struct Scenario {
     pub cap: u32,
     /// The median time that the provider works on a call.
     pub latency: Millis,
+    /// The time that it takes over a refusal, having decided on it.
+    pub refusal_latency: Millis,
     pub round_trip: Millis,
     /// The most that a request or an answer may be delayed, so that some overtake others.
     pub jitter: Millis,
@@ -71,6 +73,7 @@ impl Default for Scenario {
             items: 3000,
             cap: 64,
             latency: 1000.0,
+            refusal_latency: 0.0,
             round_trip: 40.0,
             jitter: 0.0,
             through_fetch: true,
@@ -119,7 +122,7 @@ impl Scenario {
                         refused += u32::from(reply.shut_for > 0.0);
                         (if reply.shut_for > 0.0 { self.refuses_with } else { 200 }, reply)
                     };
-                    let work = if status == 200 { item.latency } else { 0.0 };
+                    let work = if status == 200 { item.latency } else { self.refusal_latency };
                     let delay = work + self.round_trip / 2.0 + self.jitter * delays.f64().powi(2);
                     network.send(now + delay, process, id, Packet::Response(status, reply));
                 }
