@@ -64,7 +64,11 @@ for (const way of ["throughFetch", "throughErrors"]) {
   scenario(`${way}: a limit of 5 in flight becomes the concurrency in use`, async (clock) => {
     const latency = ({ index }) => 300 + ((index * 37) % 200);
     const world = setUp({ limits: [{ inFlight: 5 }], latency });
-    await world[way](500);
+    const batch = world[way](500);
+    await sleep(20_000);
+    const { limitedBy, limitedUntil } = world.limiter.stats();
+    assert.deepEqual([limitedBy, limitedUntil], ["pace", undefined]);
+    await batch;
     assert.equal(world.vendor.count(200), 500);
     assert.equal(world.limiter.stats().concurrency, 5);
     assertNear(clock.elapsed, 40_000, 0.1);

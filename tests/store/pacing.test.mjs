@@ -31,8 +31,8 @@ test("8 replicas reach 0.9 of a rate that is set as their ceiling, with none ref
 });
 
 for (const dialect of ["none", "retry-after", "retry-after-ms"]) {
-  test(`8 replicas that learn a rate from 429s have under 15% refused and none lost (${dialect})`, async (t) => {
-    const { refused, lost } = await share(t, dialect);
-    assert.ok(refused < 0.15 * CALLS && lost === 0);
+  test(`8 replicas that learn a rate from 429s reach 0.7 of it, with under 10% refused and none lost (${dialect})`, async (t) => {
+    const { speed, refused, lost } = await share(t, dialect);
+    assert.ok(speed >= 0.7 && refused < 0.1 * CALLS && lost === 0);
   });
 }

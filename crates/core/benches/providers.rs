@@ -30,7 +30,7 @@ fn main() {
     };
     print("All, on an uneven network", (0..PROVIDERS).map(uneven).collect::<Vec<_>>().iter());
     let more = (PROVIDERS..10 * PROVIDERS).map(|seed| run(random_scenario(seed), seed));
-    print("All, with nine times as many more", all.iter().chain(&more.collect::<Vec<_>>()));
+    print("All, of ten times as many", all.iter().chain(&more.collect::<Vec<_>>()));
 
     let limits = vec![Limit::bucket(20.0, 20.0)];
     let stubborn = Scenario { limits, tells: Tells::Always(5000.0), ..Scenario::default() };

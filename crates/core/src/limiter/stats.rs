@@ -90,8 +90,8 @@ impl Limiter {
             Some(Fault::WaitTooLong { retry_at }) => (Obstacle::Throttled, retry_at),
             _ if now < paused_until => (Obstacle::Throttled, paused_until),
             _ if scope.next().is_some() && lane.ready.rank(id).is_none() => {
-                let until = self.scope_alarms.rank(id).map_or(Instant::NEVER, |r| Instant(r.0));
-                (Obstacle::Pace, until)
+                let alarm = self.scope_alarms.rank(id).filter(|_| !scope.pacer.is_full());
+                (Obstacle::Pace, alarm.map_or(Instant::NEVER, |rank| Instant(rank.0)))
             }
             // The time is only that of the next try.
             _ if matches!(lane.obstacle, Some((Obstacle::Store, _))) => {

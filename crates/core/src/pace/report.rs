@@ -69,6 +69,12 @@ impl Pacer {
         pace
     }
 
+    /// Whether the calls in flight fill a learned limit, so that nobody knows when the next starts.
+    pub fn is_full(&self) -> bool {
+        let slots = self.learned.as_ref().and_then(|learned| learned.limits.slots());
+        slots.is_some_and(|slots| self.history.in_flight >= slots)
+    }
+
     /// The unit in which `configured` is clearly more than the headers allow, and what they do.
     pub fn overruled(&self, configured: &Pace) -> Option<(Unit, f64)> {
         self.meters.iter().find_map(|meter| {
