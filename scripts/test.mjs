@@ -47,7 +47,14 @@ const results = [];
 for (const suite of named.length > 0 ? named : ["rust", "behaviour", ...folders]) {
   if (suite === "rust") {
     needRust();
-    record("rust", "cargo", ["test", "--quiet", "--package", "paceline-core"]);
+    record("rust", "cargo", [
+      "test",
+      "--quiet",
+      "--profile",
+      "quick",
+      "--package",
+      "paceline-core",
+    ]);
   } else {
     runFolder(suite === "behaviour" ? "tests" : join("tests", suite), SUITES[suite]);
   }
