@@ -93,6 +93,15 @@ fn a_rate_that_falls_or_rises_is_followed_within_10_percent_of_ideal() {
 }
 
 #[test]
+fn a_silent_rate_that_falls_and_recovers_is_not_taken_for_a_window() {
+    for (per_second, factor, depth) in [(20.0, 0.25, 15.0), (21.5, 0.4, 12.0), (10.0, 0.4, 7.0)] {
+        let shape = Shape::Bucket { per_second, change: (110_000.0, factor, 230_000.0) };
+        let scenario = limited(Limit::of(shape, depth), Tells::Nothing);
+        assert_both_ways(Scenario { items: 280 * per_second as usize, ..scenario }, 1.1, 80);
+    }
+}
+
+#[test]
 fn a_rate_that_falls_and_soon_recovers_is_followed_within_12_percent_of_ideal() {
     let shape = Shape::Bucket { per_second: 25.0, change: (80_000.0, 0.3, 140_000.0) };
     let scenario = limited(Limit::of(shape, 40.0), Tells::Wait);

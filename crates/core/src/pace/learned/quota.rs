@@ -4,6 +4,8 @@ use super::evidence::{Bracket, Fit, Mark};
 use crate::pace::history::{History, Place};
 use crate::time::{Instant, Millis};
 
+/// With no more calls than this in a window, one miscounted call matters.
+pub const FEW: Place = 8;
 /// Providers count in seconds. A little is left for them to be early.
 const SHORTEST_FIXED: Millis = 990.0;
 

@@ -3,7 +3,7 @@
 use super::bucket::Bucket;
 use super::closure::Closure;
 use super::evidence::{Fit, MOST_MARKS, Mark};
-use super::quota::Kind;
+use super::quota::{FEW, Kind};
 use super::record::Record;
 use super::window::Window;
 use crate::pace::history::{History, Place};
@@ -16,8 +16,6 @@ const DOUBT_KEPT: f64 = 0.85;
 const NOISY: f64 = 1.5;
 /// The calls after a closure for which a last attempt waits for one that is not.
 const SETTLING_CALLS: Place = 64;
-/// With no more calls than this in a window, one miscounted call matters.
-const FEW: Place = 8;
 /// A provider that is shut for longer than this many turns, or windows, has a second limit.
 const OUTLASTED_TURNS: f64 = 6.0;
 const OUTLASTED_WINDOWS: f64 = 2.0;

@@ -1,10 +1,10 @@
 //! The closures that one limit on the rate has caused, and the shape that explains them best.
 
 use super::evidence::{Bracket, FIRM, Fit, MOST_MARKS, Mark};
-use super::quota::{Kind, Quota};
+use super::quota::{FEW, Kind, Quota};
 use super::refill::Opening;
 use crate::pace::history::{History, Place};
-use crate::time::{MINUTE, Millis};
+use crate::time::{MINUTE, Millis, SECOND};
 
 /// A bucket is never shut for longer than one call's worth of time. This many rule it out.
 const SHUT_FOR_CALLS: f64 = 1.5;
@@ -58,7 +58,7 @@ impl Record {
         for quota in Quota::candidates(history, self.from, self.back(0), known) {
             let fit = quota.fit(history, self.from, &self.marks);
             if rank(Some(quota), fit) > rank(best.0, best.1)
-                && self.bears_out(quota, fit, is_in_doubt)
+                && self.bears_out(history, quota, fit, in_force == Some(Some(quota)), is_in_doubt)
             {
                 best = (Some(quota), fit);
             }
@@ -109,11 +109,27 @@ impl Record {
     }
 
     /// Among so many windows one always fits a little, so each needs more to speak for it.
-    fn bears_out(&self, quota: Quota, fit: Fit, is_in_doubt: bool) -> bool {
+    fn bears_out(
+        &self,
+        history: &History,
+        quota: Quota,
+        fit: Fit,
+        is_in_force: bool,
+        is_in_doubt: bool,
+    ) -> bool {
         let gap = fit.period.too_short / quota.calls as f64;
-        // A fixed window allows so much that it fits almost anything, except where hints hide it.
+        // A fixed window is shut until its end, so a refusal long before that does not test it.
+        let waited =
+            (self.back(0).last.shut_until - quota.first_call(history, self.back(0))).max(SECOND);
+        if quota.kind == Kind::Fixed && waited < fit.period.too_short / 2.0 {
+            return false;
+        }
+        // It also allows so much that it fits almost anything, so it must be seen to stay shut,
+        // unless that could have been missed.
+        let is_hinted = self.marks[0].is_hinted();
+        let is_hidden = quota.calls <= FEW || (is_hinted && fit.period.too_short < 2.0 * SECOND);
         let is_loose = quota.kind == Kind::Fixed
-            && (fit.reach < 3 || (is_in_doubt && !self.marks[0].is_hinted()));
+            && (fit.reach < 3 || (is_in_doubt && !is_hinted) || !(is_hidden || is_in_force));
         self.longest_shut_in(fit.reach) > SHUT_FOR_CALLS * gap
             || (fit.reach >= self.marks.len().min(FIRM) && !is_loose)
     }
