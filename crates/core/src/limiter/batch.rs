@@ -68,6 +68,8 @@ impl Limiter {
         let batch = self.calls[id].terms.batch.map(|batch| &self.batches[batch as usize]);
         let Some(batch) = batch.filter(|batch| batch.held.len() < MOST_HELD) else { return false };
         let deadline = if batch.endless { self.now + self.limits.max_wait } else { Instant::NEVER };
+        // Having been spared for long is no reason to go ahead of the batch.
+        self.calls[id].held_too_long = false;
         self.place(id, Phase::Held, deadline);
         true
     }
