@@ -1,6 +1,6 @@
 // With no arguments, builds and runs every suite. Otherwise runs the named suites on the last
-// build: "rust", "behaviour" (tests/*.test.mjs) or a folder of tests/.
-import { existsSync, readdirSync } from "node:fs";
+// build: "rust", a folder of tests/, or "behaviour", which is every folder not in SUITES.
+import { readdirSync, statSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import {
@@ -22,29 +22,34 @@ const NODE_TEST = [
   `--test-concurrency=${availableParallelism()}`,
 ];
 
-/** What a suite needs beyond its own packages, and whether it chooses its runtimes itself. */
+const needTools = () => needPackages("tests");
+
+/** The folders that are slow or need more than Node, and whether each chooses its runtimes itself. */
 const SUITES = {
-  consumers: { needs: [needChromium, needOldestNode], once: true },
+  consumers: { needs: [needTools, needChromium, needOldestNode], once: true },
+  crash: {},
   docs: { once: true },
-  examples: { needs: [needChromium, needRedis, () => needPackages("examples")], once: true },
+  examples: {
+    needs: [needTools, needChromium, needRedis, () => needPackages("examples")],
+    once: true,
+  },
+  "fake-timers": { needs: [needTools] },
   // It compiles everything again in a clone of its own, which takes minutes.
   install: { once: true, onlyWhenNamed: true },
-  store: { needs: [needRedis] },
-  workers: { once: true },
+  sdk: { needs: [needTools] },
+  store: { needs: [needTools, needRedis] },
+  workers: { needs: [needTools], once: true },
 };
 
 const named = process.argv.slice(2);
 needModernNode();
 if (named.length === 0) run("node", ["scripts/build.mjs"]);
-needPackages("tests");
 
-const folders = readdirSync(join(root, "tests"), { withFileTypes: true })
-  .filter((entry) => entry.isDirectory() && testFiles(join("tests", entry.name)).length > 0)
-  .map((entry) => entry.name)
-  .filter((name) => !SUITES[name]?.onlyWhenNamed);
+const behaviour = readdirSync(join(root, "tests")).filter((name) => !(name in SUITES));
+const others = Object.keys(SUITES).filter((name) => !SUITES[name].onlyWhenNamed);
 
 const results = [];
-for (const suite of named.length > 0 ? named : ["rust", "behaviour", ...folders]) {
+for (const suite of named.length > 0 ? named : ["rust", "behaviour", ...others]) {
   if (suite === "rust") {
     needRust();
     record("rust", "cargo", [
@@ -56,7 +61,7 @@ for (const suite of named.length > 0 ? named : ["rust", "behaviour", ...folders]
       "paceline-core",
     ]);
   } else {
-    runFolder(suite === "behaviour" ? "tests" : join("tests", suite), SUITES[suite]);
+    runFolders(suite, suite === "behaviour" ? behaviour : [suite], SUITES[suite]);
   }
 }
 console.log();
@@ -73,19 +78,19 @@ function record(name, command, args, options) {
   results.push({ name, passed, seconds: (performance.now() - start) / 1000 });
 }
 
-function runFolder(folder, { needs = [], once = false } = {}) {
-  const files = testFiles(folder);
-  if (files.length === 0) throw new Error(`There are no tests in ${folder}`);
-  needPackages(folder);
+function runFolders(suite, folders, { needs = [], once = false } = {}) {
+  const files = folders.flatMap((name) => testFiles(join("tests", name)));
+  if (files.length === 0) throw new Error(`There are no tests in tests/${suite}`);
   for (const need of needs) need();
   for (const backend of once ? [""] : BACKENDS) {
-    record(`${folder} ${backend}`, "node", [...NODE_TEST, ...files], {
+    record(`${suite} ${backend}`, "node", [...NODE_TEST, ...files], {
       env: { ...process.env, PACELINE_BACKEND: backend },
     });
   }
 }
 
 function testFiles(folder) {
-  const names = existsSync(join(root, folder)) ? readdirSync(join(root, folder)) : [];
+  const isFolder = statSync(join(root, folder), { throwIfNoEntry: false })?.isDirectory();
+  const names = isFolder ? readdirSync(join(root, folder)) : [];
   return names.filter((name) => name.endsWith(".test.mjs")).map((name) => join(folder, name));
 }

@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 export const checkout = join(import.meta.dirname, "../..");
 
 /** A file of one of the tools that this suite installs. */
-export const tool = (path) => join(import.meta.dirname, "node_modules", path);
+export const tool = (path) => join(import.meta.dirname, "../node_modules", path);
 
 /** What project/throttled.mjs reports when all is well. */
 export function expected(backend) {

@@ -34,7 +34,7 @@ const blocks = globSync(["README.md", "docs/**/*.md"], { cwd: root }).flatMap((p
 /** The docs are checked against the versions that the other suites run. */
 function folderOf(name) {
   if (name === "paceline") return ".";
-  const manifests = globSync(["package.json", "{tests,tests/*,examples}/package.json"], {
+  const manifests = globSync(["package.json", "{tests,examples}/package.json"], {
     cwd: root,
   });
   const manifest = manifests.sort().find((path) => {

@@ -5,13 +5,13 @@ import { promisify } from "node:util";
 import promises from "./promises.cjs";
 
 const RUNNERS = {
-  Jest: ["jest/bin/jest.js", "--transform={}", "--testMatch", "**/jest.spec.cjs"],
+  Jest: ["jest/bin/jest.js", "--rootDir=.", "--transform={}", "--testMatch", "**/jest.spec.cjs"],
   Vitest: ["vitest/vitest.mjs", "run", "vitest.spec.mjs"],
 };
 
 for (const [name, [entry, ...args]] of Object.entries(RUNNERS)) {
   test(`every promise holds on ${name}'s fake timers`, async () => {
-    const command = [`node_modules/${entry}`, "--testTimeout=60000", ...args];
+    const command = [`../node_modules/${entry}`, "--testTimeout=60000", ...args];
     const options = { cwd: import.meta.dirname, env: { ...process.env, NO_COLOR: "1" } };
     const { stdout, stderr } = await promisify(execFile)(process.execPath, command, options);
     assert.match(stdout + stderr, new RegExp(`Tests:? +${promises.length} passed`));

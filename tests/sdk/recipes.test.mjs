@@ -11,7 +11,7 @@ const page = readFileSync(new URL("../../docs/recipes.md", import.meta.url), "ut
 const recipes = [...page.matchAll(/^## (.+)\n[^#]*?```ts\n([\s\S]*?)```/gm)];
 
 /** Under node_modules, where imports resolve and nothing is tracked. */
-const folder = new URL("node_modules/.recipes/", import.meta.url);
+const folder = new URL("../node_modules/.recipes/", import.meta.url);
 mkdirSync(folder, { recursive: true });
 
 const refusal = {

@@ -1,0 +1,24 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { test } from "node:test";
+import { promisify } from "node:util";
+import { backend } from "paceline";
+
+const SEEDS = Number(process.env.PACELINE_SEEDS ?? 400);
+// Each backend's run of this file takes its own seeds, and plays them on both.
+const from = backend() === "native" ? 0 : SEEDS;
+
+async function play(forced) {
+  const args = [`${import.meta.dirname}/../support/chaos.mjs`, from, from + SEEDS];
+  const options = { env: { ...process.env, PACELINE_BACKEND: forced }, maxBuffer: Infinity };
+  const { stdout } = await promisify(execFile)(process.execPath, args, options);
+  const { backend: ran, traces } = JSON.parse(stdout);
+  assert.deepEqual([ran, traces.length], [forced, SEEDS]);
+  return traces;
+}
+
+test(`${SEEDS} seeds of chaos keep every rule, and give one trace on both backends`, async () => {
+  const [native, wasm] = await Promise.all([play("native"), play("wasm")]);
+  const differing = native.flatMap((trace, at) => (trace === wasm[at] ? [] : [from + at]));
+  assert.deepEqual(differing, []);
+});
