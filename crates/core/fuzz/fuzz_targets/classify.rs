@@ -4,7 +4,7 @@
 
 #![no_main]
 
-use paceline_core::classify::{Evidence, budgets, classify};
+use paceline_core::classify::{Evidence, published_limits, classify};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = String::from_utf8_lossy(bytes);
@@ -15,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let is_sane = |figure: f64| figure.is_finite() && figure >= 0.0;
     assert!(classify(&evidence, now).wait.is_none_or(is_sane));
-    for budget in budgets(&evidence, now) {
+    for budget in published_limits(&evidence, now) {
         let figures = [budget.limit, Some(budget.remaining), budget.reset, budget.window];
         assert!(figures.into_iter().flatten().all(is_sane));
     }

@@ -1,7 +1,7 @@
 //! The evidence, sorted into what rules can ask about.
 
 use super::headers::Headers;
-use super::meters::{self, Meter};
+use super::limits::{self, LimitHeaders};
 use super::providers::{CODE_HEADERS, IMPLIED_STATUSES, RULES, SUCCESS, UNKNOWN};
 use super::rule::Rule;
 use super::{Evidence, body, text};
@@ -30,7 +30,7 @@ pub struct Facts {
     pub status: Option<u16>,
     /// Whether something was thrown and no failing answer lies behind it.
     pub is_unanswered: bool,
-    pub meters: Vec<Meter>,
+    pub limits: Vec<LimitHeaders>,
     is_success: bool,
     headers: String,
     fields: Vec<(Field, String)>,
@@ -46,7 +46,7 @@ impl Facts {
             now,
             status,
             is_unanswered: !evidence.error.is_empty() && (status.is_none() || is_invented),
-            meters: Vec::new(),
+            limits: Vec::new(),
             is_success,
             headers: evidence.headers.into(),
             fields: Vec::new(),
@@ -61,7 +61,7 @@ impl Facts {
         facts.read_error(evidence.error);
         facts.status =
             facts.status.or_else(|| facts.status_in_body()).or_else(|| facts.implied_status());
-        facts.meters = meters::read(facts.headers(), now);
+        facts.limits = limits::read(facts.headers(), now);
         facts
     }
 

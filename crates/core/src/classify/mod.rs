@@ -4,7 +4,7 @@ mod body;
 mod date;
 mod facts;
 mod headers;
-mod meters;
+mod limits;
 mod providers;
 mod rule;
 mod structured;
@@ -58,7 +58,7 @@ pub enum Unit {
 
 /// A limit as the provider's headers state it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Budget {
+pub struct PublishedLimit {
     /// The same for the same limit on every answer, and different between limits on one answer.
     pub id: u32,
     pub unit: Unit,
@@ -94,8 +94,11 @@ pub fn classify_as(kind: Kind, evidence: &Evidence, now: f64) -> Verdict {
 }
 
 /// The budgets that an answer publishes.
-pub fn budgets(evidence: &Evidence, now: f64) -> Vec<Budget> {
-    meters::read(Headers(evidence.headers), now).iter().filter_map(meters::Meter::budget).collect()
+pub fn published_limits(evidence: &Evidence, now: f64) -> Vec<PublishedLimit> {
+    limits::read(Headers(evidence.headers), now)
+        .iter()
+        .filter_map(limits::LimitHeaders::published)
+        .collect()
 }
 
 impl Kind {

@@ -1,7 +1,7 @@
 //! The form of a row in the table of verdicts.
 
 use super::facts::{Facts, Field};
-use super::meters::Meter;
+use super::limits::LimitHeaders;
 use super::text::{self, Decimal};
 use super::{Kind, Verdict};
 use crate::time::Millis;
@@ -68,7 +68,7 @@ impl Sign {
             Self::Header(name, patterns) => {
                 facts.headers().get(name).is_some_and(|value| text::matches(patterns, value))
             }
-            Self::Exhausted => facts.meters.iter().any(Meter::is_exhausted),
+            Self::Exhausted => facts.limits.iter().any(LimitHeaders::is_exhausted),
             Self::LargerThanLimit => facts.all(Field::Message).any(|message| {
                 let figures = figure(message, ": limit ").zip(figure(message, ", requested "));
                 figures.is_some_and(|(limit, requested)| requested > limit)

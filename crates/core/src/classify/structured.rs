@@ -1,6 +1,6 @@
 //! The IETF `RateLimit` and `RateLimit-Policy` fields, which are RFC 9651 structured fields.
 
-use super::meters::{MAX_METERS, hash};
+use super::limits::{MAX_LIMITS, hash};
 use super::{Unit, text};
 use sfv::visitor::{
     BareItemVisitor, DictionaryVisitor, EntryVisitor, Ignored, InnerListVisitor, ItemVisitor,
@@ -81,7 +81,7 @@ impl<'de> ListVisitor<'de> for &mut Members {
     type Out = ();
 
     fn entry(&mut self) -> impl EntryVisitor<'de> {
-        self.0.truncate(MAX_METERS);
+        self.0.truncate(MAX_LIMITS);
         Slot { member: self.0.push_mut(Member::EMPTY), key: "" }
     }
 

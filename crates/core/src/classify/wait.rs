@@ -3,7 +3,7 @@
 use super::date;
 use super::facts::{Facts, Field};
 use super::headers::believable;
-use super::meters::Meter;
+use super::limits::LimitHeaders;
 use super::providers::{MILLISECOND_HEADERS, RETRY_AFTER_HEADERS, WAIT_PHRASES};
 use super::text::{self, SECOND};
 use crate::time::Millis;
@@ -55,5 +55,5 @@ fn in_message(facts: &Facts) -> Option<Millis> {
 }
 
 fn until_reset(facts: &Facts) -> Option<Millis> {
-    facts.meters.iter().filter_map(Meter::wait).reduce(f64::max)
+    facts.limits.iter().filter_map(LimitHeaders::wait).reduce(f64::max)
 }

@@ -1,7 +1,7 @@
 //! One lane's part in each of the shared limits.
 
+use super::allotment::{Allotment, Usage};
 use super::line::Line;
-use super::pool::{Pool, Usage};
 use super::{Grant, Message, RESOURCES};
 use crate::time::{Instant, Millis};
 use std::collections::VecDeque;
@@ -18,7 +18,7 @@ const TOKENS: usize = 3;
 
 #[derive(Debug, Default)]
 pub struct Share {
-    pools: [Pool; RESOURCES],
+    pools: [Allotment; RESOURCES],
     /// The lane's calls that wait, for whatever reason.
     waiting: u32,
     /// The next call was held back in this step.
@@ -55,7 +55,7 @@ impl Share {
         self.is_held_back = at > now;
         if !self.is_held_back {
             self.was_held_back = false;
-            self.pools[SLOTS + 1..].iter_mut().for_each(Pool::spend);
+            self.pools[SLOTS + 1..].iter_mut().for_each(Allotment::spend);
         }
         at
     }

@@ -3,18 +3,18 @@
 //! The store only keeps the books: it lets no lease grow past what is free. This module decides
 //! what to ask for, when to ask, when to hand capacity back, and what may start in the meantime.
 
+mod allotment;
 mod lane;
 mod line;
-mod pool;
 mod protocol;
 
-pub use pool::Usage;
+pub use allotment::Usage;
 pub use protocol::*;
 
 use crate::time::{Instant, Millis};
+use allotment::LINGER;
 use lane::{POLL, Share};
 use line::Line;
-use pool::LINGER;
 use std::collections::VecDeque;
 
 /// A limiter hands everything back as it falls idle, because its program may be about to close the

@@ -5,7 +5,7 @@ use super::ceilings::Ceilings;
 use super::{CallId, Command, Fault, Lane, Limiter, Obstacle};
 use crate::classify::Kind;
 use crate::collections::{Heap, Rank};
-use crate::pace::{Admission, Cost, Stake};
+use crate::pace::{Admission, AttemptRisk, Cost};
 use crate::time::{Instant, MINUTE, Millis};
 
 /// How long a retry lets other calls go first, so that steady traffic cannot starve it.
@@ -124,7 +124,7 @@ impl Limiter {
             );
         }
         let (lane, cost) = (scope.lane as usize, call.terms.cost);
-        let stake = if call.is_on_last_retry() { Stake::Last } else { Stake::Fresh };
+        let stake = if call.is_on_last_retry() { AttemptRisk::Last } else { AttemptRisk::Fresh };
         let admission = scope.admit(self.now, cost, stake, self.limits.max_wait);
         match admission {
             Admission::WaitUntil(at) if at > self.now + self.limits.max_wait => {

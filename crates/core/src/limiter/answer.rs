@@ -3,7 +3,7 @@
 use super::call::Phase;
 use super::retry::{Repeat, backoff};
 use super::{Answer, CallId, Command, Ending, Fault, Lane, Limiter, Notice, Relay};
-use crate::classify::{Budget, Kind};
+use crate::classify::{Kind, PublishedLimit};
 use crate::pace::Feedback;
 use crate::time::Millis;
 
@@ -108,7 +108,7 @@ impl Limiter {
 
     /// Tells the scope how the running attempt ended. Called once for each attempt.
     #[inline]
-    pub(super) fn report(&mut self, id: CallId, feedback: Feedback, budgets: &[Budget]) {
+    pub(super) fn report(&mut self, id: CallId, feedback: Feedback, budgets: &[PublishedLimit]) {
         let call = &mut self.calls[id];
         let scope_id = call.terms.scope;
         let scope = &mut self.scopes[scope_id];

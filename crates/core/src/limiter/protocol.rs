@@ -1,6 +1,6 @@
 //! What a driver tells the limiter, and what it is told to do.
 
-use crate::classify::{Budget, Kind, Unit, Verdict};
+use crate::classify::{Kind, PublishedLimit, Unit, Verdict};
 use crate::fleet::Report;
 use crate::pace::{Cost, Pace};
 use crate::time::{Instant, Millis};
@@ -63,7 +63,7 @@ pub struct RequestFacts<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Answer<'a> {
     pub verdict: Verdict,
-    pub budgets: &'a [Budget],
+    pub budgets: &'a [PublishedLimit],
     pub redirected: bool,
     /// Set when an inner layer gave up on this failure.
     pub relay: Option<Relay>,

@@ -4,7 +4,7 @@ use super::call::List;
 use super::queue::Queue;
 use super::{CallId, Fault, Lane, Limiter};
 use crate::collections::fingerprint;
-use crate::pace::{Admission, Cost, Pace, Pacer, Stake};
+use crate::pace::{Admission, AttemptRisk, Cost, Pace, Pacer};
 use crate::time::{Instant, Millis};
 
 /// How long a spent quota is taken on trust before one call checks it. Doubles up to the longest.
@@ -57,7 +57,13 @@ impl Scope {
     }
 
     #[inline]
-    pub fn admit(&mut self, now: Instant, cost: Cost, stake: Stake, max_wait: Millis) -> Admission {
+    pub fn admit(
+        &mut self,
+        now: Instant,
+        cost: Cost,
+        stake: AttemptRisk,
+        max_wait: Millis,
+    ) -> Admission {
         if self.glimpsed > 0 || (self.quota_stop > 0.0 && self.in_flight > 0) {
             return Admission::WaitForCall;
         }

@@ -6,24 +6,24 @@
 mod calibration;
 mod history;
 mod learned;
-mod meter;
 mod noise;
+mod published;
 mod report;
 
 pub use report::{Pace, Source};
 
-use crate::classify::{Budget, Unit};
+use crate::classify::{PublishedLimit, Unit};
 use crate::time::{Instant, Millis};
 use calibration::Calibration;
 use history::History;
 use learned::Learned;
-use meter::Meter;
 use noise::Overload;
+use published::Published;
 
 /// The usual size of a token in English text.
 const BYTES_PER_TOKEN: f64 = 4.0;
 /// Some providers name a budget for every route.
-const MOST_METERS: usize = 8;
+const MOST_PUBLISHED: usize = 8;
 /// Budgets are paced by until this many accepted answers in a row have published none.
 const BARE_ANSWERS: u8 = 3;
 
@@ -70,7 +70,7 @@ pub enum Feedback {
 
 /// What a refusal would cost a call. Limits are tested only with calls that can afford one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Stake {
+pub enum AttemptRisk {
     #[default]
     Fresh,
     /// A spare attempt. Such a call goes like a fresh one, unless a fresh one can go in its place.
@@ -82,12 +82,12 @@ pub enum Stake {
 #[derive(Clone, Copy, Debug)]
 struct Next {
     size: f32,
-    stake: Stake,
+    risk: AttemptRisk,
 }
 
 impl Next {
-    fn at(stake: Stake) -> Self {
-        Self { size: 0.0, stake }
+    fn at(risk: AttemptRisk) -> Self {
+        Self { size: 0.0, risk }
     }
 }
 
@@ -101,7 +101,7 @@ pub struct Pacer {
     history: History,
     unanswered: u32,
     paused_until: Instant,
-    meters: Vec<Meter>,
+    published: Vec<Published>,
     /// Counts down as accepted answers publish no budget. `None` before the first.
     publishing: Option<u8>,
     /// The latest budgets were too low for their call.
@@ -127,16 +127,22 @@ impl Pacer {
     /// Whether nothing has been learned or published, so that only a pause can hold a call.
     #[inline]
     pub fn is_free(&self) -> bool {
-        self.learned.is_none() && self.meters.is_empty()
+        self.learned.is_none() && self.published.is_empty()
     }
 
     /// A wait over `max_wait` is one that the provider has stated. A guess is never that long.
     #[inline]
-    pub fn admit(&self, now: Instant, cost: Cost, stake: Stake, max_wait: Millis) -> Admission {
+    pub fn admit(
+        &self,
+        now: Instant,
+        cost: Cost,
+        risk: AttemptRisk,
+        max_wait: Millis,
+    ) -> Admission {
         let at = if self.is_free() || now < self.paused_until {
             self.paused_until
         } else {
-            self.opens_at(now, Next { size: cost.size(), stake }, max_wait)
+            self.opens_at(now, Next { size: cost.size(), risk }, max_wait)
         };
         match at {
             at if at <= now => Admission::Start,
@@ -177,7 +183,7 @@ impl Pacer {
         now: Instant,
         ticket: Ticket,
         feedback: Feedback,
-        budgets: &[Budget],
+        budgets: &[PublishedLimit],
     ) {
         self.unanswered -= 1;
         if feedback == Feedback::Accepted {
@@ -199,9 +205,10 @@ impl Pacer {
         if let Cost::Tokens(tokens) = cost {
             return tokens;
         }
-        let meters = self.meters.iter().filter(|meter| meter.budget.unit == Unit::Tokens);
+        let published = self.published.iter().filter(|limit| limit.budget.unit == Unit::Tokens);
         // Beyond these bounds the headers tell of other users, not of the estimate.
-        let published = meters.map(Meter::scale).reduce(f64::max).map(|it| it.clamp(0.25, 4.0));
+        let published =
+            published.map(Published::scale).reduce(f64::max).map(|it| it.clamp(0.25, 4.0));
         f64::from(cost.size()) * self.usage.scale(1.0).or(published).unwrap_or(1.0)
     }
 
@@ -223,8 +230,8 @@ impl Pacer {
 
     fn opens_at(&self, now: Instant, next: Next, max_wait: Millis) -> Instant {
         let history = &self.history;
-        let meters = self.trusted_meters().iter().map(|meter| meter.opens_at(history, next));
-        let published = meters.fold(self.paused_until, Instant::max);
+        let published = self.trusted_limits().iter().map(|limit| limit.opens_at(history, next));
+        let published = published.fold(self.paused_until, Instant::max);
         if published > now + max_wait && self.unanswered > 0 {
             // Answers still to come may show that there is more left than was thought.
             return Instant::NEVER;
@@ -235,8 +242,8 @@ impl Pacer {
     }
 
     /// Headers that come only with refusals, as from a worker that throws, are too few to pace by.
-    fn trusted_meters(&self) -> &[Meter] {
-        if self.publishing == Some(0) { &[] } else { &self.meters }
+    fn trusted_limits(&self) -> &[Published] {
+        if self.publishing == Some(0) { &[] } else { &self.published }
     }
 
     #[inline]
@@ -257,13 +264,19 @@ impl Pacer {
         if let Some(learned) = &mut self.learned {
             learned.limits.on_start(history, now, size);
         }
-        self.meters.retain_mut(|meter| {
-            meter.charge(history, history.end(), now, size);
-            !meter.is_stale(now, None)
+        self.published.retain_mut(|limit| {
+            limit.charge(history, history.end(), now, size);
+            !limit.is_stale(now, None)
         });
     }
 
-    fn learn(&mut self, now: Instant, ticket: Ticket, feedback: Feedback, budgets: &[Budget]) {
+    fn learn(
+        &mut self,
+        now: Instant,
+        ticket: Ticket,
+        feedback: Feedback,
+        budgets: &[PublishedLimit],
+    ) {
         let (hint, source) = match feedback {
             Feedback::Refused { wait } => (wait.filter(|&wait| wait > 0.0), Some(Source::Refusals)),
             Feedback::Overloaded => (None, self.count_overload().then_some(Source::Overload)),
@@ -290,21 +303,27 @@ impl Pacer {
     }
 
     /// Returns whether any of the budgets is too low for the call.
-    fn read(&mut self, now: Instant, ticket: Ticket, budgets: &[Budget], refused: bool) -> bool {
+    fn read(
+        &mut self,
+        now: Instant,
+        ticket: Ticket,
+        budgets: &[PublishedLimit],
+        refused: bool,
+    ) -> bool {
         let mut is_spent = false;
         for &budget in budgets {
-            let is_new = self.meters.iter().all(|meter| meter.budget.id != budget.id);
-            if is_new && self.meters.len() < MOST_METERS {
-                self.meters.push(Meter::new(now, budget, ticket));
+            let is_new = self.published.iter().all(|limit| limit.budget.id != budget.id);
+            if is_new && self.published.len() < MOST_PUBLISHED {
+                self.published.push(Published::new(now, budget, ticket));
             }
-            let Some(meter) = self.meters.iter_mut().find(|it| it.budget.id == budget.id) else {
+            let Some(limit) = self.published.iter_mut().find(|it| it.budget.id == budget.id) else {
                 continue;
             };
-            meter.read(&self.history, ticket, budget, refused);
-            is_spent |= meter.explains_refusal(&budget, ticket.size);
+            limit.read(&self.history, ticket, budget, refused);
+            is_spent |= limit.explains_refusal(&budget, ticket.size);
         }
         let answered = Some(ticket.serial).filter(|_| !budgets.is_empty());
-        self.meters.retain(|meter| !meter.is_stale(now, answered));
+        self.published.retain(|limit| !limit.is_stale(now, answered));
         self.was_spent = is_spent;
         is_spent && self.publishing > Some(0)
     }

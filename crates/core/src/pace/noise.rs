@@ -19,7 +19,7 @@ const RECENT_CALLS: f64 = 32.0;
 
 /// A limit refuses again as soon as the pace picks up. Stray refusals come far apart.
 #[derive(Debug, Default)]
-pub struct Strays {
+pub struct IsolatedRefusals {
     /// Rises by one with each refusal, and drains as calls are sent.
     crowding: f64,
     /// One has been let pass at full speed, and no more came close behind.
@@ -27,7 +27,7 @@ pub struct Strays {
     last_refused: u32,
 }
 
-impl Strays {
+impl IsolatedRefusals {
     pub fn on_refusal(&mut self, serial: u32, last_was_let_pass: bool) {
         let since = serial.wrapping_sub(std::mem::replace(&mut self.last_refused, serial));
         let forgotten = f64::from(since.cast_signed().max(0)) / CALLS_PER_STRAY;

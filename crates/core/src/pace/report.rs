@@ -55,9 +55,9 @@ impl Pace {
 impl Pacer {
     /// Tightens `pace` by what has been published and learned.
     pub fn tighten(&self, mut pace: Pace) -> Pace {
-        for meter in self.trusted_meters() {
-            let unit = meter.budget.unit;
-            let amount = if unit == Unit::InFlight { meter.budget.limit } else { meter.pace() };
+        for limit in self.trusted_limits() {
+            let unit = limit.budget.unit;
+            let amount = if unit == Unit::InFlight { limit.budget.limit } else { limit.pace() };
             pace.limit(unit, amount, 1.0, Source::Headers);
         }
         if let Some(learned) = &self.learned {
@@ -77,14 +77,14 @@ impl Pacer {
 
     /// The unit in which `configured` is clearly more than the headers allow, and what they do.
     pub fn overruled(&self, configured: &Pace) -> Option<(Unit, f64)> {
-        self.meters.iter().find_map(|meter| {
-            let unit = meter.budget.unit;
+        self.published.iter().find_map(|limit| {
+            let unit = limit.budget.unit;
             let per_minute = match unit {
                 Unit::Requests => configured.requests_per_second? * MINUTE / SECOND,
                 Unit::Tokens => configured.tokens_per_minute?,
                 Unit::InFlight => return None,
             };
-            let most = meter.most()? * MINUTE;
+            let most = limit.most()? * MINUTE;
             (per_minute > most * (1.0 + NOTABLE)).then_some((unit, most))
         })
     }

@@ -1,7 +1,7 @@
 //! Events, from words and texts. An absent number is NaN.
 
 use super::codes::tell;
-use crate::classify::{Budget, Evidence, Kind, budgets, classify, classify_as};
+use crate::classify::{Evidence, Kind, PublishedLimit, classify, classify_as, published_limits};
 use crate::fleet::{Grant, Report};
 use crate::limiter::{Answer, Event, Limits, Order, Relay, RequestFacts};
 use crate::pace::Cost;
@@ -14,7 +14,7 @@ const KINDS: [Kind; 5] = [Kind::Ok, Kind::Throttled, Kind::Quota, Kind::Transien
 #[derive(Default)]
 pub struct Scratch {
     pub texts: [String; 3],
-    budgets: Vec<Budget>,
+    budgets: Vec<PublishedLimit>,
 }
 
 pub struct Reader<'a> {
@@ -139,7 +139,7 @@ impl<'a> Reader<'a> {
 
     fn answer<'s>(&mut self, scratch: &'s mut Scratch) -> Answer<'s> {
         let (evidence, wall_clock) = self.evidence(&mut scratch.texts);
-        scratch.budgets = budgets(&evidence, wall_clock);
+        scratch.budgets = published_limits(&evidence, wall_clock);
         let mut verdict = match self.optional().and_then(|code| KINDS.get(code as usize)) {
             Some(&kind) => classify_as(kind, &evidence, wall_clock),
             None => classify(&evidence, wall_clock),

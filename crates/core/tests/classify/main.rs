@@ -1,7 +1,7 @@
 //! The classifier through its two public functions.
 
-mod budgets;
 mod properties;
+mod published;
 mod verdicts;
 mod waits;
 

@@ -1,6 +1,6 @@
 use crate::{NOW, wait_of};
 use fastrand::Rng;
-use paceline_core::classify::{Evidence, Kind, budgets, classify};
+use paceline_core::classify::{Evidence, Kind, classify, published_limits};
 use serde_json::Value;
 
 const SIGNALS: &str = include_str!("../../../../tests/fixtures/signals.json");
@@ -97,7 +97,7 @@ fn any_list_of_policies_is_read_back_in_any_spacing() {
         let state = list(&|[_, r, t, _]| format!("r={r};{gap}t={t}"));
         let policy = list(&|[q, _, _, w]| format!("q={q};{gap}w={w}"));
         let headers = &format!("ratelimit: {state}\nratelimit-policy: {policy}");
-        let found = budgets(&Evidence { headers, ..Evidence::default() }, NOW);
+        let found = published_limits(&Evidence { headers, ..Evidence::default() }, NOW);
         assert_eq!(found.len(), figures.len());
         for (budget, figures) in found.iter().zip(&figures) {
             let [q, r, t, w] = figures.map(f64::from);
@@ -130,7 +130,7 @@ fn damaged_evidence_gives_only_sane_figures() {
         let verdict = classify(&evidence, NOW);
         assert!(verdict.wait.is_none_or(|it| is_sane(it) && it.fract() == 0.0), "{evidence:?}");
         assert!(verdict.kind != Kind::Ok || *status < 400 && error.is_empty(), "{evidence:?}");
-        for budget in budgets(&evidence, NOW) {
+        for budget in published_limits(&evidence, NOW) {
             assert!(budget.remaining >= 0.0 && budget.remaining.is_finite(), "{evidence:?}");
             assert!(budget.reset.is_none_or(is_sane), "{evidence:?}");
         }

@@ -4,12 +4,12 @@ use super::MEMORY;
 use super::evidence::Fit;
 use super::record::Record;
 use crate::pace::history::History;
-use crate::pace::{Estimator, Next, Stake};
+use crate::pace::{AttemptRisk, Estimator, Next};
 use crate::time::{Instant, Millis, SECOND};
 
 /// How far under a fitted rate to cruise.
 const MARGIN: f64 = 0.01;
-/// With no shape to go by: the most that one closure cuts, how far out the rate is taken to be,
+/// With no shape to go by: the most that one episode cuts, how far out the rate is taken to be,
 /// the share of the depth to draw on, and the turns to rest after a refusal.
 const NOISY_CUT: f64 = 0.05;
 const NOISY_ERROR: f64 = 0.12;
@@ -128,17 +128,18 @@ impl Bucket {
 
     /// Cruises until the time lost to an `error` in the rate would outweigh a refusal.
     fn planned(self, history: &History, record: &Record, error: f64) -> Self {
-        let mark = record.back(0);
+        let summary = record.back(0);
         // A bucket saves up what it gains in a pause, as far as it has room.
-        let loss =
-            (mark.pause().min(mark.rounding().max(2.0 * SECOND)) / self.gap - self.burst).max(0.0);
+        let loss = (summary.pause().min(summary.rounding().max(2.0 * SECOND)) / self.gap
+            - self.burst)
+            .max(0.0);
         let longest = (CRUISE_TIME / self.gap).max(CRUISE_CALLS).max(CRUISE_PER_LOSS * loss);
         let cruise = ((REFUSAL_COST + 1.5 * loss) / error).min(longest).max(SHORTEST_CRUISE);
-        let sent = history.end().saturating_sub(mark.place) as f64;
+        let sent = history.end().saturating_sub(summary.place) as f64;
         Self {
             cruise,
             sent,
-            pressed_at: mark.paused_until,
+            pressed_at: summary.paused_until,
             due: self.due + sent * self.gap,
             ..self
         }
@@ -152,7 +153,7 @@ impl Bucket {
 impl Estimator for Bucket {
     fn opens_at(&self, history: &History, next: Next) -> Instant {
         let due = self.due_for(next.size);
-        let keeps_to_rate = next.stake != Stake::Fresh && self.is_testing();
+        let keeps_to_rate = next.risk != AttemptRisk::Fresh && self.is_testing();
         if keeps_to_rate { due.max(history.last_sent() + self.gap) } else { due }
     }
 }

@@ -3,26 +3,26 @@
 use super::Learned;
 use super::slots::LONGEST_FULL;
 use crate::pace::history::{History, Place};
-use crate::pace::{Source, Stake};
+use crate::pace::{AttemptRisk, Source};
 use crate::time::{Instant, MINUTE};
 
-/// The calls after a closure in which the next may come without warning.
+/// The calls after an episode in which the next may come without warning.
 const UNCHARTED_CALLS: f64 = 32.0;
 /// Before this many, a last attempt waits for calls in flight, whose successors may chart the way.
 const FIRST_CALLS: f64 = 8.0;
-/// After this many closures, the next is unlikely to last much longer than they did.
+/// After this many episodes, the next is unlikely to last much longer than they did.
 const FAMILIAR: usize = 3;
 /// One call's own refusals say little of a limit, unless this many have got in before it.
 const MANY_ACCEPTED: Place = 10;
 
 impl Learned {
-    pub(super) fn safe_at(&self, history: &History, stake: Stake) -> Instant {
-        let sent = self.closure.restarted(history);
+    pub(super) fn safe_at(&self, history: &History, risk: AttemptRisk) -> Instant {
+        let sent = self.episode.restarted(history);
         // The end of a call in flight has this asked again.
-        let after_a_call = history.last_sent().max(self.closure.mark.last.at) + LONGEST_FULL;
+        let after_a_call = history.last_sent().max(self.episode.summary.last.at) + LONGEST_FULL;
         if self.source == Source::Overload && sent == 0.0 {
             Instant::LONG_AGO
-        } else if stake == Stake::Last && self.limits.may_be_full(history, self.served) {
+        } else if risk == AttemptRisk::Last && self.limits.may_be_full(history, self.served) {
             after_a_call
         } else if sent == 0.0 {
             self.safe_while_shut(history)
@@ -31,33 +31,33 @@ impl Learned {
             || self.limits.are_charted(history)
         {
             Instant::LONG_AGO
-        } else if stake == Stake::Last && sent < FIRST_CALLS && history.in_flight > 0 {
+        } else if risk == AttemptRisk::Last && sent < FIRST_CALLS && history.in_flight > 0 {
             after_a_call
-        } else if stake == Stake::Last {
-            // Twice the time that each call has needed since the closure.
-            let taken = history.last_sent() - self.closure.mark.first.at;
-            history.last_sent() + 2.0 * taken.min(self.closure.length()) / sent
+        } else if risk == AttemptRisk::Last {
+            // Twice the time that each call has needed since the episode.
+            let taken = history.last_sent() - self.episode.summary.first.at;
+            history.last_sent() + 2.0 * taken.min(self.episode.length()) / sent
         } else {
-            history.last_sent() + self.closure.patience()
+            history.last_sent() + self.episode.patience()
         }
     }
 
     /// Until a call has got through, only a hint says that the provider has opened.
     fn safe_while_shut(&self, history: &History) -> Instant {
-        let (closure, mark, accepted) = (&self.closure, &self.closure.mark, history.end());
+        let (episode, summary, accepted) = (&self.episode, &self.episode.summary, history.end());
         let is_familiar =
-            self.limits.closures() > FAMILIAR || (closure.rounds == 1 && self.limits.is_steady());
-        let is_limit = (closure.refusals > 2 && accepted > 0)
-            || (closure.rounds > 1 && accepted >= MANY_ACCEPTED);
-        if mark.is_hinted() {
+            self.limits.episodes() > FAMILIAR || (episode.rounds == 1 && self.limits.is_steady());
+        let is_limit = (episode.refusals > 2 && accepted > 0)
+            || (episode.rounds > 1 && accepted >= MANY_ACCEPTED);
+        if summary.is_hinted() {
             Instant::LONG_AGO
         } else if is_familiar {
-            mark.paused_until + 2.0 * closure.length().max(self.limits.longest_shut())
+            summary.paused_until + 2.0 * episode.length().max(self.limits.longest_shut())
         } else if is_limit {
             // Few windows are longer.
-            (mark.first.at + MINUTE).max(mark.paused_until + closure.length() / 4.0)
+            (summary.first.at + MINUTE).max(summary.paused_until + episode.length() / 4.0)
         } else {
-            mark.paused_until + closure.length()
+            summary.paused_until + episode.length()
         }
     }
 }

@@ -1,11 +1,11 @@
-//! What a closure shows, and what closures together say of a limit's period.
+//! What an episode shows, and what episodes together say of a limit's period.
 
 use crate::pace::history::Place;
 use crate::time::{Instant, Millis};
 
-/// The closures that are remembered.
-pub const MOST_MARKS: usize = 12;
-/// The closures in a row that make an explanation firm.
+/// The episodes that are remembered.
+pub const MOST_EPISODES: usize = 12;
+/// The episodes in a row that make an explanation firm.
 pub const FIRM: usize = 4;
 /// Timers and networks make two timings of one period differ by this share, up to this time.
 const BLUR_SHARE: f64 = 0.02;
@@ -21,9 +21,9 @@ pub struct Refusal {
     pub open_by: Instant,
 }
 
-/// All that is kept of a closure.
+/// All that is kept of an episode.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Mark {
+pub struct EpisodeSummary {
     pub first: Refusal,
     pub last: Refusal,
     /// The place that the last refused call would have had.
@@ -33,7 +33,7 @@ pub struct Mark {
     pub paused_until: Instant,
     /// The calls that the provider was serving.
     pub busy: u32,
-    /// The most that it has certainly served at once, since the closure before.
+    /// The most that it has certainly served at once, since the episode before.
     pub served: u32,
 }
 
@@ -44,15 +44,15 @@ pub struct Bracket {
     pub enough: Millis,
 }
 
-/// How well one shape of limit accounts for the latest closures.
+/// How well one shape of limit accounts for the latest episodes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Fit {
-    /// The closures in a row, from the newest back, that one period explains.
+    /// The episodes in a row, from the newest back, that one period explains.
     pub reach: usize,
     pub period: Bracket,
 }
 
-impl Mark {
+impl EpisodeSummary {
     pub fn is_hinted(&self) -> bool {
         self.last.open_by < Instant::NEVER
     }

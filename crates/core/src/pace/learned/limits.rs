@@ -1,7 +1,7 @@
-//! The limits in force, and which of them each closure is put down to.
+//! The limits in force, and which of them each episode is put down to.
 
-use super::closure::Closure;
-use super::evidence::{MOST_MARKS, Mark};
+use super::episode::RefusalEpisode;
+use super::evidence::{EpisodeSummary, MOST_EPISODES};
 use super::rate::{Rate, Shape};
 use super::record::Record;
 use super::slots::Slots;
@@ -16,60 +16,61 @@ pub struct Limits {
     /// One that shuts the provider for longer: so many a minute, beside so many a second.
     long_rate: Rate,
     slots: Option<Slots>,
-    /// The latest closures, whatever their cause.
-    marks: Vec<Mark>,
+    /// The latest episodes, whatever their cause.
+    summaries: Vec<EpisodeSummary>,
     /// The record of `rate` with the refusals that were let pass, in case they were no strays.
     with_strays: Option<Record>,
 }
 
 impl Limits {
-    pub fn learn(&mut self, history: &History, closure: Closure, may_be_window: bool) {
-        let mark = closure.mark;
-        self.note(mark);
-        let slots = Slots::fit(&self.marks);
+    pub fn learn(&mut self, history: &History, episode: RefusalEpisode, may_be_window: bool) {
+        let summary = episode.summary;
+        self.note(summary);
+        let slots = Slots::fit(&self.summaries);
         if slots.is_some() && self.has_slots() {
             self.slots = slots;
             return;
         }
-        if self.long_rate.expected(history, &mark) || self.rate.is_outlasted(&mark) {
-            return self.long_rate.learn(history, closure, may_be_window);
+        if self.long_rate.expected(history, &summary) || self.rate.is_outlasted(&summary) {
+            return self.long_rate.learn(history, episode, may_be_window);
         }
         let mut rate = self.rate.clone();
         if let Some(record) = self.with_strays.take() {
             rate.record = record;
         }
-        rate.learn(history, closure, may_be_window);
+        rate.learn(history, episode, may_be_window);
         let unexplained =
-            |slots: &Slots| self.marks.iter().filter(|it| !slots.explains(it)).count();
+            |slots: &Slots| self.summaries.iter().filter(|it| !slots.explains(it)).count();
         match slots.map(|slots| (slots, unexplained(&slots))) {
             Some((slots, others)) if others == 0 || !rate.rules_out_slots() => {
                 self.slots = Some(slots);
                 if others < 2 {
-                    // One closure is too few to pace by, but may be the first of more.
+                    // One episode is too few to pace by, but may be the first of more.
                     self.rate = if slots.is_confirmed { Rate::default() } else { rate };
                     self.rate.shape = Shape::Unknown;
                 }
             }
             _ => {
-                self.slots.take_if(|slots| slots.is_refuted_by(&mark));
+                self.slots.take_if(|slots| slots.is_refuted_by(&summary));
                 self.rate = rate;
             }
         }
     }
 
     /// Keeps a stray refusal in mind, and changes nothing for it.
-    pub fn let_pass(&mut self, history: &History, mark: Mark) {
-        self.note(mark);
-        self.with_strays.get_or_insert_with(|| self.rate.record.clone()).add(history, mark);
+    pub fn let_pass(&mut self, history: &History, summary: EpisodeSummary) {
+        self.note(summary);
+        self.with_strays.get_or_insert_with(|| self.rate.record.clone()).add(history, summary);
     }
 
-    /// The same closures, with nothing read into their hints.
+    /// The same episodes, with nothing read into their hints.
     pub fn untimed(&self, history: &History) -> Self {
         let mut new = Self::default();
-        for mut mark in self.marks.iter().copied() {
-            (mark.first.shut_until, mark.last.shut_until) = (mark.first.at, mark.last.at);
-            new.note(mark);
-            new.rate.record.add(history, mark);
+        for mut summary in self.summaries.iter().copied() {
+            (summary.first.shut_until, summary.last.shut_until) =
+                (summary.first.at, summary.last.at);
+            new.note(summary);
+            new.rate.record.add(history, summary);
         }
         new
     }
@@ -96,12 +97,12 @@ impl Limits {
         self.slots.map(|slots| slots.limit)
     }
 
-    pub fn closures(&self) -> usize {
-        self.marks.len()
+    pub fn episodes(&self) -> usize {
+        self.summaries.len()
     }
 
-    pub fn last_mark(&self) -> Option<&Mark> {
-        self.marks.last()
+    pub fn last_summary(&self) -> Option<&EpisodeSummary> {
+        self.summaries.last()
     }
 
     pub fn longest_window(&self) -> Millis {
@@ -120,7 +121,7 @@ impl Limits {
         matches!(self.rate.shape, Shape::Bucket(_))
     }
 
-    /// Whether the last closure was let pass, with nothing holding calls back since.
+    /// Whether the last episode was let pass, with nothing holding calls back since.
     pub fn has_let_pass(&self) -> bool {
         self.with_strays.is_some() && self.are_lifted()
     }
@@ -143,10 +144,10 @@ impl Limits {
             || self.slots.is_some_and(|slots| slots.is_testing())
     }
 
-    /// Whether the calls in flight are near a count that may have caused the last closure.
+    /// Whether the calls in flight are near a count that may have caused the last episode.
     pub fn may_be_full(&self, history: &History, served: u32) -> bool {
         self.rate.is_shaky()
-            && self.last_mark().is_some_and(|mark| Slots::may_recur(history, mark, served))
+            && self.last_summary().is_some_and(|summary| Slots::may_recur(history, summary, served))
     }
 
     pub fn rates_open_at(&self, history: &History, next: Next) -> Instant {
@@ -161,11 +162,11 @@ impl Limits {
         [&self.rate, &self.long_rate].into_iter()
     }
 
-    fn note(&mut self, mark: Mark) {
-        if self.marks.len() == MOST_MARKS {
-            self.marks.remove(0);
+    fn note(&mut self, summary: EpisodeSummary) {
+        if self.summaries.len() == MOST_EPISODES {
+            self.summaries.remove(0);
         }
-        self.marks.push(mark);
+        self.summaries.push(summary);
     }
 }
 

@@ -1,7 +1,7 @@
-//! The closures that one limit on the rate has caused, and the shape that explains them best.
+//! The episodes that one limit on the rate has caused, and the shape that explains them best.
 
-use super::evidence::{Bracket, FIRM, Fit, MOST_MARKS, Mark};
-use super::quota::{FEW, Kind, Quota};
+use super::evidence::{Bracket, EpisodeSummary, FIRM, Fit, MOST_EPISODES};
+use super::quota::{FEW, Quota, WindowKind};
 use super::refill::Opening;
 use crate::pace::history::{History, Place};
 use crate::time::{MINUTE, Millis, SECOND};
@@ -11,27 +11,27 @@ const SHUT_FOR_CALLS: f64 = 1.5;
 
 #[derive(Clone, Debug, Default)]
 pub struct Record {
-    pub marks: Vec<Mark>,
+    pub summaries: Vec<EpisodeSummary>,
     pub opening: Opening,
-    /// For each mark, the buckets that would explain it.
+    /// For each summary, the buckets that would explain it.
     refills: Vec<Bracket>,
     /// The first call that still counts as evidence.
     from: Place,
 }
 
 impl Record {
-    pub fn add(&mut self, history: &History, mark: Mark) {
-        if self.marks.len() == MOST_MARKS {
-            self.from = self.marks.remove(0).place;
+    pub fn add(&mut self, history: &History, summary: EpisodeSummary) {
+        if self.summaries.len() == MOST_EPISODES {
+            self.from = self.summaries.remove(0).place;
             self.refills.remove(0);
-        } else if self.marks.is_empty() {
-            self.opening = Opening::until(&mark);
+        } else if self.summaries.is_empty() {
+            self.opening = Opening::until(&summary);
         }
-        self.refills.push(self.opening.refill(history, self.marks.last(), &mark));
-        self.marks.push(mark);
+        self.refills.push(self.opening.refill(history, self.summaries.last(), &summary));
+        self.summaries.push(summary);
     }
 
-    /// The window, or with `None` the bucket, that explains the most closures in a row.
+    /// The window, or with `None` the bucket, that explains the most episodes in a row.
     /// Of equal fits, one that contradicts nothing wins, then the one in force, then the likeliest.
     pub fn best_fit(
         &self,
@@ -41,22 +41,22 @@ impl Record {
     ) -> (Option<Quota>, Fit) {
         let rank = |quota: Option<Quota>, fit: Fit| {
             let is_exact =
-                quota.is_none_or(|it| it.kind != Kind::Fixed && !fit.period.is_crossed());
+                quota.is_none_or(|it| it.kind != WindowKind::Fixed && !fit.period.is_crossed());
             let likelihood = match quota.map(|it| it.kind) {
-                Some(Kind::Counting) if !is_exact => 0,
+                Some(WindowKind::Counting) if !is_exact => 0,
                 _ if in_force == Some(quota) => 5,
-                Some(Kind::Sliding) => 4,
+                Some(WindowKind::Sliding) => 4,
                 None => 3,
-                Some(Kind::Counting) => 2,
-                Some(Kind::Fixed) => 1,
+                Some(WindowKind::Counting) => 2,
+                Some(WindowKind::Fixed) => 1,
             };
             (fit.reach, is_exact, likelihood)
         };
-        let first_burst = if self.from == 0 { self.marks[0].place } else { 0 };
+        let first_burst = if self.from == 0 { self.summaries[0].place } else { 0 };
         let known = [in_force.flatten().map_or(0, |quota| quota.calls), first_burst];
         let mut best = (None, self.bucket_fit());
         for quota in Quota::candidates(history, self.from, self.back(0), known) {
-            let fit = quota.fit(history, self.from, &self.marks);
+            let fit = quota.fit(history, self.from, &self.summaries);
             if rank(Some(quota), fit) > rank(best.0, best.1)
                 && self.bears_out(history, quota, fit, in_force == Some(Some(quota)), is_in_doubt)
             {
@@ -70,25 +70,26 @@ impl Record {
         Fit::of(self.refills.iter().rev().copied())
     }
 
-    /// The mark so many closures before the last, or the oldest.
-    pub fn back(&self, closures: usize) -> &Mark {
-        &self.marks[self.marks.len().saturating_sub(1 + closures)]
+    /// The summary so many episodes before the last, or the oldest.
+    pub fn back(&self, episodes: usize) -> &EpisodeSummary {
+        &self.summaries[self.summaries.len().saturating_sub(1 + episodes)]
     }
 
-    /// The calls that were accepted on the way to so many of the latest closures.
-    pub fn calls(&self, closures: usize) -> f64 {
-        let from = if closures < self.marks.len() { self.back(closures).place } else { self.from };
+    /// The calls that were accepted on the way to so many of the latest episodes.
+    pub fn calls(&self, episodes: usize) -> f64 {
+        let from =
+            if episodes < self.summaries.len() { self.back(episodes).place } else { self.from };
         self.back(0).place.saturating_sub(from).max(1) as f64
     }
 
-    /// The time per accepted call, since the mark so many closures before the last.
-    pub fn average(&self, closures: usize) -> Millis {
-        let (earlier, mark) = (self.back(closures), self.back(0));
-        let time = (mark.last.shut_until - earlier.last.shut_until).max(1.0);
-        time / mark.calls_since(earlier).max(1) as f64
+    /// The time per accepted call, since the summary so many episodes before the last.
+    pub fn average(&self, episodes: usize) -> Millis {
+        let (earlier, summary) = (self.back(episodes), self.back(0));
+        let time = (summary.last.shut_until - earlier.last.shut_until).max(1.0);
+        time / summary.calls_since(earlier).max(1) as f64
     }
 
-    /// The least time per call under which a bucket would have run out at the last closure.
+    /// The least time per call under which a bucket would have run out at the last episode.
     pub fn latest_refill(&self) -> Millis {
         self.refills.last().map_or(0.0, |refill| refill.too_short)
     }
@@ -101,11 +102,11 @@ impl Record {
 
     /// The longest that the provider has been seen to stay shut, of late.
     pub fn longest_shut(&self) -> Millis {
-        self.longest_shut_in(MOST_MARKS / 2).min(MINUTE)
+        self.longest_shut_in(MOST_EPISODES / 2).min(MINUTE)
     }
 
-    fn longest_shut_in(&self, closures: usize) -> Millis {
-        self.marks.iter().rev().take(closures).map(Mark::shut_for).fold(0.0, f64::max)
+    fn longest_shut_in(&self, episodes: usize) -> Millis {
+        self.summaries.iter().rev().take(episodes).map(EpisodeSummary::shut_for).fold(0.0, f64::max)
     }
 
     /// Among so many windows one always fits a little, so each needs more to speak for it.
@@ -121,16 +122,16 @@ impl Record {
         // A fixed window is shut until its end, so a refusal long before that does not test it.
         let waited =
             (self.back(0).last.shut_until - quota.first_call(history, self.back(0))).max(SECOND);
-        if quota.kind == Kind::Fixed && waited < fit.period.too_short / 2.0 {
+        if quota.kind == WindowKind::Fixed && waited < fit.period.too_short / 2.0 {
             return false;
         }
         // It also allows so much that it fits almost anything, so it must be seen to stay shut,
         // unless that could have been missed.
-        let is_hinted = self.marks[0].is_hinted();
+        let is_hinted = self.summaries[0].is_hinted();
         let is_hidden = quota.calls <= FEW || (is_hinted && fit.period.too_short < 2.0 * SECOND);
-        let is_loose = quota.kind == Kind::Fixed
+        let is_loose = quota.kind == WindowKind::Fixed
             && (fit.reach < 3 || (is_in_doubt && !is_hinted) || !(is_hidden || is_in_force));
         self.longest_shut_in(fit.reach) > SHUT_FOR_CALLS * gap
-            || (fit.reach >= self.marks.len().min(FIRM) && !is_loose)
+            || (fit.reach >= self.summaries.len().min(FIRM) && !is_loose)
     }
 }

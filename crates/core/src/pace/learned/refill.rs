@@ -1,6 +1,6 @@
 //! Which buckets would have answered as the provider did.
 
-use super::evidence::{Bracket, Mark};
+use super::evidence::{Bracket, EpisodeSummary};
 use crate::pace::history::{History, Place};
 use crate::time::{Instant, MINUTE, Millis};
 
@@ -26,8 +26,8 @@ struct Replay {
 }
 
 impl Opening {
-    pub fn until(mark: &Mark) -> Self {
-        Self { end: mark.place, depth: None }
+    pub fn until(summary: &EpisodeSummary) -> Self {
+        Self { end: summary.place, depth: None }
     }
 
     /// The depth that goes with `gap`, which is kept.
@@ -37,9 +37,15 @@ impl Opening {
 
     /// The times per call that would have let in the calls since `earlier`, and then run out.
     /// A bucket is empty at both ends, but may have overflowed between them.
-    pub fn refill(&self, history: &History, earlier: Option<&Mark>, mark: &Mark) -> Bracket {
-        let Some(earlier) = earlier else { return self.first_refill(history, mark) };
-        let (before, last, calls) = (earlier.last, mark.last, mark.calls_since(earlier) as f64);
+    pub fn refill(
+        &self,
+        history: &History,
+        earlier: Option<&EpisodeSummary>,
+        summary: &EpisodeSummary,
+    ) -> Bracket {
+        let Some(earlier) = earlier else { return self.first_refill(history, summary) };
+        let (before, last, calls) =
+            (earlier.last, summary.last, summary.calls_since(earlier) as f64);
         let longest = ((last.at - before.shut_until) / (calls - 1.0).max(0.0))
             .min((last.open_by - before.shut_until) / calls)
             .clamp(SHORTEST_GAP, LONGEST_GAP);
@@ -48,7 +54,7 @@ impl Opening {
         }
         let replay = |gap, depth: f64, reopened_at| {
             let replay = Replay { gap, drawn: depth - 1.0, deepest: depth, at: reopened_at };
-            replay.send(history, earlier.place, mark.place)
+            replay.send(history, earlier.place, summary.place)
         };
         let reopened_by = history.time(earlier.place).min(before.open_by);
         let too_short = least(SHORTEST_GAP, LONGEST_GAP, &|gap| {
@@ -64,12 +70,12 @@ impl Opening {
         Bracket { too_short, enough }
     }
 
-    fn first_refill(&self, history: &History, mark: &Mark) -> Bracket {
+    fn first_refill(&self, history: &History, summary: &EpisodeSummary) -> Bracket {
         let enough = least(SHORTEST_GAP, LONGEST_GAP, &|gap| {
             let replay = self.replay(history, gap);
-            replay.draw(mark.last.open_by) > whole(replay.deepest) + ROUNDING
+            replay.draw(summary.last.open_by) > whole(replay.deepest) + ROUNDING
         });
-        Bracket { too_short: mark.shut_for(), enough }
+        Bracket { too_short: summary.shut_for(), enough }
     }
 
     fn replay(&self, history: &History, gap: Millis) -> Replay {

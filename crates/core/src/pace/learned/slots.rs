@@ -1,8 +1,8 @@
 //! A limit on the calls in flight, whatever their rate.
 
-use super::evidence::Mark;
+use super::evidence::EpisodeSummary;
 use crate::pace::history::{History, Place};
-use crate::pace::{Estimator, Next, Stake};
+use crate::pace::{AttemptRisk, Estimator, Next};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// Each confirmation makes the wait for the next probe this many times longer.
@@ -14,7 +14,7 @@ const CRUISE_PER_LOSS: f64 = 60.0;
 const CALLS_PER_SLOT: f64 = 4.0;
 /// With this many times more slots, and no refusal, the limit is gone.
 const GONE: u32 = 4;
-/// The limit may have fallen, so more calls served this many closures ago do not rule it out.
+/// The limit may have fallen, so more calls served this many episodes ago do not rule it out.
 const OUTDATED: usize = 2;
 /// The calls in flight may be streams that never end, so after this long one more is tried.
 pub const LONGEST_FULL: Millis = MINUTE;
@@ -24,7 +24,7 @@ const LONGEST_FULL_IF_UNCONFIRMED: Millis = 5.0 * SECOND;
 #[derive(Clone, Copy, Debug)]
 pub struct Slots {
     pub limit: u32,
-    /// A third closure has come at the same count.
+    /// A third episode has come at the same count.
     pub is_confirmed: bool,
     /// Calls to send before adding slots, and calls sent.
     cruise: f64,
@@ -35,9 +35,10 @@ pub struct Slots {
 
 impl Slots {
     /// The limit, if the provider has shut twice while serving as many calls as it ever has.
-    pub fn fit(marks: &[Mark]) -> Option<Self> {
-        let (mark, earlier) = marks.split_last().filter(|(mark, _)| was_full(mark, mark.served))?;
-        let (limit, mut repeats) = (mark.busy, 0);
+    pub fn fit(summaries: &[EpisodeSummary]) -> Option<Self> {
+        let (summary, earlier) =
+            summaries.split_last().filter(|(summary, _)| was_full(summary, summary.served))?;
+        let (limit, mut repeats) = (summary.busy, 0);
         for (age, earlier) in earlier.iter().rev().enumerate() {
             repeats += u32::from(is_near(earlier, limit) && earlier.busy <= limit + limit / 16);
             match earlier.served > limit {
@@ -47,29 +48,31 @@ impl Slots {
             }
         }
         let rounds = (1..repeats).fold(1.0, |rounds: f64, _| rounds * TRUST).min(MOST_ROUNDS);
-        let loss = if repeats > 1 { mark.pause().min(mark.rounding().max(SECOND)) } else { 0.0 };
+        let loss =
+            if repeats > 1 { summary.pause().min(summary.rounding().max(SECOND)) } else { 0.0 };
         (repeats > 0).then(|| Self {
             limit,
             is_confirmed: repeats > 1,
             cruise: rounds * (f64::from(limit) + CALLS_PER_SLOT),
             sent: 0.0,
-            refused_at: mark.last.at,
-            probe_from: mark.last.at + CRUISE_PER_LOSS * loss,
+            refused_at: summary.last.at,
+            probe_from: summary.last.at + CRUISE_PER_LOSS * loss,
         })
     }
 
-    /// Whether too few of the calls have ended to be sure that `mark` will not come again.
-    pub fn may_recur(history: &History, mark: &Mark, served_since: u32) -> bool {
-        was_full(mark, mark.served.max(served_since)) && history.in_flight >= with_room(mark.busy)
+    /// Whether too few of the calls have ended to be sure that `summary` will not come again.
+    pub fn may_recur(history: &History, summary: &EpisodeSummary, served_since: u32) -> bool {
+        was_full(summary, summary.served.max(served_since))
+            && history.in_flight >= with_room(summary.busy)
     }
 
-    pub fn explains(&self, mark: &Mark) -> bool {
-        is_near(mark, self.limit)
+    pub fn explains(&self, summary: &EpisodeSummary) -> bool {
+        is_near(summary, self.limit)
     }
 
-    /// For a closure that it does not explain.
-    pub fn is_refuted_by(&self, mark: &Mark) -> bool {
-        !self.is_confirmed || mark.served > self.limit + self.limit / 16
+    /// For an episode that it does not explain.
+    pub fn is_refuted_by(&self, summary: &EpisodeSummary) -> bool {
+        !self.is_confirmed || summary.served > self.limit + self.limit / 16
     }
 
     /// False once the limit is gone.
@@ -93,13 +96,13 @@ impl Slots {
 
 impl Estimator for Slots {
     fn opens_at(&self, history: &History, next: Next) -> Instant {
-        let slots = match next.stake {
-            Stake::Fresh => self.limit + self.extra(),
-            Stake::Retry => self.limit,
-            Stake::Last => with_room(self.limit),
+        let slots = match next.risk {
+            AttemptRisk::Fresh => self.limit + self.extra(),
+            AttemptRisk::Retry => self.limit,
+            AttemptRisk::Last => with_room(self.limit),
         };
         if history.in_flight >= slots {
-            let is_firm = self.is_confirmed || next.stake != Stake::Fresh;
+            let is_firm = self.is_confirmed || next.risk != AttemptRisk::Fresh;
             let last = history.last_sent().max(self.refused_at);
             last + if is_firm { LONGEST_FULL } else { LONGEST_FULL_IF_UNCONFIRMED }
         } else if history.in_flight < self.limit {
@@ -115,12 +118,12 @@ impl Estimator for Slots {
 }
 
 /// Whether the provider was serving at least so many, and did not know when one would end.
-fn was_full(mark: &Mark, calls: u32) -> bool {
-    mark.busy >= calls.max(1) && mark.last.shut_until == mark.last.at
+fn was_full(summary: &EpisodeSummary, calls: u32) -> bool {
+    summary.busy >= calls.max(1) && summary.last.shut_until == summary.last.at
 }
 
-fn is_near(mark: &Mark, limit: u32) -> bool {
-    was_full(mark, limit - limit / 32)
+fn is_near(summary: &EpisodeSummary, limit: u32) -> bool {
+    was_full(summary, limit - limit / 32)
 }
 
 fn with_room(limit: u32) -> u32 {

@@ -1,11 +1,11 @@
 //! The pace for a window. Each call goes one period after the call a quota before it, which is
 //! safe under every kind. So calls go in cycles, and each repeats the timing of the last.
 
-use super::closure::Closure;
-use super::evidence::{Bracket, Fit, Mark};
-use super::quota::{Kind, Quota};
+use super::episode::RefusalEpisode;
+use super::evidence::{Bracket, EpisodeSummary, Fit};
+use super::quota::{Quota, WindowKind};
 use crate::pace::history::{History, Place};
-use crate::pace::{Estimator, Next, Stake};
+use crate::pace::{AttemptRisk, Estimator, Next};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// How much later than the next a call may reach the provider.
@@ -31,53 +31,61 @@ const MARGIN: f64 = 0.25;
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
     pub quota: Quota,
-    /// It rests on one closure.
+    /// It rests on one episode.
     pub is_suspected: bool,
-    /// It has explained many closures, to the call.
+    /// It has explained many episodes, to the call.
     is_exact: bool,
     period: Bracket,
-    closure: Closure,
+    episode: RefusalEpisode,
     /// Cycles to send before checking whether the limit has risen.
     cruise: Place,
 }
 
 impl Window {
-    /// `calls` were accepted on the way to the closures that it explains.
-    pub fn new(history: &History, quota: Quota, fit: Fit, closure: Closure, calls: f64) -> Self {
+    /// `calls` were accepted on the way to the episodes that it explains.
+    pub fn new(
+        history: &History,
+        quota: Quota,
+        fit: Fit,
+        episode: RefusalEpisode,
+        calls: f64,
+    ) -> Self {
         let mut period = fit.period;
-        let is_exact = quota.kind == Kind::Sliding && fit.is_firm() && !period.is_crossed();
+        let is_exact = quota.kind == WindowKind::Sliding && fit.is_firm() && !period.is_crossed();
         // Accepted calls say little of a fixed window, but coming early costs it no time.
-        if quota.kind == Kind::Fixed || period.enough == f64::INFINITY {
-            let told = closure.mark.last.open_by - quota.first_call(history, &closure.mark);
-            let guess = if closure.mark.is_hinted() { told } else { GUESS * period.too_short };
+        if quota.kind == WindowKind::Fixed || period.enough == f64::INFINITY {
+            let told = episode.summary.last.open_by - quota.first_call(history, &episode.summary);
+            let guess = if episode.summary.is_hinted() { told } else { GUESS * period.too_short };
             period.enough =
                 period.enough.min(guess).max((1.0 + 2.0 * CLEARANCE) * period.too_short);
         }
-        let time = CRUISE_PER_LOSS * closure.mark.rounding().max(SECOND);
+        let time = CRUISE_PER_LOSS * episode.summary.rounding().max(SECOND);
         let size = quota.calls as f64;
         let longest = (size * time / period.safe()).max(CRUISE_CALLS);
         let cruise = ((TRUST * calls).min(longest) / size).ceil().max(2.0) as Place;
-        Self { quota, is_suspected: false, is_exact, period, closure, cruise }
+        Self { quota, is_suspected: false, is_exact, period, episode, cruise }
     }
 
-    /// After a first closure. It holds nothing back, but is careful where the quota would run out.
-    pub fn suspect(history: &History, closure: Closure) -> Option<Self> {
-        let mark = closure.mark;
-        let first = history.end() - history.sent_since(mark.first.at - MINUTE) as Place;
-        let calls = mark.place.checked_sub(first).filter(|&calls| calls > 0)?;
-        let (quota, began) = (Quota { kind: Kind::Sliding, calls }, history.time(first));
-        let period =
-            Bracket { too_short: mark.last.shut_until - began, enough: mark.paused_until - began };
-        Some(Self { quota, is_suspected: true, is_exact: false, period, closure, cruise: 1 })
+    /// After a first episode. It holds nothing back, but is careful where the quota would run out.
+    pub fn suspect(history: &History, episode: RefusalEpisode) -> Option<Self> {
+        let summary = episode.summary;
+        let first = history.end() - history.sent_since(summary.first.at - MINUTE) as Place;
+        let calls = summary.place.checked_sub(first).filter(|&calls| calls > 0)?;
+        let (quota, began) = (Quota { kind: WindowKind::Sliding, calls }, history.time(first));
+        let period = Bracket {
+            too_short: summary.last.shut_until - began,
+            enough: summary.paused_until - began,
+        };
+        Some(Self { quota, is_suspected: true, is_exact: false, period, episode, cruise: 1 })
     }
 
     pub fn span(&self) -> Millis {
         self.period.safe().max((1.0 + CLEARANCE) * self.period.too_short)
     }
 
-    /// Whether its quota had run out at the closure, and most of a period had been waited out.
-    pub fn expected(&self, history: &History, mark: &Mark) -> bool {
-        let waited = mark.last.shut_until - self.quota.first_call(history, mark);
+    /// Whether its quota had run out at the episode, and most of a period had been waited out.
+    pub fn expected(&self, history: &History, summary: &EpisodeSummary) -> bool {
+        let waited = summary.last.shut_until - self.quota.first_call(history, summary);
         !self.is_suspected && (0.7 * self.period.too_short..self.span()).contains(&waited)
     }
 
@@ -100,7 +108,7 @@ impl Window {
     /// Whether the provider has taken so much more than the quota that this window is gone.
     pub fn is_outgrown(&self, history: &History) -> bool {
         let is_far_ahead = history.last_sent() - self.before(history, 0) < self.span() / 4.0;
-        history.end() > self.closure.mark.place + (self.cruise + 4) * self.quota.calls + 16
+        history.end() > self.episode.summary.place + (self.cruise + 4) * self.quota.calls + 16
             && (is_far_ahead || self.is_suspected)
     }
 
@@ -110,9 +118,9 @@ impl Window {
         self.quota.before(history, history.end() + ahead, serial)
     }
 
-    /// The cycles since the closure, and the calls since the last of them.
+    /// The cycles since the episode, and the calls since the last of them.
     fn progress(&self, history: &History) -> (Place, Place) {
-        let sent = history.end().saturating_sub(self.closure.mark.place);
+        let sent = history.end().saturating_sub(self.episode.summary.place);
         (sent / self.quota.calls, sent % self.quota.calls)
     }
 
@@ -133,11 +141,11 @@ impl Window {
         if self.period.is_crossed() {
             return self.span();
         }
-        let (mark, turn) = (&self.closure.mark, self.span() / self.quota.calls as f64);
-        let loss = (mark.rounding() + self.closure.patience()).max(turn / 2.0);
+        let (summary, turn) = (&self.episode.summary, self.span() / self.quota.calls as f64);
+        let loss = (summary.rounding() + self.episode.patience()).max(turn / 2.0);
         let (width, cycle) = match self.whole_seconds() {
             Some(whole) => (whole - too_short, cycle.saturating_sub(WHOLE_CYCLES)),
-            None if mark.is_hinted() => (width, cycle),
+            None if summary.is_hinted() => (width, cycle),
             // With no hint to obey, a miss costs little.
             None => ((width / 2.0).max(loss).min(width), cycle),
         };
@@ -155,9 +163,9 @@ impl Window {
 
     fn head_start(&self) -> Millis {
         let early = HEAD_START * self.span();
-        if self.closure.mark.is_hinted() && self.span() > 1.5 * SECOND {
+        if self.episode.summary.is_hinted() && self.span() > 1.5 * SECOND {
             // Hints come in whole seconds, so ask a whole number of them before the opening.
-            return (early / SECOND).ceil() * SECOND - self.closure.patience() / 2.0;
+            return (early / SECOND).ceil() * SECOND - self.episode.patience() / 2.0;
         }
         early
     }
@@ -168,16 +176,16 @@ impl Estimator for Window {
         let ((cycle, position), first) = (self.progress(history), self.before(history, 0));
         let feel_ahead = |since: Place| {
             let sent = (cycle - since) * self.quota.calls + position;
-            self.closure.feel_ahead(history, sent as f64)
+            self.episode.feel_ahead(history, sent as f64)
         };
-        match next.stake {
-            Stake::Last => {
+        match next.risk {
+            AttemptRisk::Last => {
                 let margin = if self.is_clear(history) { 0.0 } else { MARGIN * self.span() };
                 let at = self.before(history, self.spare()) + self.proven(cycle) + margin;
-                let after_a_closure = history.last_sent() + 2.0 * self.closure.length();
-                if self.is_suspected { at.min(after_a_closure) } else { at }
+                let after_a_episode = history.last_sent() + 2.0 * self.episode.length();
+                if self.is_suspected { at.min(after_a_episode) } else { at }
             }
-            Stake::Retry if self.is_testing(history) => first + self.proven(cycle),
+            AttemptRisk::Retry if self.is_testing(history) => first + self.proven(cycle),
             _ if self.is_suspected && cycle == 0 => Instant::LONG_AGO,
             _ if self.is_suspected => feel_ahead(1),
             _ if cycle < self.cruise => first + self.trial(cycle),

@@ -1,6 +1,6 @@
 //! A provider that meters calls in one or more ways, and tells more or less about it.
 
-use paceline_core::classify::{Budget, Unit};
+use paceline_core::classify::{PublishedLimit, Unit};
 use paceline_core::time::{Millis, SECOND};
 use std::collections::VecDeque;
 
@@ -59,7 +59,7 @@ pub struct Reply {
     /// The true time until the call would be accepted: zero if it was.
     pub shut_for: Millis,
     pub hint: Option<Millis>,
-    pub budgets: Vec<Budget>,
+    pub budgets: Vec<PublishedLimit>,
 }
 
 impl Tells {
@@ -155,7 +155,7 @@ impl Gate {
         }
     }
 
-    fn budget(&self, id: u32, now: Millis, tells: Tells) -> Option<Budget> {
+    fn budget(&self, id: u32, now: Millis, tells: Tells) -> Option<PublishedLimit> {
         let reset = match self.limit.shape {
             Shape::InFlight => return None,
             Shape::Bucket { .. } => self.used / self.refill(now)?,
@@ -169,7 +169,7 @@ impl Gate {
         let Limit { size, unit, .. } = self.limit;
         let remaining = (size - self.used).floor().max(0.0);
         let (limit, reset) = (Some(size), Some(reset));
-        Some(Budget { id, unit, limit, remaining, reset, reset_error, window: None })
+        Some(PublishedLimit { id, unit, limit, remaining, reset, reset_error, window: None })
     }
 }
 

@@ -5,11 +5,11 @@ use super::headers::{Headers, believable};
 use super::providers::{BUCKET_HEADERS, Family, HEADER_FAMILIES};
 use super::structured::{self, Member};
 use super::text::{self, DAY, Decimal, HOUR, MINUTE, SECOND};
-use super::{Budget, Unit};
+use super::{PublishedLimit, Unit};
 use crate::time::Millis;
 
 /// Anthropic sends the most, with eight. A bound keeps the work linear in the headers.
-pub const MAX_METERS: usize = 16;
+pub const MAX_LIMITS: usize = 16;
 
 /// A reset has no fixed unit. These sizes are September 2001 as a timestamp and absurd as a delay.
 const LEAST_EPOCH_SECONDS: f64 = 1e9;
@@ -20,7 +20,7 @@ const WINDOWS: &[(&str, Millis)] =
 
 /// What the headers say of one limit. Any part may be missing.
 #[derive(Clone, Copy, Default)]
-pub struct Meter {
+pub struct LimitHeaders {
     id: u32,
     /// `None` for a limit that should not set the pace.
     unit: Option<Unit>,
@@ -38,9 +38,9 @@ struct Reset {
     error: Millis,
 }
 
-pub fn read(headers: Headers, now: f64) -> Vec<Meter> {
+pub fn read(headers: Headers, now: f64) -> Vec<LimitHeaders> {
     let mut reader =
-        Reader { headers, now, meters: Vec::new(), policies: Vec::new(), sent_at: None };
+        Reader { headers, now, limits: Vec::new(), policies: Vec::new(), sent_at: None };
     for (name, value) in headers.iter() {
         for &(prefix, family) in HEADER_FAMILIES {
             if let Some(rest) = name.strip_prefix(prefix) {
@@ -52,9 +52,9 @@ pub fn read(headers: Headers, now: f64) -> Vec<Meter> {
     reader.finish()
 }
 
-impl Meter {
-    pub fn budget(&self) -> Option<Budget> {
-        Some(Budget {
+impl LimitHeaders {
+    pub fn published(&self) -> Option<PublishedLimit> {
+        Some(PublishedLimit {
             id: self.id,
             unit: self.unit?,
             limit: self.limit.filter(|&limit| limit > 0.0),
@@ -69,7 +69,7 @@ impl Meter {
         self.remaining.is_some_and(|remaining| remaining < 1.0)
     }
 
-    /// The time until the reset, unless the meter shows that it is not the one to wait for.
+    /// The time until the reset, unless the headers show that it is not the one to wait for.
     pub fn wait(&self) -> Option<Millis> {
         (self.is_exhausted() || !self.states_remaining).then_some(self.reset?.after)
     }
@@ -83,7 +83,7 @@ pub fn hash(state: u32, text: &str) -> u32 {
 struct Reader<'a> {
     headers: Headers<'a>,
     now: f64,
-    meters: Vec<Meter>,
+    limits: Vec<LimitHeaders>,
     policies: Vec<Member>,
     sent_at: Option<Moment>,
 }
@@ -123,29 +123,38 @@ impl Reader<'_> {
             self.on_policy(value);
         }
 
-        let meter = self.meter(id)?;
-        meter.unit = binds.then_some(unit);
-        meter.window = window;
+        let stated = self.stated(id)?;
+        stated.unit = binds.then_some(unit);
+        stated.window = window;
         match figure {
-            "limit" => meter.limit = text::number(first),
-            "remaining" => (meter.remaining, meter.states_remaining) = (text::number(first), true),
+            "limit" => stated.limit = text::number(first),
+            "remaining" => {
+                (stated.remaining, stated.states_remaining) = (text::number(first), true)
+            }
             // A delay needs no clock, so it outranks a time for the same reset.
-            "after" => meter.reset = reset.or(meter.reset),
-            _ => meter.reset = meter.reset.or(reset),
+            "after" => stated.reset = reset.or(stated.reset),
+            _ => stated.reset = stated.reset.or(reset),
         }
         Some(())
     }
 
     fn on_policy(&mut self, value: &str) -> Option<()> {
-        (self.policies.len() < MAX_METERS).then(|| self.policies.extend(structured::parse(value)))
+        (self.policies.len() < MAX_LIMITS).then(|| self.policies.extend(structured::parse(value)))
     }
 
     fn on_state(&mut self, value: &str) -> Option<()> {
         for member in structured::parse(value) {
             let reset = member.reset.and_then(|it| self.reset_in(it * SECOND, SECOND));
             let Member { name: id, unit, limit, remaining, .. } = member;
-            *self.meter(id)? =
-                Meter { id, unit, limit, remaining, states_remaining: true, reset, window: None };
+            *self.stated(id)? = LimitHeaders {
+                id,
+                unit,
+                limit,
+                remaining,
+                states_remaining: true,
+                reset,
+                window: None,
+            };
         }
         Some(())
     }
@@ -153,20 +162,20 @@ impl Reader<'_> {
     fn on_used_of_size(&mut self, id: u32, value: &str) -> Option<()> {
         let (used, size) = text::cut(value, "/")?;
         let (used, size) = (text::number(used)?, text::number(size)?);
-        let meter = self.meter(id)?;
-        meter.unit = Some(Unit::Requests);
-        meter.limit = Some(size);
-        meter.remaining = Some((size - used).max(0.0));
+        let stated = self.stated(id)?;
+        stated.unit = Some(Unit::Requests);
+        stated.limit = Some(size);
+        stated.remaining = Some((size - used).max(0.0));
         Some(())
     }
 
-    fn meter(&mut self, id: u32) -> Option<&mut Meter> {
-        let known = self.meters.iter().position(|meter| meter.id == id);
-        let index = known.unwrap_or(self.meters.len());
-        if known.is_none() && index < MAX_METERS {
-            self.meters.push(Meter { id, ..Meter::default() });
+    fn stated(&mut self, id: u32) -> Option<&mut LimitHeaders> {
+        let known = self.limits.iter().position(|stated| stated.id == id);
+        let index = known.unwrap_or(self.limits.len());
+        if known.is_none() && index < MAX_LIMITS {
+            self.limits.push(LimitHeaders { id, ..LimitHeaders::default() });
         }
-        self.meters.get_mut(index)
+        self.limits.get_mut(index)
     }
 
     fn reset(&mut self, value: &str) -> Option<Reset> {
@@ -195,9 +204,9 @@ impl Reader<'_> {
         Some(Reset { after: believable(moment.at - sent.at)?, error: moment.step + sent.step })
     }
 
-    fn finish(mut self) -> Vec<Meter> {
-        if self.meters.is_empty() {
-            return self.meters;
+    fn finish(mut self) -> Vec<LimitHeaders> {
+        if self.limits.is_empty() {
+            return self.limits;
         }
         let mut bucket = 0;
         for (name, value) in self.headers.iter() {
@@ -208,23 +217,23 @@ impl Reader<'_> {
                 return Vec::new();
             }
         }
-        for meter in &mut self.meters {
-            if let Some(policy) = self.policies.iter().find(|policy| describes(policy, meter)) {
-                meter.unit = meter.unit.and(policy.unit);
-                meter.limit = meter.limit.or(policy.limit);
+        for stated in &mut self.limits {
+            if let Some(policy) = self.policies.iter().find(|policy| describes(policy, stated)) {
+                stated.unit = stated.unit.and(policy.unit);
+                stated.limit = stated.limit.or(policy.limit);
                 let window = policy.window.and_then(|window| believable(window * SECOND));
-                meter.window = window.filter(|&window| window > 0.0);
+                stated.window = window.filter(|&window| window > 0.0);
             }
-            meter.id ^= bucket;
+            stated.id ^= bucket;
         }
-        self.meters
+        self.limits
     }
 }
 
 /// Later drafts tie a policy to its state by name, and earlier ones by the size of the limit.
-fn describes(policy: &Member, meter: &Meter) -> bool {
+fn describes(policy: &Member, stated: &LimitHeaders) -> bool {
     match policy.name {
-        0 => policy.window.is_some() && policy.limit == meter.limit && meter.unit == policy.unit,
-        name => name == meter.id,
+        0 => policy.window.is_some() && policy.limit == stated.limit && stated.unit == policy.unit,
+        name => name == stated.id,
     }
 }

@@ -27,7 +27,7 @@ pub struct Usage {
 }
 
 #[derive(Debug, Default)]
-pub struct Pool {
+pub struct Allotment {
     /// How much may be in use while the lease is valid.
     pub allowed: f64,
     pub usage: Usage,
@@ -50,7 +50,7 @@ pub struct Pool {
     sent: Claim,
 }
 
-impl Pool {
+impl Allotment {
     /// When a call that uses `amount` may fit in what is allowed.
     pub fn fits_at(&mut self, amount: f64) -> Instant {
         // As with a local ceiling, a call needs some room, and never more than the whole limit.

@@ -1,13 +1,13 @@
 use crate::NOW;
 use paceline_core::classify::Unit::{self, InFlight, Requests, Tokens};
-use paceline_core::classify::{Budget, Evidence, budgets};
+use paceline_core::classify::{Evidence, PublishedLimit, published_limits};
 
 /// Unit, limit, remaining, reset and window.
 type Figures = (Unit, Option<f64>, f64, Option<f64>, Option<f64>);
 
-fn read(headers: &[&str]) -> Vec<Budget> {
+fn read(headers: &[&str]) -> Vec<PublishedLimit> {
     let headers = &headers.join("\n");
-    budgets(&Evidence { status: Some(200), headers, ..Evidence::default() }, NOW)
+    published_limits(&Evidence { status: Some(200), headers, ..Evidence::default() }, NOW)
 }
 
 fn figures(headers: &[&str]) -> Vec<Figures> {

@@ -5,8 +5,8 @@
 
 use super::calibration::Calibration;
 use super::history::{History, Place, precedes};
-use super::{Estimator, Next, Stake, Ticket};
-use crate::classify::{Budget, Unit};
+use super::{AttemptRisk, Estimator, Next, Ticket};
+use crate::classify::{PublishedLimit, Unit};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// Left in a bucket for other users of the key: this share of it, or this much refill if less.
@@ -33,7 +33,7 @@ struct Reading {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Kind {
+enum Refill {
     /// Paced as a window, which is safe for both.
     #[default]
     Unknown,
@@ -43,11 +43,11 @@ enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Meter {
+pub struct Published {
     /// The latest header.
-    pub budget: Budget,
+    pub budget: PublishedLimit,
     limit: f64,
-    kind: Kind,
+    kind: Refill,
     is_coarse: bool,
     /// The latest reading, and the serial of the first call that it does not count.
     latest: Reading,
@@ -74,13 +74,13 @@ pub struct Meter {
     first_heard: Instant,
 }
 
-impl Meter {
-    pub fn new(now: Instant, budget: Budget, ticket: Ticket) -> Self {
+impl Published {
+    pub fn new(now: Instant, budget: PublishedLimit, ticket: Ticket) -> Self {
         let never = Reading { at: Instant::LONG_AGO, remaining: 0.0, reset_at: Instant::LONG_AGO };
         Self {
             budget,
             limit: 0.0,
-            kind: Kind::Unknown,
+            kind: Refill::Unknown,
             is_coarse: true,
             latest: never,
             uncounted: ticket.serial,
@@ -99,7 +99,13 @@ impl Meter {
         }
     }
 
-    pub fn read(&mut self, history: &History, ticket: Ticket, budget: Budget, refused: bool) {
+    pub fn read(
+        &mut self,
+        history: &History,
+        ticket: Ticket,
+        budget: PublishedLimit,
+        refused: bool,
+    ) {
         if precedes(ticket.serial, self.uncounted) {
             return;
         }
@@ -116,7 +122,7 @@ impl Meter {
         self.tell_rate(used, reset, refused);
 
         let last = self.latest;
-        let is_same_window = self.kind != Kind::Bucket
+        let is_same_window = self.kind != Refill::Bucket
             && at < last.reset_at
             && reading.reset_at < last.reset_at + noise;
         if refused && remaining < 1.0 && reset <= error.max(JITTER) {
@@ -129,11 +135,11 @@ impl Meter {
 
         let counted = history.place_of(self.uncounted);
         self.calibrate(history, (last, uncounted), is_same_window, noise);
-        if self.kind != Kind::Bucket {
+        if self.kind != Refill::Bucket {
             self.find_oldest(history, counted, used);
         }
         // If refusals count, this one has put the window in debt, which no header shows.
-        let is_overdrawn = refused && remaining < 1.0 && self.kind != Kind::Bucket;
+        let is_overdrawn = refused && remaining < 1.0 && self.kind != Refill::Bucket;
         (self.level, self.level_at) = (if is_overdrawn { -1.0 } else { remaining }, at);
         for (place, call) in history.between(counted, history.end()) {
             self.charge(history, place, call.at, call.size);
@@ -142,7 +148,7 @@ impl Meter {
 
     /// Accounts for the call at `place`, and for what the provider has given back by then.
     pub fn charge(&mut self, history: &History, place: Place, at: Instant, size: f32) {
-        if self.kind == Kind::Bucket {
+        if self.kind == Refill::Bucket {
             self.level += self.rate * (at - self.level_at);
         } else {
             for (place, call) in history.between(self.oldest, place) {
@@ -153,13 +159,13 @@ impl Meter {
             }
         }
         // A bucket refuses what it cannot pay for, so it never runs into debt.
-        let least = if self.kind == Kind::Bucket { 0.0 } else { f64::NEG_INFINITY };
+        let least = if self.kind == Refill::Bucket { 0.0 } else { f64::NEG_INFINITY };
         (self.level, self.level_at) =
             ((self.level.min(self.limit) - self.price(size)).max(least), at);
     }
 
     /// Whether running out of this budget is why a call of `size` was refused.
-    pub fn explains_refusal(&self, budget: &Budget, size: f32) -> bool {
+    pub fn explains_refusal(&self, budget: &PublishedLimit, size: f32) -> bool {
         let doubt = if budget.unit == Unit::Tokens { 2.0 } else { 1.0 };
         !self.is_coarse && budget.remaining < doubt * self.price(size)
     }
@@ -174,21 +180,22 @@ impl Meter {
     pub fn pace(&self) -> Option<f64> {
         match self.kind {
             _ if self.is_coarse => None,
-            Kind::Bucket => Some(self.rate),
-            Kind::Unknown if self.budget.window.is_none() => None,
-            Kind::Unknown | Kind::Window => Some(self.limit / self.longest_span.max(1.0)),
+            Refill::Bucket => Some(self.rate),
+            Refill::Unknown if self.budget.window.is_none() => None,
+            Refill::Unknown | Refill::Window => Some(self.limit / self.longest_span.max(1.0)),
         }
     }
 
     /// The most that the headers can mean to allow, in units per millisecond.
     pub fn most(&self) -> Option<f64> {
-        let Budget { limit, remaining, reset, reset_error: error, window, unit, .. } = self.budget;
+        let PublishedLimit { limit, remaining, reset, reset_error: error, window, unit, .. } =
+            self.budget;
         // Model providers, who count tokens or give exact resets, state limits per minute.
         let is_per_minute = unit == Unit::Tokens || error < 10.0;
         let (amount, span) = match (window, self.kind) {
             (Some(window), _) => (limit?, window),
-            (None, Kind::Bucket) => (limit? - remaining, reset? - error),
-            (None, Kind::Unknown) if is_per_minute => (limit?, MINUTE),
+            (None, Refill::Bucket) => (limit? - remaining, reset? - error),
+            (None, Refill::Unknown) if is_per_minute => (limit?, MINUTE),
             (None, _) => (limit?, self.longest_span - error),
         };
         (span > 0.0 && amount > 0.0).then(|| amount / span)
@@ -210,8 +217,8 @@ impl Meter {
             let time_per_unit = (reading.reset_at - reading.at) / used.max(1.0);
             let would_move = (self.pinned.remaining - reading.remaining) * time_per_unit;
             self.kind = match reading.reset_at - self.pinned.reset_at {
-                moved if moved > noise => Kind::Bucket,
-                _ if would_move > 2.0 * noise => Kind::Window,
+                moved if moved > noise => Refill::Bucket,
+                _ if would_move > 2.0 * noise => Refill::Window,
                 _ => return,
             };
         }
@@ -224,13 +231,13 @@ impl Meter {
         // What is left is rounded down, and the reset up.
         let least = (used - 1.0).max(if refused { 0.0 } else { used.min(1.0) }) / reset.max(1.0);
         let most = used / (reset - error).max(0.001);
-        if self.kind == Kind::Bucket && (least > 3.0 * self.most || 3.0 * most < self.rate) {
+        if self.kind == Refill::Bucket && (least > 3.0 * self.most || 3.0 * most < self.rate) {
             // No bucket changes so suddenly.
-            self.kind = Kind::Unknown;
+            self.kind = Refill::Unknown;
         }
         self.most = most;
         let likely = (used - 0.5) / (reset - error / 2.0).max(1.0);
-        if refused && self.kind == Kind::Bucket {
+        if refused && self.kind == Refill::Bucket {
             self.rate *= 0.95;
             self.too_fast = self.rate;
         }
@@ -251,9 +258,9 @@ impl Meter {
         let had = last.remaining + if is_same_window { 0.0 } else { self.rate * (at - last.at) };
         let is_comparable = is_same_window
             && at + noise < last.reset_at
-            && (self.kind == Kind::Window || remaining <= last.remaining);
+            && (self.kind == Refill::Window || remaining <= last.remaining);
         let from = history.place_of(uncounted);
-        let is_refilling = self.kind == Kind::Bucket
+        let is_refilling = self.kind == Refill::Bucket
             && (had <= self.limit || (counted == from + 1 && unit == Unit::Tokens));
         // The opening calls arrive in any order, so their readings say nothing of each other.
         if (is_comparable || is_refilling) && last.at >= self.first_heard {
@@ -265,7 +272,7 @@ impl Meter {
             self.cost.add((counted - from) as f64, size, had.min(self.limit) - remaining);
         }
         let ours = match self.kind {
-            Kind::Bucket => 1.0,
+            Refill::Bucket => 1.0,
             _ => history.sent_since(at - self.longest_span) - (history.end() - counted) as f64,
         };
         if unit == Unit::Requests && self.limit - remaining == ours {
@@ -324,21 +331,22 @@ impl Meter {
     /// What must be left for a call to go.
     fn need(&self, history: &History, next: Next) -> f64 {
         // With nobody else on the key, the requests in a window are counted exactly.
-        let is_exact =
-            self.kind != Kind::Bucket && self.budget.unit == Unit::Requests && self.scale() == 1.0;
+        let is_exact = self.kind != Refill::Bucket
+            && self.budget.unit == Unit::Requests
+            && self.scale() == 1.0;
         let error = if is_exact { 0.0 } else { self.cost.error(f64::from(history.in_flight + 1)) };
-        let price =
-            self.price(next.size) * if next.stake == Stake::Last { ROOM_FOR_LAST } else { 1.0 };
+        let price = self.price(next.size)
+            * if next.risk == AttemptRisk::Last { ROOM_FOR_LAST } else { 1.0 };
         let margin = match self.kind {
-            Kind::Bucket => (MARGIN * self.limit).min(self.rate * MARGIN_SPAN),
-            Kind::Unknown | Kind::Window => 0.0,
+            Refill::Bucket => (MARGIN * self.limit).min(self.rate * MARGIN_SPAN),
+            Refill::Unknown | Refill::Window => 0.0,
         };
         let reserve = (margin + CAUTION * error).min(self.limit / 3.0);
         (price + reserve).round().min(self.limit)
     }
 }
 
-impl Estimator for Meter {
+impl Estimator for Published {
     fn opens_at(&self, history: &History, next: Next) -> Instant {
         if self.budget.unit == Unit::InFlight {
             let is_full = f64::from(history.in_flight) >= self.limit.max(1.0);
@@ -347,7 +355,7 @@ impl Estimator for Meter {
         let mut short = self.need(history, next) - self.level;
         if self.is_coarse || short <= 0.0 {
             return Instant::LONG_AGO;
-        } else if self.kind == Kind::Bucket {
+        } else if self.kind == Refill::Bucket {
             return self.level_at + short / self.rate;
         }
         let mut at = self.latest.reset_at;

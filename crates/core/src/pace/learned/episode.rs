@@ -1,6 +1,6 @@
 //! A run of refusals, the pause that it earns, and the paced restart after it.
 
-use super::evidence::{Mark, Refusal};
+use super::evidence::{EpisodeSummary, Refusal};
 use crate::pace::Ticket;
 use crate::pace::history::{History, Place, precedes};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -22,8 +22,8 @@ const TIMER_GRAIN: Millis = 2.0;
 
 /// Refusals with no later call accepted. However many there are, they teach one lesson.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Closure {
-    pub mark: Mark,
+pub struct RefusalEpisode {
+    pub summary: EpisodeSummary,
     pub refusals: u32,
     /// Waves of them: each was sent after the one before had been heard.
     pub rounds: u32,
@@ -36,10 +36,11 @@ pub struct Closure {
     speed: f64,
 }
 
-impl Closure {
+impl RefusalEpisode {
     pub fn begin(ticket: Ticket, served: u32) -> Self {
-        let mark = Mark { served, paused_until: Instant::LONG_AGO, ..Mark::default() };
-        Self { mark, restart: ticket.serial, ..Self::default() }
+        let summary =
+            EpisodeSummary { served, paused_until: Instant::LONG_AGO, ..EpisodeSummary::default() };
+        Self { summary, restart: ticket.serial, ..Self::default() }
     }
 
     /// False once a call sent after the pause, and before this one, has got through.
@@ -56,44 +57,44 @@ impl Closure {
         hint: Option<Millis>,
         is_timed: bool,
     ) {
-        let (mark, Ticket { sent_at: at, serial, .. }) = (&mut self.mark, ticket);
+        let (summary, Ticket { sent_at: at, serial, .. }) = (&mut self.summary, ticket);
         if !precedes(serial, self.restart) {
             self.rounds += 1;
             self.restart = history.next_serial();
             self.echo = 0.0;
             self.pause = (2.0 * self.pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-            mark.busy = u32::MAX;
+            summary.busy = u32::MAX;
         }
         let shut_until = at + hint.filter(|_| is_timed).map_or(0.0, before_rounding);
         let refusal =
             Refusal { at, serial, shut_until, open_by: at + hint.unwrap_or(f64::INFINITY) };
         if self.refusals == 0 {
-            (mark.first, mark.last) = (refusal, refusal);
-        } else if precedes(mark.last.serial, serial) {
-            mark.last = refusal;
+            (summary.first, summary.last) = (refusal, refusal);
+        } else if precedes(summary.last.serial, serial) {
+            summary.last = refusal;
         }
         // Calls sent after this one came too late to count, and cannot have been answered yet.
         let later = history.sent_since(at + AT_ONCE) as u32;
         let still_busy = history.in_flight.saturating_sub(1 + later);
         // Those that ended while the refusal was on its way back may have counted.
-        mark.busy = mark.busy.min(still_busy.max(ticket.beside.min(mark.served)));
-        mark.place = history.place_of(mark.last.serial);
-        mark.shut_from = mark.first.at.max(history.time(mark.place.wrapping_sub(1)));
+        summary.busy = summary.busy.min(still_busy.max(ticket.beside.min(summary.served)));
+        summary.place = history.place_of(summary.last.serial);
+        summary.shut_from = summary.first.at.max(history.time(summary.place.wrapping_sub(1)));
         self.refusals += 1;
-        self.speed = history.sent_since(mark.first.at - SECOND) / SECOND;
+        self.speed = history.sent_since(summary.first.at - SECOND) / SECOND;
         self.echo = self.echo.max(now - at);
         // Where refusals count against the limit, each puts off the time that it names, and
         // waiting just as long as told would never end. So from the third round the wait doubles.
         let distrust = f64::from((1u32 << self.rounds.saturating_sub(2).min(8)) - 1);
         let pause = hint.map_or(self.pause, |hint| hint + (hint * distrust).min(MINUTE));
-        mark.paused_until = mark.paused_until.max(now + pause);
+        summary.paused_until = summary.paused_until.max(now + pause);
     }
 
     /// Lengthens the pause so that, doubling on, one ends just as a window of a usual length would.
     /// Plain doubling could overshoot it by as much again.
     pub fn aim(&mut self, now: Instant, burst_at: Instant) {
         // A fixed window may have begun in mid-burst, which is worth allowing for if it costs little.
-        let began = |window: Millis| self.mark.first.at.min(burst_at + window / 10.0);
+        let began = |window: Millis| self.summary.first.at.min(burst_at + window / 10.0);
         let mut ends = USUAL_WINDOWS.iter().map(|&it| began(it) + it + self.echo - now);
         let Some(mut left) = ends.find(|&left| left >= self.pause) else { return };
         let mut pauses = 1.0;
@@ -102,12 +103,12 @@ impl Closure {
             left -= 2.0 * self.echo;
         }
         self.pause = self.pause.max(left / pauses);
-        self.mark.paused_until = self.mark.paused_until.max(now + self.pause);
+        self.summary.paused_until = self.summary.paused_until.max(now + self.pause);
     }
 
     /// From the first refusal to the end of the pause.
     pub fn length(&self) -> Millis {
-        self.mark.paused_until - self.mark.first.at
+        self.summary.paused_until - self.summary.first.at
     }
 
     /// Calls sent since the pause.
