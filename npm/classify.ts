@@ -1,14 +1,8 @@
-import { recall } from "./driver/given-up.ts";
-import { classifyEvidence } from "./driver/queries.ts";
-import {
-  evidenceOfError,
-  evidenceOfHead,
-  isResponse,
-  peekBody,
-  unreadFailure,
-} from "./evidence.ts";
-import { checkOptions, FINITE } from "./options.ts";
-import type { Kind } from "./types.ts";
+import { checkOptions, FINITE } from "./api/options.ts";
+import type { Kind } from "./api/outcome.ts";
+import { classifyAnswer } from "./engine/queries.ts";
+import { evidenceOfError } from "./evidence/error.ts";
+import { evidenceOfHead, isResponse, peekBody, unreadFailure } from "./evidence/response.ts";
 
 export interface Classification {
   kind: Kind;
@@ -30,9 +24,6 @@ export async function classify(
   const evidence = isResponse(input) ? evidenceOfHead(input) : evidenceOfError(input);
   const unread = unreadFailure(evidence);
   if (unread) evidence.body = await peekBody(unread);
-  const known = recall(evidence);
-  const found = classifyEvidence(evidence, now);
-  return known && known.kind !== found.kind
-    ? { ...found, kind: known.kind, reason: "as the limiter judged it" }
-    : found;
+  const { kind, wait, reason } = classifyAnswer({ ...evidence, wallClock: now });
+  return wait === undefined ? { kind, reason } : { kind, waitMs: wait, reason };
 }

@@ -1,32 +1,27 @@
-export { mapLimit, mapSettled } from "./batch/map.ts";
-export { mapStream } from "./batch/stream.ts";
-export { backend } from "./binding.ts";
-export type * from "./checkpoint.ts";
-export { type Classification, classify } from "./classify.ts";
-export { type ErrorCode, PacelineError } from "./errors.ts";
-export type { PacelineEvent } from "./events.ts";
-export { createLimiter } from "./limiter.ts";
-export type { Progress } from "./progress.ts";
+export type * from "./api/checkpoint.ts";
+export { type ErrorCode, PacelineError } from "./api/errors.ts";
+export type { PacelineEvent } from "./api/events.ts";
+export type * from "./api/outcome.ts";
+export type { Progress } from "./api/progress.ts";
+export type { Counts, Obstacle, Stats } from "./api/stats.ts";
 export type {
-  AttemptRecord,
   BatchOptions,
   Call,
   CallOptions,
-  Counts,
   Fetch,
   Items,
-  Kind,
   Limit,
   Limiter,
   LimiterOptions,
   Limits,
-  Obstacle,
-  Outcome,
   RequestSummary,
-  Stats,
+  ScopeLimits,
   Store,
   StreamOptions,
   Task,
-  Verdict,
   Worker,
-} from "./types.ts";
+} from "./api/types.ts";
+export { type Classification, classify } from "./classify.ts";
+export { backend } from "./engine/binding.ts";
+export { createLimiter } from "./limiter.ts";
+export { mapLimit, mapSettled, mapStream } from "./map.ts";

@@ -1,6 +1,5 @@
-import { Driver } from "./driver/driver.ts";
-import { statsOf } from "./driver/stats.ts";
-import { limitedFetch } from "./fetch/request.ts";
+// Puts the parts together: a driver, its two lanes, and the batches that run on it.
+
 import {
   badValue,
   check,
@@ -10,24 +9,28 @@ import {
   LIMITER_RULES,
   POSITIVE_INTEGER,
   STRING,
-} from "./options.ts";
-import { run } from "./run.ts";
-import type { Limiter, LimiterOptions } from "./types.ts";
-
-const LANES = { run, fetch: limitedFetch };
+} from "./api/options.ts";
+import type { Limit, Limiter, LimiterOptions } from "./api/types.ts";
+import type { Target } from "./batch/plan.ts";
+import { limitedFetch } from "./fetch/index.ts";
+import { Attempt, callOf } from "./runtime/attempt.ts";
+import { Driver } from "./runtime/driver.ts";
+import { noteLimiter } from "./runtime/lineage.ts";
+import { run } from "./runtime/run.ts";
 
 /** By `run`, so that a copy such as `{ ...limiter }` is still the limiter. */
 const drivers = new WeakMap<object, Driver>();
 
 /** One limiter for each API key, shared by every batch and every SDK that uses it. */
 export function createLimiter(options: LimiterOptions): Limiter {
-  const driver = new Driver(checked(options), true, LANES);
+  const driver = newDriver(checked(options), true);
+  noteLimiter();
   const limiter: Limiter = {
     run: (task, callOptions) => run(driver, task, callOptions),
-    fetch: (input, init) => limitedFetch(driver, input, init),
+    fetch: (input, init) => limitedFetch(driver, [input, init]),
     stats(scope) {
       if (scope !== undefined) check("scope", scope, STRING);
-      return statsOf(driver, scope);
+      return driver.stats(scope);
     },
     configure(changes) {
       checkOptions(changes, LIMITER_RULES);
@@ -44,15 +47,24 @@ export function createLimiter(options: LimiterOptions): Limiter {
   return limiter;
 }
 
-/** @internal The driver of the limiter that `limit` is, or a new one for a single batch. */
-export function driverFor(limit: number | LimiterOptions | Limiter): Driver {
+/** @internal The limiter that a batch's `limit` stands for, which may be a new one for it alone. */
+export function targetOf(limit: Limit): Target {
   const [, isCap] = POSITIVE_INTEGER;
-  if (isCap(limit)) return new Driver({ concurrency: limit as number }, false, LANES);
+  if (isCap(limit)) return { runtime: newDriver({ concurrency: limit as number }, false) };
+  if (limit instanceof Attempt) return { runtime: callOf(limit).runtime, through: limit };
   if (!isObject(limit)) {
     throw badValue("limit", "a positive integer, limiter options, a limiter or a call", limit);
   }
   const shared = drivers.get((limit as Limiter).run);
-  return shared ?? new Driver(checked(limit as LimiterOptions), false, LANES);
+  return { runtime: shared ?? newDriver(checked(limit as LimiterOptions), false) };
+}
+
+function newDriver(options: LimiterOptions, isShared: boolean): Driver {
+  return new Driver(options, isShared, {
+    run,
+    fetch: limitedFetch,
+    earlierFetch: globalThis.fetch,
+  });
 }
 
 /** A copy, so that later changes to the caller's object have no effect. */

@@ -1,6 +1,6 @@
 // Base64 would cost a third more after gzip, because it spreads each byte over two characters and
 // so hides repeats. Here a byte is always the same text: one character for the commonest, and a
-// page mark and a character for the rest. npm/load/inline.ts reads it back.
+// page mark and a character for the rest. npm/engine/inline.ts reads it back.
 
 /** Marks for the second and third page: the characters with codes 32 and 33. */
 const PAGES = ["", " ", "!"];

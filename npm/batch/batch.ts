@@ -1,74 +1,75 @@
-import type { Driver, Feeder } from "../driver/driver.ts";
-import { type Context, within } from "../driver/host.ts";
-import { randomName } from "../driver/names.ts";
-import { unwatch, type Watcher, watch } from "../driver/signals.ts";
-import { override, parentOf, type Terms } from "../driver/terms.ts";
-import { Tell } from "../driver/wire.ts";
-import { PacelineError } from "../errors.ts";
-import { badValue, check, FUNCTION } from "../options.ts";
-import type { BatchOptions, Items, Kind, Limit, Worker } from "../types.ts";
-import { ItemCall, Unfinished } from "./item.ts";
-import { Meter } from "./meter.ts";
-import { type Plan, plan } from "./plan.ts";
+import { internalError, type PacelineError } from "../api/errors.ts";
+import { badValue, check, FUNCTION } from "../api/options.ts";
+import type { BatchOptions, Worker } from "../api/types.ts";
+import type { Ending } from "../generated/wire.ts";
+import { attemptsStarted } from "../runtime/call.ts";
+import { type Context, within } from "../runtime/context.ts";
+import { contextUnder, currentAncestor, enclosing, standInFor } from "../runtime/lineage.ts";
+import { randomName } from "../runtime/names.ts";
+import type { Ancestor, Feeder, Runtime, StandIn, Terms } from "../runtime/ports.ts";
+import { unwatch, type Watcher, watch } from "../runtime/signals.ts";
+import { override } from "../runtime/terms.ts";
+import { Feed, RESTORED } from "./feed.ts";
+import { ItemCall, type Owner, Unfinished } from "./item.ts";
+import { type Job, type Plan, plan } from "./plan.ts";
 import { Recorder } from "./recorder.ts";
-import { type Sink, type Stop, skippedError } from "./sink.ts";
-import { ENDED, PENDING, type Source, sourceOf } from "./source.ts";
-
-/** A stop, with the one error that all its skipped items share. */
-export interface Halt extends Stop {
-  skipped: PacelineError;
-}
+import { Reporter } from "./reporter.ts";
+import type { Sink, Stop } from "./sink.ts";
+import { ENDED, PENDING, sourceOf } from "./source.ts";
+import { type Skipping, Stops, skipping } from "./stops.ts";
 
 /** Pulls items as the limiter has room for them, and puts what becomes of each in a sink. */
-export class Batch<Item> implements Feeder, Watcher {
-  readonly driver: Driver;
+export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
+  readonly runtime: Runtime;
   readonly worker: Worker<Item, unknown>;
-  readonly source: Source<Item>;
   readonly terms: Terms;
+  readonly size: number | undefined;
   readonly recorder: Recorder<Item> | undefined = undefined;
   context: Context | undefined = undefined;
-  lookahead = 0;
+  ancestor: Ancestor | undefined;
+  standIn: StandIn | undefined = undefined;
+  submittedAfter = 0;
+  next: Feeder | undefined = undefined;
   /** Settles once a source that was cut short has closed. */
   closing: Promise<void> | undefined = undefined;
   private readonly options: BatchOptions<Item>;
   private readonly perItem: Plan<Item>["perItem"];
+  private readonly feed: Feed<Item>;
   private readonly sink: Sink<Item>;
   private readonly hasReader: boolean;
   private readonly unfinished = new Unfinished<Item>();
   /** Unfinished calls, less those that have succeeded and await only the core's word. */
   private active = 0;
-  private pulled = 0;
+  private lookahead = 0;
+  /** The distance of the scout that the core is waiting for. */
+  private scoutAt: number | undefined = undefined;
   private state: "new" | "pulling" | "filling" | "exhausted" | "ended" = "new";
-  private halt: Halt | undefined = undefined;
-  private haltedScopes: Map<string | undefined, Halt> | undefined = undefined;
+  private readonly stops = new Stops();
   private cut: Stop | undefined = undefined;
+  private isRefillDue = false;
   private isAbandoned = false;
   /** Until then no last attempt can be waiting for the other items. */
   private hasRetried = false;
-  /** The source came to its own end. */
-  private isWhole = false;
   private name: string | undefined;
 
-  constructor(
-    items: Items<Item>,
-    limit: Limit,
-    worker: Worker<Item, unknown>,
-    options: BatchOptions<Item>,
-    sink: Sink<Item>,
-  ) {
-    this.source = sourceOf(items, () => this.fill());
-    ({ driver: this.driver, terms: this.terms, perItem: this.perItem } = plan(limit, options));
+  constructor(job: Job<Item>, sink: Sink<Item>) {
+    const { items, target, worker, options } = job;
+    let source = sourceOf(items, () => this.fill());
+    this.runtime = target.runtime;
+    this.ancestor = currentAncestor(target.through);
+    ({ terms: this.terms, perItem: this.perItem } = plan(job, this.ancestor));
     check("worker", worker, FUNCTION);
-    if ((this.source.size ?? 0) > (options.maxItems ?? Infinity)) throw tooMany(options);
+    this.size = source.size;
     this.terms.keepsRecords = !sink.ignoresRecords;
     this.hasReader = sink.hasReader === true;
     this.worker = worker;
     this.options = options;
-    this.sink = options.onProgress ? new Meter(this, options.onProgress, sink) : sink;
+    this.sink = options.onProgress ? new Reporter(this, options.onProgress, sink) : sink;
     this.name = options.job;
     if (options.checkpoint) {
-      this.source = this.sink = this.recorder = new Recorder(this, options, this.sink);
+      source = this.sink = this.recorder = new Recorder(this, options, source, this.sink);
     }
+    this.feed = new Feed(source, options.maxItems);
   }
 
   get job(): string {
@@ -81,50 +82,59 @@ export class Batch<Item> implements Feeder, Watcher {
     throw badValue(`the key of item ${index}`, "a string or a finite number", key);
   }
 
+  census(): { total: number | undefined; pulled: number; running: number } {
+    const { pulled, isOver, cut } = this.feed;
+    const running = [...this.unfinished].filter((call) => call.isAttempting).length;
+    return { total: this.size ?? (isOver && !cut ? pulled : undefined), pulled, running };
+  }
+
   start(): void {
-    const { driver, terms, options, source } = this;
-    const events = driver.events();
-    // What is read ahead gets to run, which a reader that has stopped would not want.
-    const isVaried =
-      !this.hasReader && [options.scope, options.priority, options.tenant].some(isFunction);
+    const { runtime, terms, options, hasReader } = this;
     // A stream may be read by a task that did not make it.
-    if (this.hasReader) terms.parent ??= parentOf(driver);
-    this.context = driver.host.context();
-    driver.host.retain?.(this.context!);
-    events.put(Tell.openBatch, (terms.batch = driver.batches.add(this)));
-    events.append([Number(source.size === undefined), Number(isVaried)]);
+    if (hasReader && !terms.parent)
+      terms.parent = enclosing(runtime, (this.ancestor = currentAncestor()));
+    if (!runtime.isShared && !terms.parent) this.standIn = standInFor(terms.idempotent === true);
+    this.context = contextUnder(this.standIn, runtime.host);
+    this.submittedAfter = attemptsStarted;
+    terms.batch = runtime.openBatch(this, {
+      isLazy: this.size === undefined,
+      hasReader,
+      variesInScope: isFunction(options.scope),
+      variesInOrder: isFunction(options.priority) || isFunction(options.tenant),
+    });
+    runtime.host.retain?.(this.context!);
     this.sink.onStart?.();
     this.state = "pulling";
     watch(this.signals(), this);
     // On a limiter of its own it waits for the core's first word, which brings an allowance.
-    if (driver.isShared) this.fill();
-    else driver.order(terms);
+    if (runtime.isShared || runtime.options.perScope) this.fill();
+    else runtime.order(terms);
   }
 
   fill(): void {
-    if (this.state === "pulling") {
-      // The source, the sink and the options are the user's code, and may call back in.
-      this.state = "filling";
-      this.state = this.pull() ? "pulling" : "exhausted";
+    try {
+      if (this.state === "pulling") {
+        // The source, the sink and the options are the user's code, and may call back in.
+        this.state = "filling";
+        const hasMore = this.pull();
+        if (this.state === "filling") this.state = hasMore ? "pulling" : "exhausted";
+      }
+      if (this.hasRetried) this.reportIfDrained();
+      if (this.state !== "pulling" && this.unfinished.isEmpty) this.onEmpty();
+    } catch (cause) {
+      this.onBroken(cause);
     }
-    if (this.hasRetried && (this.state === "exhausted" || this.sink.isJammed))
-      this.tell(Tell.drained);
-    if (this.state === "exhausted" && this.unfinished.isEmpty) this.end();
   }
 
-  census(): { total: number | undefined; pulled: number; running: number } {
-    const { source, pulled } = this;
-    const running = [...this.unfinished].filter((call) => call.isAttempting).length;
-    return { total: source.size ?? (this.isWhole ? pulled : undefined), pulled, running };
-  }
+  // Stopping.
 
   /** Starts nothing new. With `isAbort`, running calls end now too. */
   stop(stop: Stop, isAbort = false): void {
-    if (this.state === "ended" || (this.halt && !isAbort)) return;
-    const halt = (this.halt ??= haltOf(stop));
+    if (this.state === "ended" || (this.stops.all && !isAbort)) return;
+    const { cause } = this.stops.stopAll(stop);
     for (const call of this.unfinished) {
       if (isAbort) call.abort(stop.cause);
-      else call.withdraw(halt.cause);
+      else call.withdraw(cause);
     }
     this.sink.onStop?.(stop);
     this.fill();
@@ -137,17 +147,55 @@ export class Batch<Item> implements Feeder, Watcher {
     this.fill();
   }
 
+  stopFor(terms: Terms): Skipping | undefined {
+    return this.stops.of(terms.scope);
+  }
+
   onAbort(signal: AbortSignal): void {
     const isAbort = this.terms.signals.includes(signal);
     const code = isAbort ? "ABORTED" : "STOPPED";
     this.stop({ code, cause: signal.reason, kind: "permanent" }, isAbort);
   }
 
-  drop(cause: unknown): void {
-    this.halt ??= haltOf({ code: "STALLED", cause, kind: "transient" });
-    this.leaveDriver();
+  /** Ends at once, as nothing that it would wait for can be relied on. */
+  onBroken(cause: unknown): void {
+    const error = internalError(cause);
+    this.cut = this.stops.all = skipping({ code: error.code, cause: error, kind: "permanent" });
+    for (const call of this.unfinished) call.withdraw(error);
+    if (this.state !== "ended") this.end();
+  }
+
+  // What the core says.
+
+  onCommandsDone(): void {
+    this.isRefillDue = false;
+    this.refill();
+  }
+
+  onLookahead(items: number | undefined): void {
+    this.lookahead = items ?? -Infinity;
     within(this.context, this.fill, this);
   }
+
+  onScout(distance: number): void {
+    // Zero only hurries a scout that is awaited, and this one may have been sent meanwhile.
+    if (distance === 0 && this.scoutAt === undefined) return;
+    this.scoutAt = distance;
+    if (this.state === "exhausted") this.sendScout();
+    else within(this.context, this.fill, this);
+  }
+
+  onStopFound(): void {
+    within(this.context, () => this.stop(this.stops.suspected!), this);
+  }
+
+  onDropped(cause: PacelineError): void {
+    this.stops.stopAll({ code: cause.code, cause, kind: "transient" });
+    this.leaveRuntime();
+    within(this.context, this.fill, this);
+  }
+
+  // What its calls say.
 
   onRetry(): void {
     this.hasRetried = true;
@@ -161,103 +209,173 @@ export class Batch<Item> implements Feeder, Watcher {
     this.fill();
   }
 
-  onFinish(call: ItemCall<Item>, stop: PacelineError | undefined): void {
-    if (stop && call.attempts === 0) this.haltScope(call, stop);
-    const halt = call.attempts === 0 ? this.haltFor(call.terms) : undefined;
-    if (halt) this.reject(call.item, call.index, halt.skipped, halt.kind);
+  onFinish(
+    call: ItemCall<Item>,
+    ending: Ending | undefined,
+    error: PacelineError | undefined,
+  ): void {
+    if (this.state === "ended") call.endDraining();
+    else if (error || call.attempts === 0) this.putStopped(call, ending, error);
     else this.sink.put(call);
-    if (stop && call.attempts > 0) this.haltScope(call, stop);
     // Only now, so that the batch cannot end before the sink has the item.
     this.unfinished.remove(call);
     if (call.isActive) this.active--;
+    // Once for all the calls that end in a turn.
+    if (this.unfinished.isEmpty) this.refill();
+    else if (!this.isRefillDue) this.refillSoon();
+  }
+
+  private refillSoon(): void {
+    this.isRefillDue = this.runtime.afterCommands(this);
+    if (!this.isRefillDue) this.refill();
+  }
+
+  private refill(): void {
     // On a shared limiter this may be anyone's turn, and a generator must not run as them.
-    const runsUserCode = this.source.size === undefined || this.perItem;
-    if (this.driver.isShared && runsUserCode) within(this.context, this.fill, this);
+    const isInStrangersTurn = this.runtime.isShared && (this.size === undefined || this.perItem);
+    if (isInStrangersTurn) within(this.context, this.fill, this);
     else this.fill();
   }
 
+  /** For a call that ended with a stop, or never started. */
+  private putStopped(
+    call: ItemCall<Item>,
+    ending: Ending | undefined,
+    cause: PacelineError | undefined,
+  ): void {
+    const stop = cause && (this.stops.suspected = { code: cause.code, cause, kind: call.kind });
+    const stopsScope = stop && ending?.inBatch === "stops";
+    if (stopsScope && call.attempts === 0) this.stopScope(call.terms, stop);
+    const isTurnedAway = stop && ending?.inBatch === "skipped" && call.rejected;
+    const reason = isTurnedAway ? skipping(stop) : call.attempts === 0 && this.stopFor(call.terms);
+    if (reason) this.skip(call.item, call.index, reason, call);
+    else this.sink.put(call);
+    if (stopsScope && call.attempts > 0) this.stopScope(call.terms, stop);
+  }
+
+  private stopScope(terms: Terms, stop: Stop): void {
+    const isOfOneScope = isFunction(this.options.scope) && (stop.cause as PacelineError).retryAt;
+    if (!isOfOneScope) this.stop(stop);
+    else this.stops.stopScope(terms.scope, stop);
+  }
+
+  // Pulling.
+
   /** Pulls while there is room. False once there will be no more. */
   private pull(): boolean {
-    const { source, sink, driver } = this;
-    for (;;) {
-      if (this.halt && (source.size === undefined || this.isAbandoned))
-        return this.cutShort(this.halt);
-      if (this.pulled === source.size) return false;
-      const window = this.halt ? Infinity : driver.options.concurrency + this.lookahead;
-      if (this.active >= window || !sink.hasRoom) return true;
-      let item: ReturnType<Source<Item>["pull"]>;
-      try {
-        item = source.pull();
-      } catch (cause) {
-        return this.cutShort({ code: "SOURCE_FAILED", cause, kind: "permanent" });
-      }
+    const { feed, sink } = this;
+    if (this.scoutAt !== undefined) this.sendScout();
+    while (!this.stops.all) {
+      if (feed.isEmpty) return feed.cut ? this.cutShort(feed.cut) : false;
+      if (this.active >= this.runtime.options.concurrency + this.lookahead) return true;
+      if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
+      const item = feed.next();
       if (item === PENDING) return true;
-      if (item === ENDED) {
-        this.isWhole = true;
-        return false;
-      }
-      if (this.pulled === this.options.maxItems) {
-        const cause = tooMany(this.options);
-        return this.cutShort({ code: cause.code, cause, kind: "permanent" });
-      }
-      this.submit(item, this.pulled++);
+      if (item !== ENDED && item !== RESTORED) this.submit(item, feed.index);
+    }
+    return this.skipRest(this.stops.all);
+  }
+
+  /** Accounts for the items that are at hand. As `pull`, it is false once there are no more. */
+  private skipRest(stop: Skipping): boolean {
+    const { feed, sink } = this;
+    for (;;) {
+      if (this.isAbandoned || (this.size === undefined && !feed.hasPassedOver))
+        return this.cutShort(stop);
+      if (feed.isEmpty) return feed.cut ? this.cutShort(feed.cut) : false;
+      if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
+      const item = feed.next();
+      if (item === PENDING) return true;
+      if (item !== ENDED && item !== RESTORED)
+        this.skip(item, feed.index, this.stopFor(this.terms)!);
     }
   }
 
-  private submit(item: Item, index: number): void {
-    if (this.recorder?.restore(item, index)) return;
-    let { terms } = this;
-    try {
-      if (this.perItem && !this.halt) terms = override(terms, this.perItem(item, index));
-    } catch (error) {
-      return this.reject(item, index, error, "permanent");
-    }
-    const halt = this.haltFor(terms);
-    if (halt) return this.reject(item, index, halt.skipped, halt.kind);
+  private reportIfDrained(): void {
+    const isDrained =
+      this.state === "exhausted" || (this.sink.isJammed && !this.feed.hasPassedOver);
+    if (isDrained && this.terms.batch !== undefined)
+      this.runtime.events().drained(this.terms.batch);
+  }
+
+  private onEmpty(): void {
+    if (this.state === "exhausted") this.end();
+    else if (this.state === "ended") this.leaveRuntime();
+  }
+
+  private sendScout(): void {
+    const distance = this.scoutAt!;
+    const scout = this.stops.all ? undefined : this.feed.scout(distance);
+    if (scout === PENDING) return;
+    this.scoutAt = undefined;
+    const call = scout && this.submit(scout.item, scout.index);
+    if (this.terms.batch === undefined) return;
+    const events = this.runtime.events();
+    events.scouted(this.terms.batch, call?.id, !scout || this.feed.endsWithin(distance));
+  }
+
+  private submit(item: Item, index: number): ItemCall<Item> | undefined {
+    const terms = this.perItem ? this.termsOf(item, index) : this.terms;
+    if (!terms) return undefined;
+    // Outside the `try`, in which the engine does not inline a constructor's call to `super`.
     const call = new ItemCall(this, terms, item, index);
+    try {
+      this.runtime.submit(call);
+    } catch (error) {
+      return void this.reject(item, index, error);
+    }
     this.unfinished.add(call);
     this.active++;
-    this.driver.submit(call);
+    return call;
   }
 
-  private reject(item: Item, index: number, result: unknown, kind: Kind): void {
-    this.sink.put({ item, index, result, rejected: true, kind, records: () => [] });
+  /** Ends the item if its own options show that it is not to run. */
+  private termsOf(item: Item, index: number): Terms | undefined {
+    let terms: Terms;
+    try {
+      terms = override(this.terms, this.perItem!(item, index));
+    } catch (error) {
+      return void this.reject(item, index, error);
+    }
+    const stop = this.stopFor(terms);
+    return stop ? void this.skip(item, index, stop) : terms;
   }
 
-  haltFor(terms: Terms): Halt | undefined {
-    return this.haltedScopes?.get(terms.scope) ?? this.halt;
+  /** An option's function has thrown, or given a value that will not do. */
+  private reject(item: Item, index: number, result: unknown): void {
+    this.sink.put({ item, index, result, rejected: true, kind: "permanent", records: () => [] });
   }
 
-  private haltScope({ terms, kind }: ItemCall<Item>, cause: PacelineError): void {
-    const stop = { code: cause.code, cause, kind };
-    if (!isFunction(this.options.scope) || !cause.retryAt) return this.stop(stop);
-    if (this.haltFor(terms)) return;
-    (this.haltedScopes ??= new Map()).set(terms.scope, haltOf(stop));
+  private skip(
+    item: Item,
+    index: number,
+    { skipped, kind }: Skipping,
+    call?: ItemCall<Item>,
+  ): void {
+    const records = () => call?.records() ?? [];
+    this.sink.put({ item, index, result: skipped, rejected: true, kind, isSkipped: true, records });
+    call?.endDraining();
   }
 
   private cutShort(stop: Stop): false {
     this.cut = stop;
-    if (stop.code !== "SOURCE_FAILED") this.closing = this.source.close();
-    if (stop !== this.halt) this.sink.onStop?.(stop);
+    if (this.feed.cut?.code !== "SOURCE_FAILED") this.closing = this.feed.source.close();
+    if (stop !== this.stops.all) this.sink.onStop?.(stop);
     return false;
   }
 
   private end(): void {
     this.state = "ended";
-    unwatch(this.signals(), this);
-    this.leaveDriver();
+    if (this.unfinished.isEmpty) this.leaveRuntime();
     this.sink.end(this.cut);
+    unwatch(this.signals(), this);
   }
 
-  private leaveDriver(): void {
-    if (Number.isNaN(this.terms.batch)) return;
-    this.driver.closeBatch(this.terms.batch);
-    this.driver.host.release?.(this.context!);
-    this.terms.batch = NaN;
-  }
-
-  private tell(event: number): void {
-    if (!Number.isNaN(this.terms.batch)) this.driver.tell(event, this.terms.batch);
+  private leaveRuntime(): void {
+    if (this.terms.batch === undefined) return;
+    this.runtime.closeBatch(this.terms.batch);
+    this.runtime.host.release?.(this.context!);
+    this.terms.batch = undefined;
   }
 
   private signals(): readonly AbortSignal[] {
@@ -266,16 +384,6 @@ export class Batch<Item> implements Feeder, Watcher {
   }
 }
 
-function haltOf(stop: Stop): Halt {
-  // Nothing is wrong with an item that was only stopped, and it is worth running again.
-  const kind = stop.kind === "permanent" ? "transient" : stop.kind;
-  return { ...stop, kind, skipped: skippedError(stop) };
-}
-
 function isFunction(value: unknown): boolean {
   return typeof value === "function";
-}
-
-function tooMany({ maxItems }: { maxItems?: number | undefined }): PacelineError {
-  return new PacelineError("TOO_MANY_ITEMS", `there are more than maxItems (${maxItems}) items`);
 }

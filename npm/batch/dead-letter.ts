@@ -1,7 +1,7 @@
-import type { DeadLetter, RecordedError } from "../checkpoint.ts";
-import { isResponse } from "../evidence.ts";
-import { isObject } from "../options.ts";
-import { redact } from "../redact.ts";
+import type { DeadLetter, RecordedError } from "../api/checkpoint.ts";
+import { isObject } from "../api/options.ts";
+import { redact } from "../api/redact.ts";
+import { isResponse } from "../evidence/response.ts";
 import type { Ended } from "./sink.ts";
 
 /** "fetch failed" says nothing without its causes, but a chain of them may be a loop. */

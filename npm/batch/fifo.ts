@@ -8,6 +8,12 @@ export class Fifo<Value> {
     this.values[this.head + this.size++] = value;
   }
 
+  /** Takes out the value that is `position` from the front, in time that grows with the queue. */
+  removeAt(position: number): Value {
+    this.size--;
+    return this.values.splice(this.head + position, 1)[0]!;
+  }
+
   /** The queue must not be empty. */
   shift(): Value {
     const value = this.values[this.head]!;

@@ -1,9 +1,23 @@
-import type { Attempt } from "../driver/attempt.ts";
-import { Call } from "../driver/call.ts";
-import type { Terms } from "../driver/terms.ts";
-import type { PacelineError } from "../errors.ts";
-import type { Batch } from "./batch.ts";
-import type { Ended } from "./sink.ts";
+import type { PacelineError } from "../api/errors.ts";
+import type { Worker } from "../api/types.ts";
+import type { Ending } from "../generated/wire.ts";
+import type { Attempt } from "../runtime/attempt.ts";
+import { Call, type Origin } from "../runtime/call.ts";
+import type { Context } from "../runtime/context.ts";
+import type { Terms } from "../runtime/ports.ts";
+import type { BatchPort } from "./plan.ts";
+import type { Ended, Stop } from "./sink.ts";
+
+/** A batch, as its calls see it. */
+export interface Owner<Item> extends BatchPort<Item>, Origin {
+  readonly context: Context | undefined;
+  readonly worker: Worker<Item, unknown>;
+  stopFor(terms: Terms): Stop | undefined;
+  onRetry(): void;
+  onSuccess(call: ItemCall<Item>): void;
+  onFinish(call: ItemCall<Item>, ending: Ending | undefined, stop: PacelineError | undefined): void;
+  onBroken(cause: unknown): void;
+}
 
 /** The call for one item of a batch. */
 export class ItemCall<Item> extends Call implements Ended<Item> {
@@ -14,28 +28,27 @@ export class ItemCall<Item> extends Call implements Ended<Item> {
   newer: ItemCall<Item> | undefined = undefined;
   /** Still counts against what the batch may pull. */
   isActive = true;
-  private readonly batch: Batch<Item>;
+  declare protected readonly origin: Owner<Item>;
 
-  constructor(batch: Batch<Item>, terms: Terms, item: Item, index: number) {
-    super(batch.driver, terms, batch.context);
-    this.batch = batch;
+  constructor(batch: Owner<Item>, terms: Terms, item: Item, index: number) {
+    super(batch.runtime, terms, batch.context, batch);
     this.item = item;
     this.index = index;
   }
 
   override start(): void {
-    const halt = this.batch.haltFor(this.terms);
-    if (halt) this.withdraw(halt.cause);
+    const stop = this.origin.stopFor(this.terms);
+    if (stop) this.withdraw(stop.cause);
     super.start();
   }
 
   invoke(attempt: Attempt): unknown {
-    const { worker } = this.batch;
+    const { worker } = this.origin;
     return worker(this.item, this.index, attempt);
   }
 
   protected override names(): string[] {
-    return [this.batch.job, this.batch.keyOf(this.item, this.index)];
+    return [this.origin.job, this.origin.keyOf(this.item, this.index)];
   }
 
   protected override place(): number {
@@ -43,15 +56,20 @@ export class ItemCall<Item> extends Call implements Ended<Item> {
   }
 
   protected override onSuccess(): void {
-    this.batch.onSuccess(this);
+    this.origin.onSuccess(this);
   }
 
-  override onRetry(): void {
-    this.batch.onRetry();
+  protected override onRetry(): void {
+    this.origin.onRetry();
   }
 
-  protected deliver(stop: PacelineError | undefined): void {
-    this.batch.onFinish(this, stop);
+  protected deliver(ending: Ending | undefined, stop: PacelineError | undefined): void {
+    this.origin.onFinish(this, ending, stop);
+  }
+
+  protected onUndeliverable(error: PacelineError): void {
+    this.endDraining();
+    this.origin.onBroken(error);
   }
 }
 

@@ -1,4 +1,4 @@
-import { PacelineError } from "../errors.ts";
+import { PacelineError } from "../api/errors.ts";
 
 /** Just under what a `Set` can hold. */
 const MAX_KEYS = 16_000_000;

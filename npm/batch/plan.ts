@@ -1,29 +1,60 @@
-// Checks a batch's arguments, and works out which limiter it runs on and on what terms.
+// Batches: `batch.ts` pulls items from a source, submits them, and puts their ends in a sink.
+// This file has what a batch is made from, and works out the terms of its calls.
 
-import { Attempt, callOf } from "../driver/attempt.ts";
-import type { Driver } from "../driver/driver.ts";
-import { override, type Terms, termsFor } from "../driver/terms.ts";
-import { driverFor } from "../limiter.ts";
-import { CALL_RULES, checkOptions, copyOptions } from "../options.ts";
-import type { BatchOptions, Call, CallOptions, Limit, PerItemOption } from "../types.ts";
+import { CALL_RULES, checkOptions, copyOptions } from "../api/options.ts";
+import type {
+  BatchOptions,
+  Call,
+  CallOptions,
+  Items,
+  PerItemOption,
+  Worker,
+} from "../api/types.ts";
+import type { Ancestor, Runtime, Terms } from "../runtime/ports.ts";
+import { override, taskTerms } from "../runtime/terms.ts";
+import type { Stop } from "./sink.ts";
+
+export interface Target {
+  runtime: Runtime;
+  /** The attempt whose `call` was given as the limit. */
+  through?: Call;
+}
+
+export interface Job<Item> {
+  items: Items<Item>;
+  target: Target;
+  worker: Worker<Item, unknown>;
+  options: BatchOptions<Item>;
+}
+
+/** A batch, as the parts that report on it and record it see it. */
+export interface BatchPort<Item> {
+  readonly runtime: Runtime;
+  readonly terms: Terms;
+  readonly job: string;
+  keyOf(item: Item, index: number): string;
+  census(): { total: number | undefined; pulled: number; running: number };
+  fill(): void;
+  stop(stop: Stop): void;
+}
 
 const PER_ITEM: readonly PerItemOption[] = ["scope", "cost", "priority", "tenant"];
 
 export interface Plan<Item> {
-  driver: Driver;
   /** The batch's own, which it may change. */
   terms: Terms;
   /** The options that are functions of the item, if there are any. */
   perItem: ((item: Item, index: number) => CallOptions) | undefined;
 }
 
-export function plan<Item>(limit: Limit, options: BatchOptions<Item>): Plan<Item> {
-  const through = limit instanceof Attempt ? limit : undefined;
-  const driver = through ? callOf(through).driver : driverFor(limit as Exclude<Limit, Call>);
+export function plan<Item>(
+  { target, options }: Job<Item>,
+  ancestor: Ancestor | undefined,
+): Plan<Item> {
   const names = PER_ITEM.filter((name) => typeof options[name] === "function");
-  const base = termsFor(driver, undefined, through);
+  const base = taskTerms(target.runtime, ancestor, target.through);
   if (names.length === 0) {
-    return { driver, terms: override(base, options as CallOptions), perItem: undefined };
+    return { terms: override(base, options as CallOptions), perItem: undefined };
   }
   const common = {
     ...copyOptions(options, CALL_RULES),
@@ -36,5 +67,5 @@ export function plan<Item>(limit: Limit, options: BatchOptions<Item>): Plan<Item
     checkOptions(own, CALL_RULES);
     return own;
   };
-  return { driver, terms: override(base, common as CallOptions), perItem };
+  return { terms: override(base, common as CallOptions), perItem };
 }

@@ -1,11 +1,11 @@
-import type { Checkpoint, CheckpointRecord, OpenCheckpoint, Stored } from "../checkpoint.ts";
-import { unwatch, type Watcher, watch } from "../driver/signals.ts";
-import { ignore } from "../events.ts";
-import type { BatchOptions } from "../types.ts";
-import type { Batch } from "./batch.ts";
+import type { Checkpoint, CheckpointRecord, OpenCheckpoint, Stored } from "../api/checkpoint.ts";
+import { ignore } from "../api/events.ts";
+import type { BatchOptions } from "../api/types.ts";
+import { unwatch, type Watcher, watch } from "../runtime/signals.ts";
 import { deadLetter, describe } from "./dead-letter.ts";
 import { type KeyOf, uniqueKeys } from "./keys.ts";
-import { type Ended, isDone, isSkipped, Relay, type Sink, type Stop } from "./sink.ts";
+import type { BatchPort } from "./plan.ts";
+import { type Ended, isDone, Relay, type Sink, type Stop } from "./sink.ts";
 import { ENDED, PENDING, type Source } from "./source.ts";
 
 /** How long an aborted batch still waits for a checkpoint that does not answer. */
@@ -24,7 +24,7 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   readonly size: number | undefined;
   /** Settles when the checkpoint has been closed, with its failure if it had one. */
   readonly closed: Promise<Stop | undefined>;
-  private readonly batch: Batch<Item>;
+  private readonly batch: BatchPort<Item>;
   private readonly checkpoint: Checkpoint;
   private readonly source: Source<Item>;
   private readonly keyOf: KeyOf<Item>;
@@ -32,7 +32,6 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   private readonly keys = new Map<number, string>();
   /** Pulled, and kept while it is looked up. */
   private next: Next<Item> | undefined = undefined;
-  private pulled = 0;
   private opened: OpenCheckpoint | undefined = undefined;
   private isPending = true;
   /** Calls to the checkpoint that have yet to return. */
@@ -45,17 +44,22 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   private isOver = false;
   private onClosed: (failure: Stop | undefined) => void = ignore;
 
-  constructor(batch: Batch<Item>, options: BatchOptions<Item>, sink: Sink<Item>) {
+  constructor(
+    batch: BatchPort<Item>,
+    options: BatchOptions<Item>,
+    source: Source<Item>,
+    sink: Sink<Item>,
+  ) {
     super(sink);
     if (options.job === undefined || options.key === undefined) {
       throw new TypeError("checkpoint needs the options job and key, to know its items again");
     }
-    batch.terms.lingers = true;
+    batch.terms.drains = true;
     this.batch = batch;
     this.checkpoint = options.checkpoint!;
-    this.source = batch.source;
-    this.size = batch.source.size;
-    this.keyOf = uniqueKeys((item, index) => batch.keyOf(item, index), batch.source.list);
+    this.source = source;
+    this.size = source.size;
+    this.keyOf = uniqueKeys((item, index) => batch.keyOf(item, index), source.list);
     this.closed = new Promise((resolve) => (this.onClosed = resolve));
   }
 
@@ -66,17 +70,16 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
     this.call("open the checkpoint", undefined, open, () => this.resume());
   }
 
-  pull(): Item | typeof ENDED | typeof PENDING {
+  pull(index: number): Item | typeof ENDED | typeof PENDING {
     if (!this.next && !this.isWaiting()) {
-      const item = this.source.pull();
+      const item = this.source.pull(index);
       if (item === PENDING || item === ENDED) return item;
       this.next = { item };
-      if (!this.isOff()) this.lookUp(this.next, this.pulled++);
+      if (!this.isOff()) this.lookUp(this.next, index);
     }
     return this.isWaiting() ? PENDING : this.next!.item;
   }
 
-  /** Takes the item that was just pulled. True if an earlier run finished it. */
   restore(item: Item, index: number): boolean {
     const { key, stored } = this.next!;
     this.next = undefined;
@@ -92,7 +95,7 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   override put(ended: Ended<Item>): void {
     const key = this.keys.get(ended.index);
     this.keys.delete(ended.index);
-    const release = () => ended.endLingering?.();
+    const release = () => ended.endDraining?.();
     if (key === undefined || !this.opened || this.wasCutOff(ended)) release();
     else this.call("record", key, () => this.opened!.write(recordOf(key, ended)), release);
     super.put(ended);
@@ -142,7 +145,7 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   /** The item did not fail: the batch ended before it could finish. */
   private wasCutOff(ended: Ended<Item>): boolean {
     const { aborted } = this;
-    return isSkipped(ended) || (!!aborted && ended.rejected && ended.result === aborted.reason);
+    return !!ended.isSkipped || (!!aborted && ended.rejected && ended.result === aborted.reason);
   }
 
   /** Calls the checkpoint and then `after`, in this same turn if it answers at once. */

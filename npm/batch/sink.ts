@@ -1,5 +1,5 @@
-import { type ErrorCode, PacelineError } from "../errors.ts";
-import type { AttemptRecord, Kind, Outcome } from "../types.ts";
+import { type ErrorCode, PacelineError } from "../api/errors.ts";
+import type { AttemptRecord, Kind, Outcome } from "../api/outcome.ts";
 
 /** An item that has its result. */
 export interface Ended<Item> {
@@ -10,9 +10,11 @@ export interface Ended<Item> {
   readonly kind: Kind;
   /** The result is from an earlier run. */
   readonly isRestored?: boolean;
+  /** It was never sent, because its batch or its scope had stopped. */
+  readonly isSkipped?: boolean;
   records(): readonly AttemptRecord[];
   /** Frees the slot that a call of a checkpointed batch keeps until it is recorded. */
-  endLingering?(): void;
+  endDraining?(): void;
 }
 
 /** Why a batch starts nothing more. */
@@ -27,9 +29,9 @@ export interface Stop {
 
 /** Where a batch's results go. */
 export interface Sink<Item> {
-  /** False while no more items should be pulled. The sink calls `fill` when that changes. */
+  /** False while its reader is behind. The sink calls `fill` when this or `isJammed` changes. */
   readonly hasRoom: boolean;
-  /** Only an unfinished item can make room. */
+  /** Too many outcomes are waiting for an earlier item, so no later one should be pulled. */
   readonly isJammed: boolean;
   readonly ignoresRecords?: boolean;
   /** Someone takes the outcomes at their own pace. */
@@ -79,14 +81,6 @@ export function isDone({ kind, rejected }: Ended<unknown>): boolean {
   return kind === "ok" && !rejected;
 }
 
-export function isSkipped(ended: Ended<unknown>): boolean {
-  const { result } = ended;
-  // A worker may pass on the error of a nested batch's skipped item.
-  return (
-    result instanceof PacelineError && result.code === "SKIPPED" && ended.records().length === 0
-  );
-}
-
 /** Running calls finish, and the error that ends the batch hands over what it had done. */
 export function isGraceful(stop: Stop | undefined): boolean {
   return stop?.code === "STOPPED" || stop?.code === "CHECKPOINT";
@@ -118,7 +112,7 @@ function reasonOf({ code, cause, reason }: Stop): string {
 }
 
 export function skippedError(stop: Stop): PacelineError {
-  const message = `the item never started, because its batch ended: ${reasonOf(stop)}`;
+  const message = `the item was skipped, because its batch stopped: ${reasonOf(stop)}`;
   return new PacelineError("SKIPPED", message, { cause: stop.cause });
 }
 

@@ -1,6 +1,6 @@
-import { ignore } from "../events.ts";
-import { badValue } from "../options.ts";
-import type { Items } from "../types.ts";
+import { ignore } from "../api/events.ts";
+import { badValue } from "../api/options.ts";
+import type { Items } from "../api/types.ts";
 
 /** What `pull` gives in place of an item. */
 export const ENDED = Symbol("ended");
@@ -13,7 +13,9 @@ export interface Source<Item> {
   /** A collection's items. */
   readonly list?: readonly Item[];
   /** May throw. After `PENDING`, the source calls `onReady` when it is worth asking again. */
-  pull(): Item | typeof ENDED | typeof PENDING;
+  pull(index: number): Item | typeof ENDED | typeof PENDING;
+  /** Takes the item that was just pulled. True if it has been dealt with, and needs no call. */
+  restore?(item: Item, index: number): boolean;
   /** Never rejects. */
   close(): Promise<void> | undefined;
 }
@@ -31,15 +33,14 @@ export function sourceOf<Item>(items: Items<Item>, onReady: () => void): Source<
 class ListSource<Item> implements Source<Item> {
   readonly size: number;
   readonly list: readonly Item[];
-  private next = 0;
 
   constructor(items: Item[]) {
     this.list = items;
     this.size = items.length;
   }
 
-  pull(): Item | typeof ENDED {
-    return this.next < this.size ? this.list[this.next++]! : ENDED;
+  pull(index: number): Item | typeof ENDED {
+    return index < this.size ? this.list[index]! : ENDED;
   }
 
   close(): undefined {}

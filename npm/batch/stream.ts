@@ -1,35 +1,16 @@
-import { checkOptions, STREAM_RULES } from "../options.ts";
-import type { Items, Limit, Outcome, StreamOptions, Worker } from "../types.ts";
+import type { Outcome } from "../api/outcome.ts";
+import type { StreamOptions } from "../api/types.ts";
 import { Batch } from "./batch.ts";
 import { Fifo } from "./fifo.ts";
+import type { Job } from "./plan.ts";
 import { cutShortError, type Ended, isGraceful, outcomeOf, type Sink, type Stop } from "./sink.ts";
 
 const DEFAULT_BUFFER = 1000;
 
-/**
- * Outcomes as they finish, or in input order with `ordered`. It starts when it is first read, pulls
- * no faster than it is read, and closes its source when the reader leaves.
- */
-export function mapStream<Item, Result>(
-  items: Items<Item>,
-  limit: Limit,
-  worker: Worker<Item, Result>,
-  options: StreamOptions<Item> = {},
-): AsyncIterableIterator<Outcome<Item, Result>> {
-  checkOptions(options, STREAM_RULES);
-  const stream = new Stream(items, limit, worker, options);
-  return {
-    next: () => stream.next(),
-    return: () => stream.leave(),
-    [Symbol.asyncIterator]() {
-      return this;
-    },
-  };
-}
-
 type Next<Value> = IteratorResult<Value, undefined>;
 
-class Stream<Item, Result> implements Sink<Item> {
+/** The sink that hands outcomes to a reader. */
+export class Stream<Item, Result> implements Sink<Item> {
   readonly hasReader = true;
   private readonly batch: Batch<Item>;
   private readonly buffer: number;
@@ -43,19 +24,14 @@ class Stream<Item, Result> implements Sink<Item> {
   private state: "new" | "open" | "ended" | "left" = "new";
   private cut: Stop | undefined = undefined;
 
-  constructor(
-    items: Items<Item>,
-    limit: Limit,
-    worker: Worker<Item, Result>,
-    options: StreamOptions<Item>,
-  ) {
-    this.batch = new Batch(items, limit, worker, options, this);
+  constructor(job: Job<Item>, options: StreamOptions<Item>) {
+    this.batch = new Batch(job, this);
     this.buffer = options.buffer ?? DEFAULT_BUFFER;
     this.early = options.ordered ? new Map() : undefined;
   }
 
   get hasRoom(): boolean {
-    return this.ready.size < this.batch.driver.options.concurrency && !this.isJammed;
+    return this.ready.size < this.batch.runtime.options.concurrency;
   }
 
   get isJammed(): boolean {

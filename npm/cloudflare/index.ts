@@ -1,7 +1,7 @@
-import { ignore } from "../events.ts";
-import { badValue, isObject } from "../options.ts";
+import { ignore } from "../api/events.ts";
+import { badValue, isObject } from "../api/options.ts";
+import type { Store } from "../api/types.ts";
 import { createStore, type StoreOptions } from "../store/store.ts";
-import type { Store } from "../types.ts";
 
 export { PacelineStore } from "./object.ts";
 export type { StoreOptions };

@@ -1,6 +1,6 @@
-import { provideBinding } from "../binding.ts";
-import { loadAddon } from "../load/addon.ts";
-import { loadInlineWasm } from "../load/inline.ts";
+import { loadAddon } from "../engine/addon.ts";
+import { provideBinding } from "../engine/binding.ts";
+import { loadInlineWasm } from "../engine/inline.ts";
 
 provideBinding(() => {
   const forced = process.env.PACELINE_BACKEND?.trim().toLowerCase();

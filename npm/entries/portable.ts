@@ -1,4 +1,4 @@
-import { provideBinding } from "../binding.ts";
-import { loadInlineWasm } from "../load/inline.ts";
+import { provideBinding } from "../engine/binding.ts";
+import { loadInlineWasm } from "../engine/inline.ts";
 
 provideBinding(loadInlineWasm);

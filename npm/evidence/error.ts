@@ -1,6 +1,6 @@
-import type { Evidence } from "../evidence.ts";
+import type { Evidence } from "./evidence.ts";
 import { isResponse } from "./response.ts";
-import { bodyText, headerText, MAX_BODY, oneLine } from "./text.ts";
+import { attempt, bodyText, headerText, MAX_BODY, oneLine } from "./text.ts";
 
 /** The most errors of one chain that are read. */
 const MAX_ERRORS = 8;
@@ -71,7 +71,7 @@ function readAnswer(error: object, evidence: Evidence): void {
     return "";
   };
 
-  evidence.sources.push(...responses);
+  evidence.sources.push(...responses, ...valuesOf(HEADERS).filter(isObject));
   evidence.status = valuesOf(STATUSES).map(toStatus).find(Boolean) ?? 0;
   const [headers, body] = [textOf(HEADERS, headerText), textOf(BODIES, bodyText)];
   // A wrapper's own `data` gives way to the answer that it wraps.
@@ -96,13 +96,4 @@ function isObject(value: unknown): value is object {
 
 function get(holder: unknown, key: string): unknown {
   return attempt(() => (holder as Record<string, unknown> | undefined)?.[key]);
-}
-
-/** Getters, proxies and iterators are the thrower's code, and may throw in their turn. */
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,5 +1,5 @@
-import type { Evidence } from "../evidence.ts";
-import { MAX_BODY, sortedHeaderText } from "./text.ts";
+import type { Evidence } from "./evidence.ts";
+import { attempt, MAX_BODY, sortedHeaderText } from "./text.ts";
 
 /** How long an error body may take. Its verdict, and so the pause, waits for it. */
 const PEEK_TIME = 1000;
@@ -27,8 +27,10 @@ export function isResponse(value: unknown): value is Response {
 
 /** The status and headers of `response`. Its body is not touched. */
 export function evidenceOfHead(response: Response): Evidence {
-  const headers = sortedHeaderText(response.headers);
-  return { status: response.status, headers, body: "", error: "", sources: [response] };
+  // A test double may have only the members that its own test reads.
+  const headers = attempt(() => sortedHeaderText(response.headers)) ?? "";
+  const status = attempt(() => response.status) ?? 0;
+  return { status, headers, body: "", error: "", sources: [response] };
 }
 
 /** The failed answer behind `evidence`, if its client has left the body for us to look at. */
@@ -69,6 +71,19 @@ export async function peekBody(response: Response): Promise<string> {
   }
   clearTimeout(timer);
   // Not awaited: one branch of a tee is not cancelled until the other is.
-  reader?.cancel().catch(() => {});
-  return text.slice(0, MAX_BODY);
+  cancel(() => reader);
+  return typeof text === "string" ? text.slice(0, MAX_BODY) : "";
+}
+
+/** An answer that is passed over must not keep its connection. */
+export function discard(result: unknown): void {
+  if (isResponse(result)) cancel(() => result.body);
+}
+
+function cancel(stream: () => { cancel(): Promise<void> } | null | undefined): void {
+  attempt(() =>
+    stream()
+      ?.cancel()
+      .catch(() => {}),
+  );
 }

@@ -1,4 +1,4 @@
-import { ignore } from "../events.ts";
+import { ignore } from "../api/events.ts";
 import { type BodySource, withBody } from "./response.ts";
 
 type Chunk = Uint8Array<ArrayBuffer>;
@@ -12,6 +12,8 @@ const LEAST_WEIGHT = 1024;
 const BODILESS = [204, 205, 304];
 
 export interface BodyObserver {
+  /** Someone has begun to read a body that is still arriving. */
+  onOpen(): void;
   onProgress(): void;
   /** The buffer is full, until the next progress. */
   onFull(): void;
@@ -37,6 +39,7 @@ export class Download implements UnderlyingByteSource, BodySource {
   private weight = 0;
   /** A read is waiting for the next chunk. */
   private isWanted = false;
+  private isOpen = false;
   private resume: (() => void) | undefined = undefined;
 
   /** An abort of `signal` also ends a body that has arrived but is unread, as it does in `fetch`. */
@@ -76,6 +79,8 @@ export class Download implements UnderlyingByteSource, BodySource {
   }
 
   pull(): void {
+    if (!this.isOpen && !this.hasEnded) this.observer.onOpen();
+    this.isOpen = true;
     this.isWanted = true;
     this.serve();
   }

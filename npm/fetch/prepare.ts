@@ -1,15 +1,17 @@
 // Reads the arguments of `fetch` once, so that each attempt sends the same thing.
 
-import type { RequestFacts } from "../driver/terms.ts";
-import type { Fetch, RequestSummary } from "../types.ts";
+import type { Fetch, RequestSummary } from "../api/types.ts";
+import type { RequestFacts } from "../runtime/ports.ts";
+import { OUTPUT_LIMIT } from "./clients.ts";
 import { keepBody } from "./upload.ts";
-
-const MAX_OUTPUT = /"(?:max_(?:completion_|output_)?tokens|maxOutputTokens)"\s*:\s*(\d{1,9})/;
 
 /** Parsing a URL costs as much as scheduling its request, and most share the origin of the last. */
 let lastOrigin = "null";
 
+type Input = Parameters<Fetch>[0];
+
 export interface Prepared {
+  url: string;
   origin: string;
   signal: AbortSignal | undefined;
   facts: RequestFacts;
@@ -19,8 +21,7 @@ export interface Prepared {
 }
 
 export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
-  const request = typeof input === "object" && "method" in input ? input : undefined;
-  const url = request?.url ?? String(input);
+  const [request, url] = [requestOf(input), urlOf(input)];
   const init = copyOf(given, request);
   const method = String(init.method ?? request?.method ?? "GET");
   const text = typeof init.body === "string" ? init.body : undefined;
@@ -32,14 +33,15 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
 
   let kept: Promise<BodyInit> | undefined;
   return {
+    url,
     origin: originOf(url),
-    signal: (init.signal === undefined ? request?.signal : init.signal) ?? undefined,
+    signal: signalOf(input, given),
     facts: {
       method,
-      hasKey: !!headers?.get("idempotency-key"),
-      isOneShot,
+      hasIdempotencyKey: !!headers?.get("idempotency-key"),
+      hasOneShotBody: isOneShot,
       bytes: text?.length ?? 0,
-      maxOutput: Number(text?.match(MAX_OUTPUT)?.[1] ?? 0),
+      maxOutput: Number(text?.match(OUTPUT_LIMIT)?.[1] ?? 0),
     },
     header: (name) => headers?.get(name),
     summary: () => ({
@@ -54,6 +56,18 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
       return kept.then((body) => fetcher(request ?? url, { ...init, body, signal }));
     },
   };
+}
+
+export function urlOf(input: Input): string {
+  return requestOf(input)?.url ?? String(input);
+}
+
+export function signalOf(input: Input, init: RequestInit | undefined): AbortSignal | undefined {
+  return (init?.signal === undefined ? requestOf(input)?.signal : init.signal) ?? undefined;
+}
+
+function requestOf(input: Input): Request | undefined {
+  return typeof input === "object" && "method" in input ? input : undefined;
 }
 
 /** With inherited members too, since a `Request` may serve as the options of another. */

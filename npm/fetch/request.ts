@@ -1,63 +1,76 @@
-import type { Attempt } from "../driver/attempt.ts";
-import type { Driver } from "../driver/driver.ts";
-import { timeoutError } from "../driver/faults.ts";
-import { type GivenUp, remember, rememberHead } from "../driver/given-up.ts";
-import { PromisedCall } from "../driver/promised.ts";
-import { unwatch, watch } from "../driver/signals.ts";
-import { override, requestTerms, type Terms } from "../driver/terms.ts";
-import { type Deadline, Tell } from "../driver/wire.ts";
-import type { PacelineError } from "../errors.ts";
-import { evidenceOfHead } from "../evidence.ts";
-import { badValue, CALL_RULES, checkOptions } from "../options.ts";
-import type { Fetch } from "../types.ts";
+import type { PacelineError } from "../api/errors.ts";
+import type { Call, Fetch } from "../api/types.ts";
+import type { Deadline, Handoff } from "../generated/wire.ts";
+import { callOf } from "../runtime/attempt.ts";
+import { timeoutError } from "../runtime/failures.ts";
+import type { Ancestor, Runtime, Terms } from "../runtime/ports.ts";
+import { PromisedCall } from "../runtime/promised.ts";
+import { unwatch, watch } from "../runtime/signals.ts";
+import { isRepeatedBySdks } from "./clients.ts";
 import { type BodyObserver, Download } from "./download.ts";
-import { type Prepared, prepare } from "./prepare.ts";
-import { refuseRepeat, rememberFailure } from "./repeats.ts";
-import { withoutRetry } from "./response.ts";
-
-type Arguments = Parameters<Fetch>;
-
-/** `fetch` under the limiter. `through` is the attempt whose `fetch` was used. */
-export function limitedFetch(
-  driver: Driver,
-  input: Arguments[0],
-  init: Arguments[1],
-  through?: Attempt,
-): Promise<Response> {
-  try {
-    const request = prepare(input, init);
-    refuseRepeat(driver, request);
-    let terms = requestTerms(driver, through);
-    const chosen = driver.options.perRequest?.(request.summary());
-    if (chosen instanceof Promise) throw badValue("what perRequest returns", "options", chosen);
-    for (const options of [chosen, init?.paceline]) {
-      checkOptions(options, CALL_RULES);
-      if (options) terms = override(terms, options);
-    }
-    terms = override(terms, { signal: request.signal, scope: terms.scope ?? request.origin });
-    terms.request = request.facts;
-    terms.lingers = true;
-    return new RequestCall(driver, terms, request).submit();
-  } catch (error) {
-    return Promise.reject(error);
-  }
-}
+import type { Prepared } from "./prepare.ts";
+import { expectRepeat } from "./repeats.ts";
+import { markGivenUp } from "./response.ts";
 
 /** A request keeps its slot after its answer, until the body has ended at the network. */
-class RequestCall extends PromisedCall<Response> implements BodyObserver {
+export class RequestCall extends PromisedCall<Response> implements BodyObserver {
   private readonly request: Prepared;
+  /** Of an SDK's repeats. */
+  private readonly owner: object;
   private download: Download | undefined = undefined;
+  /** The attempt's signal, while the wrapped `fetch` has yet to answer. */
+  private sending: AbortSignal | undefined = undefined;
+  private isPastGlobal = false;
   private isDelivered = false;
 
-  constructor(driver: Driver, terms: Terms, request: Prepared) {
-    super(driver, terms);
+  constructor(
+    runtime: Runtime,
+    terms: Terms,
+    ancestor: Ancestor | undefined,
+    request: Prepared,
+    owner: object,
+  ) {
+    super(runtime, terms, ancestor);
     this.request = request;
+    this.owner = owner;
   }
 
-  async invoke({ signal }: Attempt): Promise<Response> {
-    const response = await this.request.send(this.driver.options.fetch ?? fetch, signal);
-    this.download = new Download(response, this, this.request.signal);
-    return this.download.response;
+  async invoke({ signal }: Call): Promise<Response> {
+    this.sending = signal;
+    try {
+      const response = await this.request.send(this.runtime.options.fetch ?? fetch, signal);
+      this.download = new Download(response, this, this.request.signal);
+      return this.download.response;
+    } finally {
+      this.sending = undefined;
+    }
+  }
+
+  /**
+   * Whether a request made inside this one is this one, come back because the limiter's `fetch` has
+   * been made the global. A wrapper may have changed both its URL and its signal, but a request
+   * inside a request inside a request is nothing else.
+   */
+  isSending(url: string, signal: AbortSignal | undefined): boolean {
+    const outer = this.terms.parent && callOf(this.terms.parent);
+    const isInsideAnother = outer instanceof RequestCall && outer.sending !== undefined;
+    return (
+      !!this.sending && (signal === this.sending || url === this.request.url || isInsideAnother)
+    );
+  }
+
+  async sendPastGlobal(args: Parameters<Fetch>): Promise<Response> {
+    if (this.isPastGlobal) {
+      throw new TypeError(
+        "limiter.fetch is calling itself; give the limiter the original fetch as its fetch option",
+      );
+    }
+    this.isPastGlobal = true;
+    try {
+      return await Reflect.apply(this.runtime.lanes.earlierFetch, globalThis, args);
+    } finally {
+      this.isPastGlobal = false;
+    }
   }
 
   override onAbort(signal: AbortSignal): void {
@@ -65,55 +78,71 @@ class RequestCall extends PromisedCall<Response> implements BodyObserver {
     this.download?.fail(signal.reason);
   }
 
+  onOpen(): void {
+    if (this.isDelivered) this.events()?.bodyOpened(this.id);
+  }
+
   onProgress(): void {
-    if (this.isDelivered) this.tell(Tell.progress);
+    if (this.isDelivered) this.events()?.bodyProgress(this.id);
   }
 
   onFull(): void {
-    if (this.isDelivered) this.tell(Tell.full, [Number(this.download!.isUnread)]);
+    if (this.isDelivered) this.events()?.bodyFull(this.id, !!this.download?.isUnread);
   }
 
   onEnd(): void {
     if (!this.isDelivered) return;
     unwatch(this.terms.signals, this);
+    this.download = undefined;
     this.release();
   }
 
-  override onRetry(): void {
+  protected override onRetry(): void {
     this.download?.fail(new Error("the answer was passed over for a retry"));
   }
 
-  override onExpire(deadline: Deadline): void {
-    if (!this.isDelivered) super.onExpire(deadline);
+  protected override onExpire(deadline: Deadline): void {
+    if (!this.isDelivered) return super.onExpire(deadline);
+    if (deadline !== "idleTimeout" || !this.download?.isFull) {
+      return this.download?.fail(timeoutError(this.terms, deadline));
+    }
     // A full buffer is the reader's delay, not the provider's, and only costs it the slot.
-    else if (deadline === "idleTimeout" && this.download?.isFull) this.release();
-    else this.download?.fail(timeoutError(this.terms, deadline));
+    this.release();
+    // Unless a signal may yet end it, a body that is dropped can now be collected.
+    if (this.terms.signals.length === 0) this.download = undefined;
   }
 
   protected override onLate(): void {
     this.download?.fail(this.result);
   }
 
-  protected override deliver(stop: PacelineError | undefined, givenUp: GivenUp | undefined): void {
-    const { download } = this;
-    if (!this.rejected && download && givenUp && invitesRetry(givenUp)) {
-      const marked = (this.result = withoutRetry(download.response));
-      rememberHead(evidenceOfHead(marked), remember(marked, givenUp));
-    }
-    super.deliver(stop, givenUp);
+  protected override onGivenUp(handoff: Handoff): void {
+    const { download, owner, request, runtime } = this;
     if (this.rejected) {
-      if (givenUp && this.attempts > 0) rememberFailure(this.driver, this.request, this.result);
-      download?.fail(this.result);
-      return this.endLingering();
+      if (this.attempts > 0) expectRepeat(owner, request, this.result, runtime.clock);
+    } else if (
+      download &&
+      (handoff.kind !== "permanent" || isRepeatedBySdks(handoff.status ?? 0))
+    ) {
+      this.result = markGivenUp(download.response, handoff);
+    }
+  }
+
+  protected override deliver(): void {
+    const { download, result } = this;
+    super.deliver();
+    if (this.rejected) {
+      download?.fail(result);
+      return this.endDraining();
     }
     this.isDelivered = true;
-    if (!download || download.hasEnded) return this.release();
+    if (!download || download.hasEnded) return this.onEnd();
     watch(this.terms.signals, this);
     if (download.isFull) this.onFull();
   }
-}
 
-/** The SDKs repeat these statuses even when the failure is permanent. */
-function invitesRetry({ kind, status = 0 }: GivenUp): boolean {
-  return kind !== "permanent" || [408, 409, 429].includes(status) || status >= 500;
+  protected override onUndeliverable(error: PacelineError): void {
+    super.onUndeliverable(error);
+    this.download?.fail(error);
+  }
 }

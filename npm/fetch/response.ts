@@ -1,5 +1,8 @@
 // The body and the headers of a response from `fetch` cannot be changed, so it is built again.
 
+import type { Handoff } from "../generated/wire.ts";
+import { DO_NOT_RETRY } from "./clients.ts";
+
 /** Whatever feeds a body. */
 export interface BodySource {
   readonly failure: { reason: unknown } | undefined;
@@ -36,11 +39,13 @@ export function withBody(
   return copy;
 }
 
-/** Tells the openai and anthropic SDKs not to repeat what the limiter has given up on. */
-export function withoutRetry(response: Response): Response {
+/** Says that the limiter has given up on it: to SDKs, which then do not repeat it, and to paceline. */
+export function markGivenUp(response: Response, { kind, isSpent }: Handoff): Response {
   const marked = response.body ? response : withBody(response, null);
   try {
-    marked.headers.set("x-should-retry", "false");
+    marked.headers.set(...DO_NOT_RETRY);
+    // `crates/core/src/classify/mark.rs` reads this.
+    marked.headers.set("x-paceline-verdict", isSpent ? `${kind}; spent` : kind);
   } catch {
     // Only a body that its own `fetch` has already locked leaves us with the immutable original.
   }

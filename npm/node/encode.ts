@@ -1,5 +1,5 @@
 import { types } from "node:util";
-import { redact } from "../redact.ts";
+import { redact } from "../api/redact.ts";
 import { BINARY, type Json, type JsonObject, type Tagged } from "./tags.ts";
 
 /** Far beyond any API's answer, and well within the call stack. */

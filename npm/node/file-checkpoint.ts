@@ -10,7 +10,7 @@ import type {
   DeadLetter,
   OpenCheckpoint,
   Stored,
-} from "../checkpoint.ts";
+} from "../api/checkpoint.ts";
 import { headerLine, parseRecord, recordLine, type Span, scan } from "./format.ts";
 import { type Lock, lock } from "./lock.ts";
 

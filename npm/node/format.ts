@@ -1,7 +1,7 @@
 // The checkpoint file: a header line, then one line for each time an item ended.
 
 import type { FileHandle } from "node:fs/promises";
-import type { CheckpointRecord } from "../checkpoint.ts";
+import type { CheckpointRecord } from "../api/checkpoint.ts";
 import { decode } from "./decode.ts";
 import { encode } from "./encode.ts";
 

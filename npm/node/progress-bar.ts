@@ -1,5 +1,5 @@
 import { inspect } from "node:util";
-import type { Progress } from "../progress.ts";
+import type { Progress } from "../api/progress.ts";
 
 /** Often enough to show that a job is alive, seldom enough to leave a day's log readable. */
 const LOG_EVERY = 10_000;

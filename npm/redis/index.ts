@@ -1,7 +1,7 @@
-import { badValue, isObject } from "../options.ts";
+import { badValue, isObject } from "../api/options.ts";
+import type { Store } from "../api/types.ts";
 import type { Reply } from "../store/protocol.ts";
 import { createStore, type StoreOptions } from "../store/store.ts";
-import type { Store } from "../types.ts";
 import { SCRIPT } from "./script.ts";
 
 export type { StoreOptions };

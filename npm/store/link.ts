@@ -1,9 +1,7 @@
-import type { Driver } from "../driver/driver.ts";
-import { within } from "../driver/host.ts";
-import { Message, Tell } from "../driver/wire.ts";
-import type { WarningCode } from "../events.ts";
-import { redact } from "../redact.ts";
-import type { StoreLink } from "../types.ts";
+import type { WarningCode } from "../api/events.ts";
+import { redact } from "../api/redact.ts";
+import type * as wire from "../generated/wire.ts";
+import type { Stepper, StoreLink } from "../runtime/ports.ts";
 import { type Claim, FORMAT, type Hold, type Reply, type Transport } from "./protocol.ts";
 
 /** Stores keep about fourteen digits, and no real limit comes near this. */
@@ -12,7 +10,7 @@ const HIGHEST_LIMIT = 1e12;
 /** Carries one limiter's messages to a store, and the replies back. */
 export class Link implements StoreLink {
   lastError: Error | undefined = undefined;
-  private readonly driver: Driver;
+  private readonly driver: Stepper;
   private readonly transport: Transport;
   private readonly term: number;
   private readonly replica = crypto.randomUUID();
@@ -24,33 +22,37 @@ export class Link implements StoreLink {
   /** The settings that were last found to differ from another replica's. */
   private warnedOf = "";
 
-  constructor(driver: Driver, transport: Transport, term: number) {
+  constructor(driver: Stepper, transport: Transport, term: number) {
     this.driver = driver;
     this.transport = transport;
     this.term = term;
-    driver.tell(Tell.join, 0, [term]);
+    this.report({ type: "join", term });
   }
 
-  obey(message: number, id: number, fields: Float64Array): void {
-    const [first = 0, second = 0, third = 0] = fields;
-    switch (message) {
-      case Message.claim:
-        return void this.claims.push(claimOf(id, fields));
-      case Message.hold: {
-        const hold = { scope: `${id}-${first}`, isQuota: second === 1, ttl: Math.ceil(third) };
+  onMessage(message: wire.Message): void {
+    switch (message.type) {
+      case "claim":
+        return void this.claims.push(claimOf(message.pool, message.claim));
+      case "hold": {
+        const { scope, isQuota, until } = message.hold;
+        const hold = { scope: `${scope.high}-${scope.low}`, isQuota, ttl: Math.ceil(until) };
         return void this.holds.push(hold);
       }
-      case Message.send: {
-        const work = this.send(Math.ceil(first), second === 1);
+      case "send": {
+        const work = this.send(Math.ceil(message.grace), message.isKnown);
         return this.transport.stayFor?.(work);
       }
-      case Message.unreachable: {
+      case "unreachable": {
         const reason = this.lastError?.message ?? "it does not answer";
-        return this.warn("STORE_UNAVAILABLE", `calls are waiting for the store: ${reason}`);
+        return void this.warn("STORE_UNAVAILABLE", `calls are waiting for the store: ${reason}`);
       }
-      case Message.wake:
-        return this.wake(Math.ceil(first), second === 1);
+      case "wake":
+        return this.wake(Math.ceil(message.at), message.keepsAlive);
     }
+  }
+
+  close(): void {
+    this.sequence++;
   }
 
   private async send(grace: number, isKnown: boolean): Promise<void> {
@@ -74,37 +76,42 @@ export class Link implements StoreLink {
       if (sequence !== this.sequence) return;
       // A client's error can carry the command that failed, and that can be a login.
       this.lastError = new Error(redact(error instanceof Error ? error.message : String(error)));
-      driver.tell(Tell.storeFailed, 0);
+      this.report({ type: "failed" });
     }
   }
 
   private receive({ grants, holds, cursor, lowest }: Reply): void {
-    const { driver } = this;
-    for (const { pool, granted, members, shortfall, isOutsized, isFirst } of grants) {
-      driver.tell(Tell.grant, pool, [granted, members, shortfall, +isOutsized, +isFirst]);
-    }
-    for (const { scope, isQuota, ttl } of holds) {
-      const [high = 0, low = 0] = scope.split("-").map(Number);
-      driver.tell(Tell.hold, high, [low, +isQuota, ttl]);
-    }
-    const limits = lowest.map((limit) => limit || Infinity);
-    driver.tell(Tell.replied, 0, limits);
+    // Read whole before any is reported, so that a reply that is malformed changes nothing.
+    const [cap, requestsPerSecond, requestsPerMinute, tokensPerMinute] = lowest.map(
+      (limit) => limit || undefined,
+    );
+    const rates = { requestsPerSecond, requestsPerMinute, tokensPerMinute };
+    const reports: wire.Report[] = [
+      ...grants.map((grant) => ({ type: "grant", pool: grant.pool, grant }) as const),
+      ...holds.map(({ scope, isQuota, ttl }) => {
+        const [high = 0, low = 0] = scope.split("-").map(Number);
+        return { type: "hold", hold: { scope: { high, low }, isQuota, until: ttl } } as const;
+      }),
+      { type: "replied", concurrency: cap ?? Infinity, rates },
+    ];
+    for (const report of reports) this.report(report);
     this.cursor = cursor;
     this.lastError = undefined;
   }
 
-  private onMismatch(settings: string): void {
-    if (this.warnedOf === settings || this.driver.calls.size === 0) return;
-    this.warnedOf = settings;
-    const message =
-      "limiters that share this store have different limits; the lowest of each holds";
-    this.warn("STORE_MISMATCH", message);
+  private report(report: wire.Report): void {
+    this.driver.events().store(report);
   }
 
-  /** Events belong to calls, and any one will do. */
-  private warn(code: WarningCode, message: string): void {
-    const call = this.driver.calls.values.find((call) => call?.terms.listeners.length);
-    if (call) within(call.context, () => call.emit({ type: "warning", code, message }), call);
+  private onMismatch(settings: string): void {
+    const message =
+      "limiters that share this store have different limits; the lowest of each holds";
+    if (this.warnedOf !== settings && this.warn("STORE_MISMATCH", message))
+      this.warnedOf = settings;
+  }
+
+  private warn(code: WarningCode, message: string): boolean {
+    return this.driver.emit({ type: "warning", code, message });
   }
 
   /** The timer is never cleared, as on Workers it may belong to another request by then. */
@@ -125,9 +132,9 @@ export class Link implements StoreLink {
   }
 }
 
-function claimOf(pool: number, fields: Float64Array): Claim {
-  const [used = 0, keep = 0, want = 0, owed = 0, waited = 0, ttl = 0, isActive, isOutsized] =
-    fields.map((field) => Math.min(Math.ceil(field), HIGHEST_LIMIT));
-  const flags = { isActive: isActive === 1, isOutsized: isOutsized === 1 };
-  return { pool, used, keep, want, owed, waited, ttl, ...flags };
+function claimOf(pool: number, claim: wire.Claim): Claim {
+  const { used, keep, want, owed, waited, ttl, isActive, isOutsized } = claim;
+  const amounts = Object.entries({ used, keep, want, owed, waited, ttl });
+  const whole = amounts.map(([name, amount]) => [name, Math.min(Math.ceil(amount), HIGHEST_LIMIT)]);
+  return { pool, ...Object.fromEntries(whole), isActive, isOutsized };
 }

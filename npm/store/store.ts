@@ -1,5 +1,6 @@
-import { check, checkOptions, type Rule } from "../options.ts";
-import type { Store } from "../types.ts";
+import { check, checkOptions, type Rule } from "../api/options.ts";
+import type { Store } from "../api/types.ts";
+import type { LinkedStore } from "../runtime/ports.ts";
 import { Link } from "./link.ts";
 import type { Transport } from "./protocol.ts";
 
@@ -28,5 +29,6 @@ export function createStore(options: StoreOptions, open: (name: string) => Trans
   check("name", options?.name, NAME);
   const { name, lease = DEFAULT_LEASE } = options;
   const transport = open(name);
-  return { name, link: (driver) => new Link(driver, transport, lease) };
+  const store: LinkedStore = { name, link: (driver) => new Link(driver, transport, lease) };
+  return store;
 }

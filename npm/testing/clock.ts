@@ -1,4 +1,4 @@
-import { check, checkOptions, FINITE } from "../options.ts";
+import { check, checkOptions, FINITE } from "../api/options.ts";
 import { SPAN } from "./rules.ts";
 import { UNRECORDED } from "./sleep.ts";
 import { Timer, TimerQueue } from "./timers.ts";

@@ -1,4 +1,4 @@
-import { BOOLEAN, check, checkOptions, POSITIVE_INTEGER, RATE } from "../options.ts";
+import { BOOLEAN, check, checkOptions, POSITIVE_INTEGER, RATE } from "../api/options.ts";
 import { oneOf } from "./rules.ts";
 
 interface Rate {

@@ -1,4 +1,4 @@
-import { BOOLEAN, check, checkOptions, FUNCTION, POSITIVE_INTEGER } from "../options.ts";
+import { BOOLEAN, check, checkOptions, FUNCTION, POSITIVE_INTEGER } from "../api/options.ts";
 import { VENDOR_RULES } from "./service.ts";
 import type { Endpoint, VendorOptions } from "./types.ts";
 import { mockVendor } from "./vendor.ts";

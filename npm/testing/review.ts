@@ -1,6 +1,12 @@
-import { ask } from "../driver/queries.ts";
-import { Ask } from "../driver/wire.ts";
-import { BOOLEAN, check, checkOptions, number, POSITIVE_INTEGER, type Rules } from "../options.ts";
+import {
+  BOOLEAN,
+  check,
+  checkOptions,
+  number,
+  POSITIVE_INTEGER,
+  type Rules,
+} from "../api/options.ts";
+import { review } from "../engine/queries.ts";
 
 /** A retry policy, seen at one attempt. A flag that is left out is `false`. */
 export interface RetryCase {
@@ -15,10 +21,7 @@ export interface RetryCase {
   honorsRetryAfter?: boolean | undefined;
 }
 
-/** In the order of the core's `Review`. */
-const REVIEWS = ["revert", "prove", "trust_stop", "trust"] as const;
-
-export type RetryReview = (typeof REVIEWS)[number];
+export type RetryReview = "revert" | "prove" | "trust_stop" | "trust";
 
 const RULES = {
   status: [
@@ -36,7 +39,13 @@ const RULES = {
 export function reviewRetry(policy: RetryCase): RetryReview {
   checkOptions(policy, RULES);
   for (const name of ["attempt", "maxAttempts"] as const) check(name, policy?.[name], RULES[name]);
-  const { status, attempt, maxAttempts, idempotent, writesSideEffect, honorsRetryAfter } = policy;
-  const flags = [idempotent, writesSideEffect, honorsRetryAfter].map((flag) => (flag ? 1 : 0));
-  return REVIEWS[ask(Ask.review, status ?? 0, attempt, maxAttempts, ...flags)[0]!]!;
+  const label = review({
+    status: policy.status || undefined,
+    attempt: policy.attempt,
+    maxAttempts: policy.maxAttempts,
+    idempotent: policy.idempotent === true,
+    writesSideEffect: policy.writesSideEffect === true,
+    honorsRetryAfter: policy.honorsRetryAfter === true,
+  });
+  return label === "trustStop" ? "trust_stop" : label;
 }

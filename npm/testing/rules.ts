@@ -1,6 +1,6 @@
 // The kit's own kinds of option. A misspelt one would quietly make a test prove nothing.
 
-import { isObject, number, type Rule } from "../options.ts";
+import { isObject, number, type Rule } from "../api/options.ts";
 
 export const SPAN = number("a finite number, 0 or more", (n) => n >= 0 && n < Infinity);
 export const STATUS = number(

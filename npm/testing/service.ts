@@ -6,7 +6,7 @@ import {
   FUNCTION,
   POSITIVE_INTEGER,
   type Rule,
-} from "../options.ts";
+} from "../api/options.ts";
 import { broken, type Content, estimateTokens, Reset, success, whole } from "./bodies.ts";
 import { DIALECTS, type Dialect, defaultError, type Problem, retryAfter } from "./dialects.ts";
 import { Gate } from "./gate.ts";

@@ -8,8 +8,8 @@ const SEEDS = Number(process.env.PACELINE_SEEDS ?? 400);
 // Each backend's run of this file takes its own seeds, and plays them on both.
 const from = backend() === "native" ? 0 : SEEDS;
 
-async function play(forced) {
-  const args = [`${import.meta.dirname}/../support/chaos.mjs`, from, from + SEEDS];
+async function play(forced, path) {
+  const args = [`${import.meta.dirname}/../support/chaos.mjs`, from, from + SEEDS, path];
   const options = { env: { ...process.env, PACELINE_BACKEND: forced }, maxBuffer: Infinity };
   const { stdout } = await promisify(execFile)(process.execPath, args, options);
   const { backend: ran, traces } = JSON.parse(stdout);
@@ -17,8 +17,12 @@ async function play(forced) {
   return traces;
 }
 
-test(`${SEEDS} seeds of chaos keep every rule, and give one trace on both backends`, async () => {
-  const [native, wasm] = await Promise.all([play("native"), play("wasm")]);
-  const differing = native.flatMap((trace, at) => (trace === wasm[at] ? [] : [from + at]));
-  assert.deepEqual(differing, []);
+test(`${SEEDS} seeds of chaos keep every rule, with one trace on both backends and both paths`, async () => {
+  const runs = ["native", "wasm"].flatMap((forced) => [play(forced, "fast"), play(forced, "slow")]);
+  const [first, ...others] = await Promise.all(runs);
+  const differs = (trace, at) => others.some((other) => other[at] !== trace);
+  assert.deepEqual(
+    first.flatMap((trace, at) => (differs(trace, at) ? [from + at] : [])),
+    [],
+  );
 });

@@ -52,15 +52,15 @@ scenario("a tenant with 10 calls is not held behind one with 10,000", async () =
   assert.equal(names.lastIndexOf("small"), 19);
 });
 
-scenario("a tenant gains nothing by fanning out", async () => {
-  const { run } = createLimiter({ concurrency: 1 });
+scenario("by fanning out, a tenant gains no turns at any slot but its task's own", async () => {
+  const { run } = createLimiter({ concurrency: 2 });
   const { names, work } = journal();
   const fanOut = () => Promise.all(range(500).map(() => run(work("big"))));
   await Promise.all([
     run(fanOut, { tenant: "big" }),
     ...range(10).map(() => run(work("small"), { tenant: "small" })),
   ]);
-  assert.ok(names.lastIndexOf("small") < 22);
+  assert.ok(names.lastIndexOf("small") < 40, `${names.lastIndexOf("small")}`);
 });
 
 scenario("batches on one limiter take turns with each other and with single calls", async () => {

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
-import { execFileSync } from "node:child_process";
 import { test } from "node:test";
 import { createLimiter, mapLimit, mapSettled, mapStream } from "paceline";
 import { failure, gauge, httpError, range, scenario, sleep } from "../support/scenario.mjs";
+import { withoutAsyncContext } from "../support/subprocess.mjs";
 
 scenario("two tasks that each wait for a subtask finish under a cap of 2", async () => {
   const { run } = createLimiter({ concurrency: 2 });
@@ -31,20 +31,15 @@ for (const [name, inner] of [
 }
 
 test("without AsyncLocalStorage, nested batches and a batch's fetches all finish", () => {
-  const script = `
-    delete process.getBuiltinModule;
-    const { backend, createLimiter, mapLimit } = await import("paceline");
-    const { mockVendor } = await import("paceline/testing");
+  const output = withoutAsyncContext(`
     const [nested, fetched] = [mockVendor(), mockVendor()];
     const fanOut = (limit, depth) => mapLimit([1, 2, 3, 4], limit, (item, _, call) =>
       depth < 3 ? fanOut(call, depth + 1) : nested.call(item));
     await fanOut(createLimiter({ concurrency: 3 }), 1);
     const limiter = createLimiter({ concurrency: 3, fetch: fetched.fetch });
     await mapLimit(Array(20).keys(), limiter, async () => (await limiter.fetch(fetched.url)).text());
-    console.log(backend(), nested.count(), nested.peak, fetched.count(), fetched.peak);`;
-  const options = { encoding: "utf8", timeout: 60_000, cwd: import.meta.dirname };
-  const output = execFileSync(process.execPath, ["--input-type=module", "-e", script], options);
-  assert.equal(output.trim(), `${process.env.PACELINE_BACKEND || "native"} 64 3 20 3`);
+    console.log(backend(), nested.count(), nested.peak, fetched.count(), fetched.peak);`);
+  assert.equal(output, `${process.env.PACELINE_BACKEND || "native"} 64 3 20 3`);
 });
 
 scenario("nesting is seen through another limiter and through a plain batch", async () => {

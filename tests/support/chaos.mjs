@@ -1,5 +1,5 @@
 // One seeded run of everything at once through the public API, checking the rules as it goes.
-// As a script it prints the trace of each seed in a range: node chaos.mjs FROM TO
+// As a script it prints the trace of each seed in a range: node chaos.mjs FROM TO [slow]
 
 import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
@@ -16,11 +16,14 @@ const upTo = (most) => Math.floor(Math.random() * (most + 1));
 const chance = (share) => Math.random() < share;
 const pick = (...values) => values[upTo(values.length - 1)];
 
+/** A ceiling that is never reached changes nothing, except that every start has to ask the core. */
+const UNREACHED = 1e9;
+
 /** Returns a digest of everything that happened, and when. `join` may give the limiter a store. */
-export async function chaos(seed, join) {
+export async function chaos(seed, join, { hasFastPath = true } = {}) {
   const clock = fakeClock({ seed });
   try {
-    const world = new World(join?.());
+    const world = new World(join?.(), hasFastPath);
     await clock.run(world.play());
     await clock.advance(60_000);
     world.checkAtRest();
@@ -43,14 +46,17 @@ class World {
   atWork = { task: new Set(), request: new Set() };
   isPaused = false;
   cap = 1 + upTo(5);
+  capOfB = pick(undefined, 1 + upTo(2));
 
-  constructor(store) {
+  constructor(store, hasFastPath) {
     this.limiter = createLimiter({
       concurrency: this.cap,
       store,
       timeout: TIMEOUT,
       maxWait: pick(20_000, undefined),
-      requestsPerSecond: pick(undefined, undefined, 1 + upTo(30)),
+      requestsPerSecond:
+        pick(undefined, undefined, 1 + upTo(30)) ?? (hasFastPath ? undefined : UNREACHED),
+      perScope: (name) => (name === "b" ? { concurrency: this.capOfB } : undefined),
       fetch: (url, init) => this.serve(url, init),
       onEvent: (event) => this.note(event),
     });
@@ -105,13 +111,15 @@ class World {
   }
 
   /** Time at the provider: mostly short, sometimes past the deadline, now and then for ever. */
-  async work(lane, signal) {
+  async work(lane, signal, scope) {
     const now = performance.now();
     const atWork = this.atWork[lane];
     // Work that has ignored its signal for ten deadlines may have been written off.
     const counted = [...atWork].filter(({ since }) => now - since < 10 * TIMEOUT);
     this.require(counted.length < this.cap, `${lane}s above the cap`);
-    const work = { since: now };
+    const inB = counted.filter((other) => other.scope === "b").length;
+    this.require(scope !== "b" || !(inB >= this.capOfB), `${lane}s above their scope's cap`);
+    const work = { since: now, scope };
     atWork.add(work);
     try {
       if (chance(0.01)) await never();
@@ -129,7 +137,7 @@ class World {
   }
 
   /** A worker for one item, and what its attempts did. */
-  job(name, options, depth) {
+  job(name, options, depth, isInstant = chance(0.2)) {
     const context = storage.getStore();
     const job = { calls: 0, isDone: false };
     job.run = async (call) => {
@@ -141,7 +149,7 @@ class World {
         !options.signal?.aborted && !options.stopSignal?.aborted,
         "started after a stop",
       );
-      await this.work("task", call.signal);
+      if (!isInstant) await this.work("task", call.signal, options.scope);
       if (depth < 2 && chance(0.2) && !call.signal.aborted) {
         const act = pick(this.batch, this.single, this.request);
         const child = act.call(
@@ -171,8 +179,9 @@ class World {
 
   async batch(name, limit, depth) {
     const options = { ...this.options(), stopSignal: chance(0.15) ? this.signal() : undefined };
+    const instantShare = pick(0, 0.5, 1);
     const jobs = range(upTo(depth ? 3 : 14)).map((item) =>
-      this.job(`${name}.${item}`, options, depth),
+      this.job(`${name}.${item}`, options, depth, chance(instantShare)),
     );
     const items = pick(jobs, jobs.values(), slowly(jobs));
     const args = [items, limit, (job, _index, call) => job.run(call), options];
@@ -249,7 +258,9 @@ async function streamed(items, limit, worker, options) {
 
 if (import.meta.filename === process.argv[1]) {
   const [from, to] = process.argv.slice(2).map(Number);
+  const hasFastPath = !process.argv.includes("slow");
   const traces = [];
-  for (let seed = from; seed < to; seed++) traces.push(await chaos(seed));
+  for (let seed = from; seed < to; seed++)
+    traces.push(await chaos(seed, undefined, { hasFastPath }));
   console.log(JSON.stringify({ backend: backend(), traces }));
 }

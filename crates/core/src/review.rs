@@ -1,12 +1,13 @@
 //! Labels a retry policy for code review.
 
 use crate::classify::{Evidence, Kind, classify};
+use crate::wire::Wire;
 
 /// More attempts than this turn a provider's bad minute into a storm.
 const MOST_ATTEMPTS: f64 = 3.0;
 
 /// A retry policy, seen at one attempt.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Wire)]
 pub struct RetryCase {
     /// `None` when no answer came.
     pub status: Option<u16>,
@@ -18,7 +19,7 @@ pub struct RetryCase {
     pub honors_retry_after: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
 pub enum Review {
     /// It does harm as written.
     Revert,

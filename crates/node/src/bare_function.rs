@@ -3,7 +3,8 @@
 //! napi's own closures allocate a list of arguments on every call, which more than doubles the cost
 //! of a crossing that may happen once per item.
 
-use std::ffi::{CStr, c_void};
+use std::any::Any;
+use std::ffi::{CStr, CString, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{null, null_mut};
 
@@ -46,8 +47,8 @@ unsafe extern "C" fn call<F: FnMut()>(
     // re-entered, so this is the only reference to it.
     unsafe {
         sys::napi_get_cb_info(env, info, null_mut(), null_mut(), null_mut(), &mut body);
-        if catch_unwind(AssertUnwindSafe(|| (*body.cast::<F>())())).is_err() {
-            sys::napi_throw_error(env, null(), c"paceline's core panicked".as_ptr());
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(|| (*body.cast::<F>())())) {
+            sys::napi_throw_error(env, null(), message_of(&*panic).as_ptr());
         }
     }
     null_mut()
@@ -56,4 +57,10 @@ unsafe extern "C" fn call<F: FnMut()>(
 unsafe extern "C" fn release<F>(_: sys::napi_env, body: *mut c_void, _: *mut c_void) {
     // SAFETY: `body` came from `Box::into_raw`, and a finalizer runs once.
     drop(unsafe { Box::from_raw(body.cast::<F>()) });
+}
+
+fn message_of(panic: &dyn Any) -> CString {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+    CString::new(format!("panicked: {text}")).unwrap_or_default()
 }

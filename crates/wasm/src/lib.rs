@@ -2,7 +2,7 @@
 //!
 //! Text crosses as UTF-16: `String` would need `TextDecoder`, which Jest's jsdom does not have.
 
-use std::cell::RefCell;
+use std::cell::{Cell, UnsafeCell};
 
 use paceline_core::wire::{Engine, WORDS};
 use wasm_bindgen::prelude::wasm_bindgen;
@@ -13,8 +13,27 @@ use wasm_bindgen::prelude::wasm_bindgen;
 static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
 
 thread_local! {
-    static ENGINE: RefCell<Engine> = RefCell::default();
-    static BUFFER: RefCell<[f64; WORDS]> = const { RefCell::new([0.0; WORDS]) };
+    /// Not a `RefCell`: a trap runs no destructor, and would leave it borrowed for ever.
+    static STATE: UnsafeCell<(Engine, [f64; WORDS])> = UnsafeCell::new((Engine::default(), [0.0; WORDS]));
+    static LAST_PANIC: Cell<String> = Cell::default();
+}
+
+fn with_state<T>(action: impl FnOnce(&mut Engine, &mut [f64; WORDS]) -> T) -> T {
+    // SAFETY: the module has one thread and imports no function that the engine could call, so no
+    // other reference is live. One that a trap has cut short is never used again.
+    let (engine, words) = STATE.with(|state| unsafe { &mut *state.get() });
+    action(engine, words)
+}
+
+/// A panic ends in a trap, which has no message of its own.
+#[wasm_bindgen(start)]
+pub fn keep_panics() {
+    std::panic::set_hook(Box::new(|panic| LAST_PANIC.set(panic.to_string())));
+}
+
+#[wasm_bindgen(js_name = takePanic)]
+pub fn take_panic() -> Vec<u16> {
+    LAST_PANIC.take().encode_utf16().collect()
 }
 
 /// The length of the shared buffer.
@@ -26,20 +45,20 @@ pub fn word_count() -> usize {
 /// Where the shared buffer starts in the instance's memory.
 #[wasm_bindgen(js_name = wordsAddress)]
 pub fn words_address() -> *mut f64 {
-    BUFFER.with(|words| words.as_ptr().cast())
+    with_state(|_, words| words.as_mut_ptr())
 }
 
 #[wasm_bindgen(js_name = pushText)]
 pub fn push_text(units: &[u16]) {
-    ENGINE.with_borrow_mut(|engine| engine.push_text(String::from_utf16_lossy(units)));
+    with_state(|engine, _| engine.push_text(String::from_utf16_lossy(units)));
 }
 
 #[wasm_bindgen(js_name = takeText)]
 pub fn take_text() -> Vec<u16> {
-    ENGINE.with_borrow_mut(Engine::take_text).encode_utf16().collect()
+    with_state(|engine, _| engine.take_text()).encode_utf16().collect()
 }
 
 #[wasm_bindgen]
 pub fn exchange() {
-    ENGINE.with_borrow_mut(|engine| BUFFER.with_borrow_mut(|words| engine.exchange(words)));
+    with_state(Engine::exchange);
 }

@@ -1,6 +1,10 @@
-//! Runs wasm-bindgen as a library, so that `Cargo.lock` keeps the generator and the crate in step.
+//! Writes `npm/generated`. It runs wasm-bindgen as a library, so that `Cargo.lock` keeps the
+//! generator and the crate in step.
+
+mod typescript;
 
 use std::error::Error;
+use std::path::Path;
 
 use wasm_bindgen_cli_support::Bindgen;
 
@@ -16,14 +20,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         .omit_default_module_path(true)
         .typescript(true)
         .generate_output()?;
-    // A panic traps without showing its message, so the code that would write one can go.
-    for function in output.wasm_mut().funcs.iter_mut() {
-        if function.name.as_ref().is_some_and(|name| name.ends_with("panicking::panic_fmt")) {
-            let mut body = function.kind.unwrap_local_mut().builder_mut().func_body();
-            body.instrs_mut().clear();
-            body.unreachable();
-        }
-    }
+
+    // A trap does not unwind Rust's own stack, so the loader puts its pointer back.
+    let wasm = output.wasm_mut();
+    let stack = wasm.globals.iter().find(|it| it.name.as_deref() == Some("__stack_pointer"));
+    let stack = stack.ok_or("the module has no stack pointer")?.id();
+    wasm.exports.add("stackPointer", stack);
+
     output.emit(out_dir)?;
+    std::fs::write(Path::new(out_dir).join("wire.ts"), typescript::wire())?;
     Ok(())
 }

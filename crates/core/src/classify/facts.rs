@@ -65,12 +65,13 @@ impl Facts {
         facts
     }
 
-    pub fn deciding_rule(&self) -> &'static Rule {
+    pub fn deciding_rule(&self, heeds_advice: bool) -> &'static Rule {
         if self.is_success && self.all(Field::Code).next().is_none() {
             return &SUCCESS;
         }
         let otherwise = if self.is_success && self.status.is_none() { &SUCCESS } else { &UNKNOWN };
-        RULES.iter().find(|rule| rule.applies_to(self)).unwrap_or(otherwise)
+        let mut rules = RULES.iter().filter(|rule| heeds_advice || !rule.is_advice);
+        rules.find(|rule| rule.applies_to(self)).unwrap_or(otherwise)
     }
 
     pub fn headers(&self) -> Headers<'_> {

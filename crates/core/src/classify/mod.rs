@@ -1,10 +1,12 @@
-//! What an answer or an error means, apart from what to do about it.
+//! What an answer or an error means: a [`Kind`] for its call, and apart from that a [`Signal`] for
+//! its scope. All that is particular to a provider is in `providers.rs`.
 
 mod body;
 mod date;
 mod facts;
 mod headers;
 mod limits;
+mod mark;
 mod providers;
 mod rule;
 mod structured;
@@ -12,8 +14,10 @@ mod text;
 mod wait;
 
 use crate::time::Millis;
+use crate::wire::Wire;
 use facts::Facts;
 use headers::Headers;
+pub use mark::Mark;
 
 /// What the driver saw. Any part may be empty.
 #[derive(Clone, Copy, Debug, Default)]
@@ -26,13 +30,33 @@ pub struct Evidence<'a> {
     pub error: &'a str,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Whether the call succeeded, and if not, whether another attempt could.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Wire)]
 pub enum Kind {
+    #[default]
     Ok,
     Throttled,
     Quota,
     Transient,
     Permanent,
+}
+
+/// What an answer reveals about the provider, whatever becomes of the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Signal {
+    /// It dealt with the call, even if only to reject it.
+    Served,
+    /// Too fast.
+    Refused,
+    /// It says that it has too much to do.
+    Overloaded,
+    /// A server error, or a connection that broke.
+    Failed,
+    TimedOut,
+    /// A quota or a balance is spent.
+    Exhausted,
+    /// Nothing: the call was cancelled, or failed on our side.
+    None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,14 +66,13 @@ pub struct Verdict {
     pub wait: Option<Millis>,
     /// Fixed text, so that nothing from the answer can leak through it.
     pub reason: &'static str,
-    /// A `Transient` failure that says the provider has too much to do.
-    pub overloaded: bool,
-    /// A `Quota` of the caller's own runtime, which says nothing about the provider.
-    pub local: bool,
+    pub signal: Signal,
+    /// The hint as it applies to the scope, which it does even if this call may not be retried.
+    pub scope_wait: Option<Millis>,
 }
 
-/// What a published budget counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What a published limit counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
 pub enum Unit {
     Requests,
     Tokens,
@@ -74,31 +97,48 @@ pub struct PublishedLimit {
 
 /// `now` is the wall clock, in milliseconds since the Unix epoch.
 pub fn classify(evidence: &Evidence, now: f64) -> Verdict {
-    if evidence.is_success() && evidence.body.is_empty() {
-        return providers::SUCCESS.verdict;
+    match Mark::on(evidence) {
+        None if evidence.is_success() && evidence.body.is_empty() => Verdict::SUCCESS,
+        mark => judge(mark.map(|mark| (mark.kind, "as the limiter judged it")), evidence, now),
     }
-    let facts = Facts::gather(evidence, now);
-    let verdict = facts.deciding_rule().verdict;
-    let hint = verdict.kind.is_temporary().then(|| wait::hint(&facts)).flatten();
-    Verdict { wait: hint.or(verdict.wait), ..verdict }
 }
 
 /// The verdict when the caller has named the kind. The wait is still the answer's own.
 pub fn classify_as(kind: Kind, evidence: &Evidence, now: f64) -> Verdict {
-    let found = classify(evidence, now);
-    if found.kind == kind {
-        return found;
-    }
-    let wait = kind.is_temporary().then(|| wait::hint(&Facts::gather(evidence, now))).flatten();
-    Verdict { kind, wait, reason: "as the caller judged it", overloaded: false, local: false }
+    judge(Some((kind, "as the caller judged it")), evidence, now)
 }
 
-/// The budgets that an answer publishes.
+fn judge(given: Option<(Kind, &'static str)>, evidence: &Evidence, now: f64) -> Verdict {
+    let facts = Facts::gather(evidence, now);
+    // Advice against a retry decides what becomes of the call, but hides nothing about the provider.
+    let rule = facts.deciding_rule(true);
+    let advised = rule.verdict;
+    let plain = if rule.is_advice { facts.deciding_rule(false).verdict } else { advised };
+    let verdict = match given {
+        None => Verdict { signal: plain.signal, ..advised },
+        Some((kind, _)) if kind == plain.kind => plain,
+        Some((kind, _)) if kind == advised.kind => Verdict { signal: plain.signal, ..advised },
+        Some((kind, reason)) => rule::Rule::new(kind, reason, &[]).verdict,
+    };
+    let is_refusal = verdict.signal == Signal::Refused;
+    let hint = (verdict.kind.is_temporary() || is_refusal).then(|| wait::hint(&facts)).flatten();
+    Verdict {
+        wait: hint.or(verdict.wait).filter(|_| verdict.kind.is_temporary()),
+        scope_wait: hint.or(plain.wait.filter(|_| is_refusal)),
+        ..verdict
+    }
+}
+
+/// The limits that an answer publishes.
 pub fn published_limits(evidence: &Evidence, now: f64) -> Vec<PublishedLimit> {
     limits::read(Headers(evidence.headers), now)
         .iter()
         .filter_map(limits::LimitHeaders::published)
         .collect()
+}
+
+impl Verdict {
+    pub const SUCCESS: Self = rule::Rule::new(Kind::Ok, "success", &[]).verdict;
 }
 
 impl Kind {

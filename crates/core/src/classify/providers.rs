@@ -3,6 +3,7 @@
 //! Text is matched in any letter case. `|` separates choices, and `*` at an end is a wildcard.
 
 use super::Kind::{Ok, Permanent, Quota, Throttled, Transient};
+use super::Signal::{Overloaded, TimedOut};
 use super::facts::Field;
 use super::rule::Rule;
 use super::rule::Sign::{
@@ -12,7 +13,7 @@ use super::rule::Sign::{
 use super::text::MINUTE;
 
 pub static SUCCESS: Rule = Rule::new(Ok, "success", &[]);
-pub static UNKNOWN: Rule = Rule::new(Permanent, "unrecognised error", &[]);
+pub static UNKNOWN: Rule = Rule::new(Permanent, "unrecognised error", &[]).silent();
 
 /// The first rule that applies decides. Wording counts only beside a status or code that it
 /// refines, because a message may quote the request.
@@ -28,7 +29,7 @@ pub static RULES: &[Rule] = &[
     Rule::new(Quota, "daily limit reached", &[Status(&[429]), Message("*free-models-per-day*")]),
     Rule::new(Quota, "daily limit reached", &[Status(&[400, 429]), Message("*too many tokens per day*")]),
     Rule::new(Quota, "credit or spending limit reached", &[Status(&[400]), Message(ANTHROPIC_SPENT)]),
-    Rule::new(Quota, "subrequest limit reached", &[Unanswered, Message("Too many subrequests*")]).local(),
+    Rule::new(Quota, "subrequest limit reached", &[Unanswered, Message("Too many subrequests*")]).silent(),
 
     // OpenRouter's 402 is about money unless it comes with a wait. Stripe's is a declined card.
     Rule::new(Throttled, "too many calls in flight", &[Code(IN_FLIGHT_BUDGET), Header("retry-after", "*")]),
@@ -39,12 +40,12 @@ pub static RULES: &[Rule] = &[
     Rule::new(Permanent, "request larger than the limit", &[Status(&[413, 429]), Message("*request too large for*")]),
     Rule::new(Permanent, "request larger than the limit", &[Status(&[413, 429]), LargerThanLimit]),
 
-    Rule::new(Permanent, "provider says not to retry", &[Header("x-should-retry", "false")]),
-    Rule::new(Permanent, "provider says not to retry", &[Header("stripe-should-retry", "false")]),
+    Rule::new(Permanent, "provider says not to retry", &[Header("x-should-retry", "false")]).advice(),
+    Rule::new(Permanent, "provider says not to retry", &[Header("stripe-should-retry", "false")]).advice(),
 
     // A 429 about one object or model, which is no reason to slow the other calls.
-    Rule::new(Transient, "object is locked", &[Code("lock_timeout")]),
-    Rule::new(Transient, "model is not ready", &[Code("ModelNotReadyException")]),
+    Rule::new(Transient, "object is locked", &[Code("lock_timeout")]).silent(),
+    Rule::new(Transient, "model is not ready", &[Code("ModelNotReadyException")]).silent(),
 
     // GitHub asks for at least a minute, and Google's own client waits as long.
     Rule::new(Throttled, "secondary rate limit", &[Status(&[403, 429]), Message("*secondary rate*")]).or_wait(MINUTE),
@@ -59,29 +60,29 @@ pub static RULES: &[Rule] = &[
     // Our own errors, as an outer limiter or an SDK's `cause` shows them.
     Rule::new(Quota, "stopped by a quota", &[Code("PacelineError"), Code("QUOTA")]),
     Rule::new(Throttled, "wait is too long", &[Code("PacelineError"), Code("WAIT_TOO_LONG")]),
-    Rule::new(Transient, "timed out", &[Code("PacelineError"), Code("TIMEOUT")]),
+    Rule::new(Transient, "timed out", &[Code("PacelineError"), Code("TIMEOUT")]).signals(TimedOut),
 
     // No answer. What retrying cannot mend comes first, as it arrives inside "fetch failed".
-    Rule::new(Permanent, "certificate or TLS failure", &[Unanswered, Code(TLS_FAILURES)]),
-    Rule::new(Permanent, "request cannot be sent", &[Unanswered, Code(UNSENDABLE_CODES)]),
-    Rule::new(Permanent, "request cannot be sent", &[Unanswered, Message(UNSENDABLE_MESSAGES)]),
-    Rule::new(Permanent, "Durable Object is overloaded", &[Unanswered, Flag("overloaded")]),
-    Rule::new(Transient, "timed out", &[Unanswered, Code(TIMEOUTS)]),
-    Rule::new(Permanent, "cancelled", &[Unanswered, Code(CANCELLATIONS)]),
+    Rule::new(Permanent, "certificate or TLS failure", &[Unanswered, Code(TLS_FAILURES)]).silent(),
+    Rule::new(Permanent, "request cannot be sent", &[Unanswered, Code(UNSENDABLE_CODES)]).silent(),
+    Rule::new(Permanent, "request cannot be sent", &[Unanswered, Message(UNSENDABLE_MESSAGES)]).silent(),
+    Rule::new(Permanent, "Durable Object is overloaded", &[Unanswered, Flag("overloaded")]).silent(),
+    Rule::new(Transient, "timed out", &[Unanswered, Code(TIMEOUTS)]).signals(TimedOut),
+    Rule::new(Permanent, "cancelled", &[Unanswered, Code(CANCELLATIONS)]).silent(),
     Rule::new(Transient, "network failure", &[Unanswered, Code(NETWORK_CODES)]),
     Rule::new(Transient, "network failure", &[Unanswered, Code("TypeError"), Message(FETCH_FAILURES)]),
     Rule::new(Transient, "network failure", &[Unanswered, Message("Network connection lost.")]),
     // The openai and anthropic SDKs' class names do not survive a minifier.
     Rule::new(Transient, "network failure", &[Unanswered, Message("Connection error.")]),
-    Rule::new(Transient, "timed out", &[Unanswered, Message("Request timed out.")]),
+    Rule::new(Transient, "timed out", &[Unanswered, Message("Request timed out.")]).signals(TimedOut),
 
-    Rule::new(Transient, "provider is overloaded", &[Status(&[498, 503, 529])]).overloaded(),
+    Rule::new(Transient, "provider is overloaded", &[Status(&[498, 503, 529])]).signals(Overloaded),
     Rule::new(Transient, "provider says to retry", &[Header("x-should-retry", "true")]),
     Rule::new(Transient, "provider says to retry", &[Header("stripe-should-retry", "true")]),
-    Rule::new(Transient, "provider says to retry", &[Status(&[413]), Header("retry-after", "*")]),
-    Rule::new(Transient, "timed out", &[Status(&[408])]),
-    Rule::new(Transient, "timed out", &[Code("RequestTimeout|RequestTimeoutException")]),
-    Rule::new(Transient, "sent too early", &[Status(&[425])]),
+    Rule::new(Transient, "provider says to retry", &[Status(&[413]), Header("retry-after", "*")]).silent(),
+    Rule::new(Transient, "timed out", &[Status(&[408])]).signals(TimedOut),
+    Rule::new(Transient, "timed out", &[Code("RequestTimeout|RequestTimeoutException")]).signals(TimedOut),
+    Rule::new(Transient, "sent too early", &[Status(&[425])]).silent(),
     Rule::new(Permanent, "not implemented", &[Status(&[501])]),
     Rule::new(Transient, "server error", &[StatusFrom(500)]),
     Rule::new(Permanent, "not authorised", &[Status(&[401, 403])]),

@@ -3,13 +3,15 @@
 use super::facts::{Facts, Field};
 use super::limits::LimitHeaders;
 use super::text::{self, Decimal};
-use super::{Kind, Verdict};
+use super::{Kind, Signal, Verdict};
 use crate::time::Millis;
 
 pub struct Rule {
     /// All of them must be seen.
     signs: &'static [Sign],
     pub verdict: Verdict,
+    /// It says only whether to retry. The signal comes from the next rule that applies.
+    pub is_advice: bool,
 }
 
 /// Something to look for. Text is given as patterns for [`text::matches`].
@@ -31,8 +33,14 @@ pub enum Sign {
 
 impl Rule {
     pub const fn new(kind: Kind, reason: &'static str, signs: &'static [Sign]) -> Self {
-        let verdict = Verdict { kind, wait: None, reason, overloaded: false, local: false };
-        Self { signs, verdict }
+        let signal = match kind {
+            Kind::Ok | Kind::Permanent => Signal::Served,
+            Kind::Throttled => Signal::Refused,
+            Kind::Quota => Signal::Exhausted,
+            Kind::Transient => Signal::Failed,
+        };
+        let verdict = Verdict { kind, wait: None, reason, signal, scope_wait: None };
+        Self { signs, verdict, is_advice: false }
     }
 
     /// The wait when the answer gives none.
@@ -41,13 +49,19 @@ impl Rule {
         self
     }
 
-    pub const fn overloaded(mut self) -> Self {
-        self.verdict.overloaded = true;
+    /// In place of the signal that usually goes with the kind.
+    pub const fn signals(mut self, signal: Signal) -> Self {
+        self.verdict.signal = signal;
         self
     }
 
-    pub const fn local(mut self) -> Self {
-        self.verdict.local = true;
+    /// It reveals nothing about the provider.
+    pub const fn silent(self) -> Self {
+        self.signals(Signal::None)
+    }
+
+    pub const fn advice(mut self) -> Self {
+        self.is_advice = true;
         self
     }
 

@@ -2,6 +2,8 @@
 
 mod heap;
 mod table;
+mod timetable;
 
 pub use heap::{Heap, Rank};
-pub use table::{Table, fingerprint};
+pub use table::{Table, fingerprint, scatter};
+pub use timetable::Timetable;

@@ -1,8 +1,11 @@
 //! Values found once by key, and from then on by a small id.
 
+use crate::ids::Id;
 use siphasher::sip::SipHasher13;
+use slab::Slab;
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
 /// A key for `text` within the family of keys named by `salt`.
@@ -10,59 +13,66 @@ pub fn fingerprint(salt: u64, text: &str) -> u64 {
     SipHasher13::new_with_keys(salt, 0).hash(text.as_bytes())
 }
 
-#[derive(Debug, Default)]
-pub struct Table<T> {
-    entries: Vec<(u64, T)>,
-    vacant: Vec<u32>,
-    ids: HashMap<u64, u32, BuildHasherDefault<Unchanged>>,
+/// A key for a number. It is one to one, and spreads a change in any bit over all of them.
+pub fn scatter(bits: u64) -> u64 {
+    let mixed = (bits ^ (bits >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mixed ^ (mixed >> 32)
 }
 
-impl<T: Default> Table<T> {
+#[derive(Debug, Default)]
+pub struct Table<I, T> {
+    entries: Slab<(u64, T)>,
+    indexes: HashMap<u64, usize, BuildHasherDefault<Unchanged>>,
+    id: PhantomData<I>,
+}
+
+impl<I: Id, T: Default> Table<I, T> {
     pub fn len(&self) -> usize {
-        self.ids.len()
+        self.entries.len()
     }
 
-    pub fn find(&self, key: u64) -> Option<u32> {
-        self.ids.get(&key).copied()
+    pub fn find(&self, key: u64) -> Option<I> {
+        self.indexes.get(&key).copied().map(I::at)
     }
 
-    pub fn find_or_add(&mut self, key: u64) -> u32 {
+    pub fn find_or_add(&mut self, key: u64) -> I {
         self.find(key).unwrap_or_else(|| {
-            let id = self.vacant.pop().unwrap_or_else(|| {
-                self.entries.push(Default::default());
-                self.entries.len() as u32 - 1
-            });
-            self.entries[id as usize].0 = key;
-            self.ids.insert(key, id);
-            id
+            // Most tables only ever have one entry, and a scope is large.
+            self.entries.reserve_exact(usize::from(self.entries.capacity() == 0));
+            let index = self.entries.insert((key, T::default()));
+            self.indexes.insert(key, index);
+            I::at(index)
         })
     }
 
-    pub fn remove(&mut self, id: u32) {
-        let (key, _) = std::mem::take(&mut self.entries[id as usize]);
-        self.ids.remove(&key);
-        self.vacant.push(id);
+    pub fn get(&self, id: I) -> Option<&T> {
+        self.entries.get(id.index()).map(|(_, value)| value)
+    }
+
+    pub fn remove(&mut self, id: I) {
+        let (key, _) = self.entries.remove(id.index());
+        self.indexes.remove(&key);
     }
 
     /// In the order of their ids, which is the same on every backend.
-    pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> {
-        (0..)
-            .zip(&self.entries)
-            .filter_map(|(id, (key, value))| (self.find(*key) == Some(id)).then_some((id, value)))
+    pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
+        self.entries.iter().map(|(index, (_, value))| (I::at(index), value))
     }
 }
 
-impl<T> Index<u32> for Table<T> {
+impl<I: Id, T> Index<I> for Table<I, T> {
     type Output = T;
 
-    fn index(&self, id: u32) -> &T {
-        &self.entries[id as usize].1
+    #[inline]
+    fn index(&self, id: I) -> &T {
+        &self.entries[id.index()].1
     }
 }
 
-impl<T> IndexMut<u32> for Table<T> {
-    fn index_mut(&mut self, id: u32) -> &mut T {
-        &mut self.entries[id as usize].1
+impl<I: Id, T> IndexMut<I> for Table<I, T> {
+    #[inline]
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.entries[id.index()].1
     }
 }
 

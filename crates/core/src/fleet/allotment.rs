@@ -161,7 +161,7 @@ impl Allotment {
     }
 
     /// What the store has on record.
-    fn held(&self) -> f64 {
+    pub fn held(&self) -> f64 {
         self.grant.granted.max(self.sent.used)
     }
 }

@@ -42,14 +42,26 @@ impl Share {
         self.waiting == 0 && self.pools[SLOTS].usage.used == 0.0
     }
 
+    /// The slots that the store has on record for this replica.
+    pub fn slots_held(&self) -> u32 {
+        self.pools[SLOTS].held() as u32
+    }
+
     pub fn is_active(&self) -> bool {
         self.pools[SLOTS].is_active()
     }
 
     /// Charges the start of a call, or says when there may be room. Never before `opens_at`.
-    pub fn admit(&mut self, now: Instant, opens_at: Instant, tokens: f64) -> Instant {
+    /// A call that `has_slot` takes over one that is on record already.
+    pub fn admit(
+        &mut self,
+        now: Instant,
+        opens_at: Instant,
+        tokens: f64,
+        has_slot: bool,
+    ) -> Instant {
         let mut at = opens_at;
-        for (resource, pool) in self.pools.iter_mut().enumerate() {
+        for (resource, pool) in self.pools.iter_mut().enumerate().skip(has_slot.into()) {
             at = at.max(pool.fits_at(if resource == TOKENS { tokens } else { 1.0 }));
         }
         self.is_held_back = at > now;
@@ -126,7 +138,7 @@ impl Share {
                 span if claim.is_active => line.validity() + span,
                 _ => pool.usage.clears_at - now,
             };
-            out.push_back(Message::Claim(index, claim));
+            out.push_back(Message::Claim { pool: index, claim });
         }
     }
 }

@@ -53,8 +53,8 @@ impl Fleet {
     }
 
     /// Charges the start of a call, or says when to try again if no reply has come by then.
-    pub fn admit(&mut self, now: Instant, lane: usize, tokens: f64) -> Instant {
-        let at = self.lanes[lane].admit(now, self.line.opens_at(now), tokens);
+    pub fn admit(&mut self, now: Instant, lane: usize, tokens: f64, has_slot: bool) -> Instant {
+        let at = self.lanes[lane].admit(now, self.line.opens_at(now), tokens, has_slot);
         self.has_started |= at <= now;
         at
     }
@@ -168,7 +168,7 @@ impl Fleet {
         self.holds.retain(|hold| hold.until > now);
         self.holds_sent = self.holds.len();
         for &hold in &self.holds {
-            self.messages.push_back(Message::Hold(hold));
+            self.messages.push_back(Message::Hold { hold });
         }
         let (term, validity, outage) =
             (self.line.term, self.line.validity(), self.line.outage(now));

@@ -1,16 +1,16 @@
 //! What a replica says to the store, and what it hears back. `npm/store/protocol.ts` has the
 //! same shapes, and says what the store does with them.
 
+use crate::ids::ScopeKey;
+use crate::protocol::Rates;
 use crate::time::{Instant, Millis};
+use crate::wire::Wire;
 
 /// Slots, requests a second, requests a minute and tokens a minute. Each lane has a pool of each.
 pub const RESOURCES: usize = 4;
 
-/// A limit for each resource, infinite where none is set.
-pub type Settings = [f64; RESOURCES];
-
 /// What this replica asks of one pool.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
 pub struct Claim {
     /// In use, and so held whatever the store grants.
     pub used: f64,
@@ -28,7 +28,7 @@ pub struct Claim {
     pub is_outsized: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
 pub struct Grant {
     pub granted: f64,
     /// The active replicas, this one included.
@@ -41,18 +41,23 @@ pub struct Grant {
 }
 
 /// A pause or a quota stop. The scope's name may be a credential, so only its key travels.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub struct Hold {
-    pub scope: u64,
+    pub scope: ScopeKey,
     pub is_quota: bool,
     pub until: Instant,
 }
 
 /// A request is its claims and holds, then `Send`. It supersedes any that is unanswered.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub enum Message {
-    Claim(u32, Claim),
-    Hold(Hold),
+    Claim {
+        pool: u32,
+        claim: Claim,
+    },
+    Hold {
+        hold: Hold,
+    },
     Send {
         /// How long a store that may have forgotten leases should grant nothing new.
         grace: Millis,
@@ -70,19 +75,23 @@ pub enum Message {
 }
 
 /// A reply is its grants and holds, then `Replied`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub enum Report {
     /// Share the limits from now on, in leases that last `term`.
     Join {
         term: Millis,
     },
-    Grant(u32, Grant),
-    Hold {
-        scope: u64,
-        is_quota: bool,
-        ttl: Millis,
+    Grant {
+        pool: u32,
+        grant: Grant,
     },
-    /// With the lowest settings in the fleet.
-    Replied(Settings),
+    Hold {
+        hold: Hold,
+    },
+    /// With the lowest limits in the fleet.
+    Replied {
+        concurrency: u32,
+        rates: Rates,
+    },
     Failed,
 }

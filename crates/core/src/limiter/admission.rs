@@ -1,204 +1,257 @@
-//! Which waiting calls start now.
+//! Which waiting calls start now. A call needs, in this order: a slot, its scope's gates, and the
+//! limiter's own ceilings and store.
 
-use super::call::{Phase, Slot};
-use super::ceilings::Ceilings;
-use super::{CallId, Command, Fault, Lane, Limiter, Obstacle};
+use super::Limiter;
 use crate::classify::Kind;
-use crate::collections::{Heap, Rank};
-use crate::pace::{Admission, AttemptRisk, Cost};
-use crate::time::{Instant, MINUTE, Millis};
-
-/// How long a retry lets other calls go first, so that steady traffic cannot starve it.
-const LONGEST_SPARED: Millis = MINUTE;
-
-#[derive(Debug, Default)]
-pub struct LaneState {
-    /// Slots in use, and those of them that are [`Slot::Overdue`].
-    pub in_use: u32,
-    pub overdue: u32,
-    pub ceilings: Ceilings,
-    /// Scopes with a call that may be able to start: by its priority, then in turn.
-    pub ready: Heap,
-    /// The ceiling that held the next call back in the last step.
-    pub obstacle: Option<(Obstacle, Instant)>,
-    pub waiting: u32,
-    pub succeeded: u64,
-    pub failed: u64,
-    pub retries: u64,
-    pub throttled: u64,
-}
+use crate::gate::{Admission, Candidate, Gate, View, Wait};
+use crate::ids::{CallId, ScopeId};
+use crate::protocol::{Command, Lane, Obstacle};
+use crate::schedule::{Phase, Slot, Track};
+use crate::time::Instant;
 
 impl Limiter {
-    #[inline]
-    pub(super) fn enqueue(&mut self, id: CallId) {
-        let terms = &self.calls[id].terms;
-        match self.scopes[terms.scope].stop(self.now) {
-            Some(fault) => self.fail(id, fault),
-            None if self.can_never_fit(terms.cost) => self.fail(id, Fault::TooLarge),
-            None => self.place(id, Phase::Queued, Instant::NEVER),
-        }
-    }
-
-    /// Has the next admission look at the scope again, because something in it has changed.
-    #[inline]
-    pub(super) fn reconsider(&mut self, id: u32) {
-        let scope = &self.scopes[id];
-        let ready = &mut self.lanes[scope.lane as usize].ready;
-        self.scope_alarms.remove(id);
-        let urgency = scope.next().map(|call| -self.calls[call].terms.priority);
-        match urgency {
-            None => ready.remove(id),
-            Some(urgency) if ready.rank(id).is_some_and(|rank| rank.0 == urgency) => {}
-            Some(urgency) => {
-                self.serial += 1;
-                ready.set(id, Rank(urgency, self.serial));
-            }
-        }
-        if scope.lane == Lane::Request {
-            match urgency.filter(|_| scope.queue.len() > 0) {
-                Some(urgency) => self.backlog.set(id, Rank(urgency, 0)),
-                None => self.backlog.remove(id),
-            }
-        }
-    }
-
     /// Starts what may start, and says when a ceiling that is in the way will lift.
     #[inline]
     pub(super) fn admit(&mut self) -> Instant {
-        let mut wake_at = Instant::NEVER;
-        for lane in [Lane::Request, Lane::Task] {
-            self.lanes[lane as usize].obstacle = None;
-            while let Some(scope) = self.next_scope(lane) {
-                self.admit_from(scope);
-            }
-            if let Some((_, until)) = self.lanes[lane as usize].obstacle {
-                wake_at = wake_at.min(until);
-            }
-        }
-        wake_at
-    }
-
-    /// Calls are refused only after admission, when it is known how many really wait.
-    #[inline]
-    pub(super) fn refuse_surplus(&mut self) {
-        while let Some(id) = self.surplus.pop() {
-            if self.queued > self.limits.max_queue && self.calls.phase(id) == Some(Phase::Queued) {
-                self.fail(id, Fault::QueueFull);
+        self.wake_slot_waiters();
+        self.lanes.0.iter_mut().for_each(|lane| lane.wait = None);
+        loop {
+            self.list_changed_scopes();
+            // Requests first: they are the work of tasks that have begun.
+            if let Some((scope, track)) = self.next_scope(Lane::Request) {
+                self.admit_from(scope, Lane::Request, track);
+            } else if let Some((scope, track)) = self.next_scope(Lane::Task) {
+                self.admit_from(scope, Lane::Task, track);
+            } else {
+                let waits = self.lanes.0.iter().filter_map(|lane| lane.wait);
+                return waits.fold(Instant::NEVER, |at, wait| at.min(wait.until));
             }
         }
     }
 
+    /// Whether a task of `priority` that has no claim to a slot would get one.
     #[inline]
-    fn next_scope(&self, lane: Lane) -> Option<u32> {
-        let state = &self.lanes[lane as usize];
-        let (rank, scope) = state.ready.first()?;
-        let yields = lane == Lane::Task && self.yields_to_requests(rank);
-        let is_open = state.in_use < self.limits.concurrency && state.obstacle.is_none();
-        (is_open && !yields && !self.paused).then_some(scope)
+    pub(super) fn has_slot_for_task(&self, priority: f64) -> bool {
+        // It would only add to requests that are waiting for the cap, a ceiling or the store. But if
+        // every request is waiting for its reader, the readers may be waiting for tasks.
+        let requests = self.ready.first(Lane::Request, Track::Open);
+        let yields = requests.is_some_and(|(request, _)| request >= priority)
+            && self.stalls.len() < self.limits.concurrency;
+        !yields && self.free_slots(Lane::Task) > 0
     }
 
-    /// A new task would only add to requests that are backed up, unless it outranks them.
     #[inline]
-    fn yields_to_requests(&self, task: Rank) -> bool {
-        // If every request slot is waiting for a reader, the readers may be waiting for tasks.
-        self.backlog.first().is_some_and(|(request, _)| request.0 <= task.0)
-            && self.full_bodies < self.limits.concurrency
+    pub(super) fn free_slots(&self, lane: Lane) -> u32 {
+        self.lanes[lane].slots.free(self.limits.concurrency)
+    }
+
+    /// Something that all scopes share holds back the lane, whatever slots are free.
+    #[inline]
+    pub(super) fn is_shut(&self, lane: Lane) -> bool {
+        self.is_paused || self.lanes[lane].wait.is_some()
+    }
+
+    #[inline]
+    pub(super) fn is_shut_to_heirs(&self, lane: Lane) -> bool {
+        self.is_paused || (self.lanes[lane].wait.is_some() && !self.lanes[lane].lets_heirs_by)
+    }
+
+    #[inline]
+    fn list_changed_scopes(&mut self) {
+        while let Some(id) = self.ready.next_changed() {
+            for lane in Lane::BOTH {
+                for track in [Track::Open, Track::Entitled] {
+                    let next = self.scopes.get(id).and_then(|scope| scope.lines[lane].next(track));
+                    self.ready.list(id, lane, track, next.map(|id| self.calls[id].terms.priority));
+                }
+            }
+            if self.scopes.get(id).is_some() {
+                self.scopes[id].lines.0.iter_mut().for_each(|line| line.wait = None);
+            }
+        }
+    }
+
+    #[inline]
+    fn next_scope(&self, lane: Lane) -> Option<(ScopeId, Track)> {
+        if self.is_shut_to_heirs(lane) {
+            return None;
+        }
+        let open = self.ready.first(lane, Track::Open).filter(|&(priority, _)| match lane {
+            _ if self.is_shut(lane) => false,
+            Lane::Task => self.has_slot_for_task(priority),
+            Lane::Request => self.free_slots(lane) > 0,
+        });
+        match (open, self.ready.first(lane, Track::Entitled)) {
+            (open, Some((priority, scope))) if open.is_none_or(|(other, _)| priority >= other) => {
+                Some((scope, Track::Entitled))
+            }
+            (open, _) => open.map(|(_, scope)| (scope, Track::Open)),
+        }
     }
 
     /// Starts the scope's next call, or moves whatever is in the way of the others.
     #[inline]
-    fn admit_from(&mut self, scope_id: u32) {
-        let scope = &mut self.scopes[scope_id];
-        scope.pacer.review(self.now);
-        let is_probing = scope.pacer.is_probing(self.now);
-        if let Some(spared) = scope.spared.first().filter(|_| !is_probing) {
-            return self.stop_sparing(spared);
+    fn admit_from(&mut self, scope: ScopeId, lane: Lane, track: Track) {
+        let id = self.scopes[scope].lines[lane].next(track).expect("a listed scope's next call");
+        let view = self.view(scope, lane);
+        if self.makes_way(id, &view) {
+            return;
         }
-        let Some(id) = scope.next() else { return self.reconsider(scope_id) };
-        let call = &self.calls[id];
-        if call.phase == Phase::Queued && is_probing && call.shuns_probes() {
-            return self.place(
-                id,
-                Phase::Spared,
-                self.now + self.limits.max_wait.min(LONGEST_SPARED),
-            );
+        let lender = self.lender_of(id);
+        let next = self.candidate(id, lender);
+        let mut admission = self.wait_for_slot(id, lender);
+        if admission == Admission::Start {
+            admission = self.scopes[scope].gates.admit(&view, &next);
         }
-        let (lane, cost) = (scope.lane as usize, call.terms.cost);
-        let stake = if call.is_on_last_retry() { AttemptRisk::Last } else { AttemptRisk::Fresh };
-        let admission = scope.admit(self.now, cost, stake, self.limits.max_wait);
         match admission {
-            Admission::WaitUntil(at) if at > self.now + self.limits.max_wait => {
-                self.stop_scope(scope_id, Fault::WaitTooLong { retry_at: at });
+            Admission::Stop(failure) => self.stop_scope(scope, failure),
+            Admission::Wait(wait) => {
+                self.scopes[scope].lines[lane].wait = Some(wait);
+                self.ready.hold(scope, lane, track, wait.until);
             }
-            Admission::WaitUntil(at) => {
-                self.lanes[lane].ready.remove(scope_id);
-                self.scope_alarms.set(scope_id, Rank(at.0, 0));
+            Admission::Start if self.is_over_retry_budget(id) => self.give_up(id),
+            Admission::Start if self.pauses_fleet_for(id) => {}
+            Admission::Start => {
+                // The whole lane waits behind this call, so that small ones do not starve a large one.
+                if let Some(wait) = self.wait_for_shared_limits(&view, &next, lender) {
+                    let is_for_lease = wait.reason == Obstacle::Store && track == Track::Open;
+                    (self.lanes[lane].wait, self.lanes[lane].lets_heirs_by) =
+                        (Some(wait), is_for_lease);
+                } else {
+                    self.start(id);
+                    self.command(Command::Start { call: id });
+                    // Its turn is over.
+                    if self.scopes.len() > 1 {
+                        self.ready.list(scope, lane, track, None);
+                    }
+                }
             }
-            Admission::WaitForCall => self.lanes[lane].ready.remove(scope_id),
-            Admission::Start if call.kind == Kind::Transient && !self.budget.has_room(self.now) => {
-                self.give_up(id);
-            }
-            Admission::Start if self.fleet.is_some() && self.make_room_for(id) => {}
-            Admission::Start => self.start_within_ceilings(id),
         }
     }
 
-    pub(super) fn stop_sparing(&mut self, id: CallId) {
-        self.set_borrowing_by_request(id, false);
+    /// Moves a call that should not be next after all, and says whether it did.
+    #[inline]
+    fn makes_way(&mut self, id: CallId, view: &View) -> bool {
+        let call = &self.calls[id];
+        let scope = &mut self.scopes[call.scope];
+        let is_testing = scope.gates.is_testing(view);
+        let yields_for = call.attempts.yields_for(call.terms.batch.is_some(), view.max_wait);
+        if let Some(yielding) = scope.lines[view.lane].yielding.first().filter(|_| !is_testing) {
+            self.stop_yielding(yielding);
+        } else if call.phase == Phase::Entitled && !self.is_still_entitled(id) {
+            self.place(id, Phase::Queued, Instant::NEVER);
+        } else if view.lane == Lane::Task
+            && self.cohorts[call.cohort].room(self.cap_in_force(Lane::Task)) == 0
+        {
+            self.place(id, Phase::SetAside, Instant::NEVER);
+        } else if let Some(span) = yields_for.filter(|_| is_testing && call.phase == Phase::Queued)
+        {
+            self.place(id, Phase::YieldingToFresh, self.now + span);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    pub(super) fn stop_yielding(&mut self, id: CallId) {
+        self.calls[id].wants_tester = false;
         self.place(id, Phase::Queued, Instant::NEVER);
     }
 
     #[inline]
-    fn start_within_ceilings(&mut self, id: CallId) {
-        let call = &mut self.calls[id];
-        let (scope_id, cost) = (call.terms.scope, call.terms.cost);
-        let lane = &mut self.lanes[call.terms.lane as usize];
-        let scope = &mut self.scopes[scope_id];
-        if lane.ceilings.any() || self.fleet.is_some() {
-            let tokens = scope.pacer.tokens(cost);
-            // The whole lane waits behind this call, so that a large one is not starved by small ones.
-            lane.obstacle = lane.ceilings.obstacle(self.now, tokens);
-            if let (None, Some(fleet)) = (lane.obstacle, &mut self.fleet) {
-                let cap = self.limits.concurrency;
-                lane.obstacle = lane.draw_on(fleet, self.now, scope.lane, cap, tokens);
-            }
-            if lane.obstacle.is_some() {
-                return;
-            }
-            call.receipt = lane.ceilings.charge(self.now, tokens);
+    fn candidate(&self, id: CallId, lender: Option<CallId>) -> Candidate {
+        let call = &self.calls[id];
+        let (scope, lane) = (&self.scopes[call.scope], call.terms.lane);
+        let takes_over = lender.is_some_and(|lender| self.calls[lender].scope == call.scope);
+        Candidate {
+            size: call.terms.cost.size(),
+            tokens: scope.tokens(lane, call.terms.cost),
+            risk: call.attempts.risk(),
+            slots_in_use: scope.lines[lane].slots.in_use().saturating_sub(takes_over.into()),
+            is_for_verdict: self
+                .calls
+                .parent_of(id)
+                .is_some_and(|it| self.calls[it].is_being_judged),
         }
-        self.occupy(id);
-        self.command(Command::Start(id));
     }
 
-    /// Gives the call a slot, and counts its attempt.
+    /// What a call on the open track may still lack, and what an entitled one may.
     #[inline]
-    pub(super) fn occupy(&mut self, id: CallId) {
-        let call = &mut self.calls[id];
-        let (scope_id, cost) = (call.terms.scope, call.terms.cost);
-        let lane = &mut self.lanes[call.terms.lane as usize];
-        let scope = &mut self.scopes[scope_id];
-        lane.in_use += 1;
-        lane.retries += u64::from(call.attempts > 0);
-        scope.in_flight += 1;
-        call.in_flight = true;
-        call.ticket = scope.pacer.on_start(self.now, cost);
-        (call.slot, call.attempt_at) = (Slot::Taken, self.now);
-        call.attempts += 1;
-        let is_nested_request = call.terms.parent.is_some() && scope.lane == Lane::Request;
-        if self.scopes.len() > 1 {
-            // Its turn is over.
-            lane.ready.remove(scope_id);
+    fn wait_for_slot(&mut self, id: CallId, lender: Option<CallId>) -> Admission {
+        let call = &self.calls[id];
+        if call.terms.lane == Lane::Task && call.phase != Phase::Entitled {
+            // As in `has_slot_for_task`, for the requests that this scope itself is holding back.
+            let request = self.scopes[call.scope].lines[Lane::Request].queue.first();
+            if request.is_some_and(|it| self.calls[it].terms.priority >= call.terms.priority)
+                && self.stalls.len() < self.limits.concurrency
+            {
+                return Admission::after_a_call(Obstacle::Pace, Instant::NEVER);
+            }
+            return Admission::Start;
         }
-        if is_nested_request {
-            self.on_nested_request_start(id);
-        }
-        self.place(id, Phase::Running, Instant::NEVER);
-        self.starting.push(id);
+        self.wait_to_resume(id, lender)
     }
 
-    /// An estimate proves nothing, so only a stated cost is refused.
-    fn can_never_fit(&self, cost: Cost) -> bool {
-        matches!((cost, self.limits.tokens_per_minute), (Cost::Tokens(n), Some(most)) if n > most)
+    #[inline]
+    fn is_over_retry_budget(&self, id: CallId) -> bool {
+        let call = &self.calls[id];
+        call.attempts.kind == Kind::Transient
+            && !self.scopes[call.scope].retry_budget.has_room(self.now)
+    }
+
+    #[inline]
+    fn wait_for_shared_limits(
+        &mut self,
+        view: &View,
+        next: &Candidate,
+        lender: Option<CallId>,
+    ) -> Option<Wait> {
+        match self.lanes[view.lane].ceilings.admit(view, next) {
+            Admission::Wait(wait) => Some(wait),
+            _ if self.fleet.is_none() => None,
+            _ => self.draw_on_fleet(view.lane, next.tokens, lender.is_some()),
+        }
+    }
+
+    /// Charges every limit at once, so that none is spent while waiting for another.
+    #[inline]
+    pub(super) fn start(&mut self, id: CallId) {
+        let call = &mut self.calls[id];
+        let (lane, scope) = (call.terms.lane, &mut self.scopes[call.scope]);
+        let view = scope.view(self.now, lane, self.limits.max_wait);
+        call.ticket = scope.on_start(&view, self.counters.starts, call.terms.cost);
+        self.counters.starts = self.counters.starts.wrapping_add(1);
+        self.lanes[lane].ceilings.on_start(&view, &call.ticket);
+        self.lanes[lane].totals.retries += u64::from(call.attempts.made() > 0);
+        call.attempts.on_start();
+        (call.is_in_flight, call.wants_tester) = (true, false);
+        self.step.starting.push((id, call.scope));
+        let is_nested = call.terms.parent.is_some();
+        self.place(id, Phase::Running, Instant::NEVER);
+        self.set_slot(id, Slot::Taken);
+        if is_nested {
+            self.on_child_started(id);
+        }
+    }
+
+    /// Lets tasks that were set aside back into the queue, and tells batches of extra workers.
+    #[inline]
+    pub(super) fn review_cohorts(&mut self) {
+        while let Some(id) = self.cohorts.next_changed() {
+            let cap = self.cap_in_force(Lane::Task);
+            let cohort = &mut self.cohorts[id];
+            let (growth, room) = (cohort.review(), cohort.room(cap));
+            if let Some(batch) = cohort.batch.filter(|_| growth != 0) {
+                let batch = self.batches.change(batch);
+                batch.extra_workers = batch.extra_workers.saturating_add_signed(growth);
+            }
+            // Not all at once, or each time that the cohort filled up they would all move again.
+            let mut left = room.min(self.limits.concurrency);
+            while let Some(call) = self.cohorts[id].set_aside.first().filter(|_| left > 0) {
+                self.enqueue(call);
+                left -= u32::from(self.calls.get(call).is_some());
+            }
+            self.cohorts.reviewed(id);
+        }
     }
 }

@@ -1,188 +1,263 @@
-//! What an attempt's answer means for its call and its scope.
+//! What an attempt's answer means: a signal for its scope and, apart from that, what becomes of
+//! its call.
 
-use super::call::Phase;
-use super::retry::{Repeat, backoff};
-use super::{Answer, CallId, Command, Ending, Fault, Lane, Limiter, Notice, Relay};
-use crate::classify::{Kind, PublishedLimit};
-use crate::pace::Feedback;
+use super::Limiter;
+use crate::classify::{Kind, Mark, PublishedLimit, Signal, Verdict};
+use crate::classify::{classify, classify_as, published_limits};
+use crate::gate::{Gate, Observation};
+use crate::ids::CallId;
+use crate::protocol::{AnswerReport, Failure, FailureCode, Handoff, Lane, Notice, RawAnswer};
+use crate::retry::{Repeat, Symptoms, backoff};
+use crate::schedule::Phase;
 use crate::time::Millis;
 
 /// For an attempt that settled just as it expired, and so came without randomness.
 const MEAN_JITTER: f64 = 0.5;
 
+/// How an attempt ended, classified.
+#[derive(Clone, Copy, Debug)]
+pub struct Answer<'a> {
+    pub verdict: Verdict,
+    pub status: Option<u16>,
+    pub published: &'a [PublishedLimit],
+    pub redirected: bool,
+    /// Set when an inner layer gave up on this failure.
+    pub inherited: Option<Handoff>,
+    /// False when a limiter that will see the next call has learned from it already.
+    pub is_news: bool,
+    /// Uniform in `0..1`.
+    pub jitter: f64,
+}
+
+impl Answer<'_> {
+    /// One that is the attempt's own.
+    pub fn new(verdict: Verdict, jitter: f64) -> Self {
+        Self {
+            verdict,
+            status: None,
+            published: &[],
+            redirected: false,
+            inherited: None,
+            is_news: true,
+            jitter,
+        }
+    }
+}
+
 impl Limiter {
     #[inline]
     pub(super) fn on_succeeded(&mut self, id: CallId) {
-        if self.calls.phase(id) != Some(Phase::Running) {
-            return self.on_release(id, MEAN_JITTER);
-        }
-        self.report(id, Feedback::Accepted, &[]);
-        self.succeed(id);
-    }
-
-    pub(super) fn on_glimpsed(&mut self, id: CallId, kind: Kind) {
-        if kind == Kind::Throttled && self.calls.phase(id) == Some(Phase::Running) {
-            let call = &mut self.calls[id];
-            self.scopes[call.terms.scope].glimpsed += u32::from(!call.glimpsed);
-            call.glimpsed = true;
+        match self.calls.get(id) {
+            Some(call) if call.phase == Phase::Running && call.family.is_none() => {
+                self.observe(id, Signal::Served, None, &[]);
+                self.succeed(id);
+            }
+            _ => self.on_answer(id, &Answer::new(Verdict::SUCCESS, MEAN_JITTER)),
         }
     }
 
-    pub(super) fn on_answered(&mut self, id: CallId, answer: &Answer) {
-        if self.calls.phase(id) != Some(Phase::Running) {
+    pub(super) fn on_head(&mut self, id: CallId, head: &RawAnswer) {
+        if self.calls.get(id).is_none_or(|it| it.phase != Phase::Running || it.is_being_judged) {
+            return;
+        }
+        let call = &mut self.calls[id];
+        call.is_being_judged = true;
+        if classify(&head.evidence(), head.wall_clock).signal == Signal::Refused {
+            call.is_pending_refusal = true;
+            self.scopes[call.scope].gates.pending.add(self.now);
+        }
+        if call.terms.lane == Lane::Request {
+            self.stalls.on_begun(&mut self.calls, id, self.counters.serial);
+            self.stalls.on_stalled(&mut self.calls, id, self.now);
+        }
+    }
+
+    /// Classifies what the driver saw, and finds out whose failure it is.
+    pub(super) fn on_reported(&mut self, id: CallId, report: &AnswerReport) {
+        let (evidence, wall_clock) = (report.raw.evidence(), report.raw.wall_clock);
+        let as_kind = |kind| classify_as(kind, &evidence, wall_clock);
+        let mut verdict = report.kind.map_or_else(|| classify(&evidence, wall_clock), as_kind);
+        let status = evidence.status;
+
+        let has_body = !evidence.body.is_empty();
+        let symptoms = Symptoms { kind: verdict.kind, status, has_body, rethrown: report.rethrown };
+        let family = self.calls.get(id).and_then(|call| call.family.as_ref());
+        let inherited = family.map_or(report.rethrown, |it| it.children.cause_of(&symptoms));
+        if let Some(inner) = inherited.filter(|it| report.kind.is_none() && it.kind != verdict.kind)
+        {
+            verdict = as_kind(inner.kind);
+        }
+        if report.wait.is_some() {
+            (verdict.wait, verdict.scope_wait) = (report.wait, report.wait);
+        }
+        // Where ancestry is not known, a mark still says that some layer has given up.
+        let marked = Mark::on(&evidence).map(|Mark { kind, is_spent }| Handoff {
+            kind,
+            is_spent,
+            ..Handoff::default()
+        });
+        let answer = Answer {
+            verdict,
+            status,
+            published: &published_limits(&evidence, wall_clock),
+            redirected: report.redirected,
+            inherited: inherited.or(marked),
+            is_news: inherited.is_none_or(|inner| self.limits.is_shared && !inner.is_remembered),
+            jitter: report.jitter,
+        };
+        self.on_answer(id, &answer);
+    }
+
+    /// As [`Event::Answered`](crate::protocol::Event::Answered), for an answer that is classified.
+    pub fn on_answer(&mut self, id: CallId, answer: &Answer) {
+        let Some(call) = self.calls.get(id).filter(|call| call.phase == Phase::Running) else {
             return self.on_release(id, answer.jitter);
+        };
+        let family = call.family.as_ref().filter(|_| call.terms.lane == Lane::Task);
+        let unserved = family.and_then(|it| it.children.unserved_request());
+        match unserved.filter(|_| answer.verdict.kind == Kind::Ok) {
+            Some(inner) => {
+                let verdict = Verdict { kind: inner.kind, ..answer.verdict };
+                let inherited = Some(inner);
+                self.judge(
+                    id,
+                    &Answer { verdict, status: inner.status, inherited, is_news: false, ..*answer },
+                );
+            }
+            None => self.judge(id, answer),
         }
-        let (kind, wait) = (answer.verdict.kind, answer.verdict.wait);
-        let counted = answer.relay.is_none();
-        self.command(Command::Judged { call: id, kind, wait, counted });
-        let stop = if answer.is_news {
-            self.learn(id, answer)
-        } else {
-            self.report(id, Feedback::Ignored, &[]);
-            None
+    }
+
+    fn judge(&mut self, id: CallId, answer: &Answer) {
+        let Answer {
+            verdict: Verdict { kind, wait, signal, scope_wait, .. },
+            status,
+            inherited,
+            ..
+        } = *answer;
+        let (lane, scope) = (self.calls[id].terms.lane, self.calls[id].scope);
+        // A plain value has no record of its own to make.
+        if kind != Kind::Ok || status.is_some() {
+            self.notify(id, Notice::Judged { kind, status, wait, is_own: inherited.is_none() });
+        }
+        self.lanes[lane].totals.throttled +=
+            u64::from(kind == Kind::Throttled && inherited.is_none());
+        let stop = match answer.is_news {
+            true => self.observe(id, signal, scope_wait, answer.published),
+            false => self.observe(id, Signal::None, None, &[]),
         };
         if kind == Kind::Ok {
             return self.succeed(id);
         }
 
-        let inner = answer.relay.unwrap_or_default();
-        let may_retry = self.on_failure(id, kind, answer.redirected) && !inner.spent;
+        let inner = inherited.unwrap_or_default();
+        let may_retry = self.on_failure(id, kind, status, answer.redirected) && !inner.is_spent;
         let too_long = wait.filter(|&wait| may_retry && wait > self.limits.max_wait);
-        let fault = stop.or(too_long.map(|wait| Fault::WaitTooLong { retry_at: self.now + wait }));
-        if may_retry && fault.is_none() {
+        let failure = stop.or(too_long.map(|wait| FailureCode::WaitTooLong.until(self.now + wait)));
+        if may_retry && failure.is_none() {
             return self.retry(id, wait, answer.jitter);
         }
-        let terms = &self.calls[id].terms;
+        // A quota that says nothing of the provider is the runtime's, and stops only the batch.
+        let is_local_quota = kind == Kind::Quota && answer.is_news && stop.is_none();
+        let own_stop = stop.or(is_local_quota.then(|| FailureCode::Quota.into()));
+        let handoff = Handoff {
+            is_spent: inner.is_spent
+                || own_stop.is_some()
+                || self.owns_retries(id, answer.redirected),
+            stop: own_stop.or(inner.stop),
+            ..self.handoff(id, kind, inherited)
+        };
         // A request has an answer to return. A task fails with what kept it from being retried.
-        let keeps_result = !may_retry || terms.lane == Lane::Request;
-        let halts = stop.is_some() || (inner.halts && self.relies_on_one_scope(id));
-        let spent = inner.spent || halts || self.owns_retries(id, answer.redirected);
-        let scope = terms.scope;
-        self.finish(id, Ending { kind, fault, keeps_result, relay: Relay { spent, halts } });
+        let failure = failure.filter(|_| may_retry && lane == Lane::Task);
+        self.finish(id, failure, handoff, own_stop.is_some());
         // Only now, so that a batch's first failure is the cause and not one of its effects.
-        if let Some(stop) = stop.filter(|_| !answer.verdict.local) {
+        if let Some(stop) = stop {
             self.stop_scope(scope, stop);
         }
     }
 
     /// Records a failed attempt, and says whether the call may have another.
-    pub(super) fn on_failure(&mut self, id: CallId, kind: Kind, redirected: bool) -> bool {
+    pub(super) fn on_failure(
+        &mut self,
+        id: CallId,
+        kind: Kind,
+        status: Option<u16>,
+        redirected: bool,
+    ) -> bool {
         let call = &mut self.calls[id];
-        if kind == Kind::Transient && call.kind == Kind::Transient {
-            self.budget.on_failed_retry(self.now);
+        let budget = &mut self.scopes[call.scope].retry_budget;
+        if kind == Kind::Transient && call.attempts.kind == Kind::Transient {
+            budget.on_failed_retry(self.now);
         }
-        call.kind = kind;
+        (call.attempts.kind, call.attempts.status) = (kind, status);
         call.terms.repeat.allows(kind, redirected)
-            && call.attempts < call.terms.max_attempts
-            && !call.withdrawn
-            && (kind != Kind::Transient || self.budget.has_room(self.now))
+            && call.attempts.are_left()
+            && !call.is_withdrawn
+            && (kind != Kind::Transient || budget.has_room(self.now))
     }
 
     /// False when the call only declined to repeat what an outer layer may know to be safe.
     pub(super) fn owns_retries(&self, id: CallId, redirected: bool) -> bool {
-        let call = &self.calls[id];
-        let repeat = call.terms.repeat;
-        call.attempts > 1 || repeat == Repeat::Forbidden || repeat.allows(call.kind, redirected)
+        let (attempts, repeat) = (&self.calls[id].attempts, self.calls[id].terms.repeat);
+        attempts.made() > 1
+            || repeat == Repeat::Forbidden
+            || repeat.allows(attempts.kind, redirected)
     }
 
     pub(super) fn retry(&mut self, id: CallId, hint: Option<Millis>, jitter: f64) {
         self.vacate(id);
         let call = &mut self.calls[id];
-        let delay = backoff(call.attempts, jitter).max(hint.unwrap_or(0.0));
-        call.attempt_at = self.now + delay;
-        let (is_last_chance, scope) = (call.is_on_last_chance(), call.terms.scope);
-        if let Some(fault) = self.scopes[scope].stop(self.now) {
-            return self.fail(id, fault);
+        let (scope, lane) = (&self.scopes[call.scope], call.terms.lane);
+        if let Some(stop) = scope.stop(self.now) {
+            return self.fail(id, stop);
         }
-        self.command(Command::Retry { call: id, delay });
-        if is_last_chance && self.hold(id) {
-            return;
+        let delay = backoff(call.attempts.made(), jitter).max(hint.unwrap_or(0.0));
+        call.retry_at = self.now + delay;
+        let is_paced = !scope.gates.pace[lane].is_free();
+        call.wants_tester =
+            lane == Lane::Request && call.attempts.asks_for_tester(is_paced, hint.is_some());
+        self.notify(id, Notice::Retry { delay });
+        if !self.defer(id) {
+            self.place(id, Phase::BackingOff, self.now + delay);
         }
-        let is_paced = !self.scopes[scope].pacer.is_free();
-        if is_paced && self.calls[id].is_on_last_retry() && hint.is_none() {
-            // Nothing says when the refusals end, so a fresh task's request should find out.
-            self.set_borrowing_by_request(id, true);
-        }
-        self.place(id, Phase::BackingOff, self.now + delay);
     }
 
-    /// Tells the scope how the running attempt ended. Called once for each attempt.
+    /// Tells the scope how the running attempt ended, once for each attempt. Returns the stop that
+    /// this leads to, for the caller to put in force.
     #[inline]
-    pub(super) fn report(&mut self, id: CallId, feedback: Feedback, budgets: &[PublishedLimit]) {
-        let call = &mut self.calls[id];
-        let scope_id = call.terms.scope;
-        let scope = &mut self.scopes[scope_id];
-        scope.glimpsed -= u32::from(std::mem::take(&mut call.glimpsed));
-        scope.pacer.on_answer(self.now, call.ticket, feedback, budgets);
-        if feedback == Feedback::Accepted {
-            scope.on_accepted(self.now);
+    pub(super) fn observe(
+        &mut self,
+        id: CallId,
+        signal: Signal,
+        wait: Option<Millis>,
+        published: &[PublishedLimit],
+    ) -> Option<Failure> {
+        if self.calls[id].is_being_judged {
+            self.end_judging(id);
         }
-        if !scope.pacer.is_free() || scope.reported_pace.is_some() {
-            self.announce_pace(id, scope_id);
-        }
-        self.reconsider(scope_id);
-    }
-
-    fn announce_pace(&mut self, id: CallId, scope_id: u32) {
-        let (scope, configured) = (&mut self.scopes[scope_id], self.limits.pace());
-        let pace = scope.pacer.tighten(configured);
-        let overruled = scope.pacer.overruled(&configured).filter(|_| !self.warned_of_limits);
-        if pace.differs_from(&scope.reported_pace.unwrap_or(configured)) {
-            scope.reported_pace = Some(pace).filter(|&pace| pace != configured);
-            self.command(Command::Notice(id, Notice::Paced(pace)));
-        }
-        if let Some((unit, per_minute)) = overruled {
-            self.warned_of_limits = true;
-            self.command(Command::Notice(id, Notice::Overruled { unit, per_minute }));
-        }
-    }
-
-    /// Passes the answer on to the scope, and returns the stop that it leads to.
-    fn learn(&mut self, id: CallId, answer: &Answer) -> Option<Fault> {
-        let verdict = answer.verdict;
-        let scope = self.calls[id].terms.scope;
-        let feedback = match verdict.kind {
-            Kind::Throttled => return self.on_refusal(id, answer),
-            Kind::Ok | Kind::Permanent => Feedback::Accepted,
-            Kind::Transient if verdict.overloaded => Feedback::Overloaded,
-            Kind::Transient | Kind::Quota => Feedback::Ignored,
-        };
-        self.report(id, feedback, answer.budgets);
-        match verdict.kind {
-            Kind::Quota if verdict.local => Some(Fault::Quota { retry_at: self.now }),
-            Kind::Quota => {
-                let stop = self.scopes[scope].on_quota(self.now);
-                self.share_hold(scope, true, stop.retry_at()?);
-                Some(stop)
-            }
-            _ => None,
-        }
-    }
-
-    fn on_refusal(&mut self, id: CallId, answer: &Answer) -> Option<Fault> {
         let call = &self.calls[id];
-        let (scope_id, sent_at) = (call.terms.scope, call.attempt_at);
-        self.lanes[call.terms.lane as usize].throttled += 1;
-        let before = self.scopes[scope_id].pacer.paused_until();
-        self.report(id, Feedback::Refused { wait: answer.verdict.wait }, answer.budgets);
-
+        let (scope_id, lane, sent) = (call.scope, call.terms.lane, call.ticket);
+        let view = self.view(scope_id, lane);
+        let seen = Observation { sent, latency: self.now - sent.sent_at, signal, wait, published };
         let scope = &mut self.scopes[scope_id];
-        let until = scope.pacer.paused_until();
-        scope.refused_for += (until - before.max(sent_at)).max(0.0);
-        // The time that the first refusal took to arrive is not a wait.
-        let lost = (scope.refused_for - (self.now - sent_at)).max(until - self.now);
-        if let Some(twin) = self.twin(scope_id) {
-            self.scopes[twin].pacer.pause_until(until);
+        let effect = scope.on_answer(&view, &seen);
+        self.ready.note_change(scope_id);
+        if !scope.gates.is_transparent(self.now) || scope.lines[lane].reported_pace.is_some() {
+            self.announce_pace(id);
         }
-        if until > before {
-            self.share_hold(scope_id, false, until);
+        self.share_effect(scope_id, &effect);
+        if let Some(until) = effect.paused_until.filter(|_| effect.stop.is_none()) {
+            self.notify(id, Notice::Paused { until });
         }
-        if lost > self.limits.max_wait {
-            return Some(Fault::WaitTooLong { retry_at: until });
+        effect.stop
+    }
+
+    fn end_judging(&mut self, id: CallId) {
+        let call = &mut self.calls[id];
+        call.is_being_judged = false;
+        if std::mem::take(&mut call.is_pending_refusal) {
+            self.scopes[call.scope].gates.pending.remove();
         }
-        if until > before {
-            self.command(Command::Notice(id, Notice::Paused { until }));
-        }
-        None
+        self.stalls.on_reading_ended(&mut self.calls, id);
     }
 }

@@ -1,139 +1,145 @@
-//! Where a limiter meets its [`Fleet`]. Without a store none of this runs.
+//! Where a limiter meets its [`Fleet`]. Without a store none of this does anything.
 
-use super::admission::LaneState;
-use super::scope::Scope;
-use super::{CallId, Command, Fault, Lane, Limiter, Limits, Notice, Obstacle};
-use crate::fleet::{Fleet, Hold, Message, Report, Usage};
-use crate::time::{Instant, Millis};
-
-/// Twice the time that a pause takes to reach every replica.
-const ROOM: Millis = 500.0;
-
-impl LaneState {
-    /// Takes a start from this replica's share, or says what is in the way.
-    pub(super) fn draw_on(
-        &mut self,
-        fleet: &mut Fleet,
-        now: Instant,
-        lane: Lane,
-        cap: u32,
-        tokens: f64,
-    ) -> Option<(Obstacle, Instant)> {
-        self.show_to(fleet, now, lane as usize, cap);
-        let at = fleet.admit(now, lane as usize, tokens);
-        (at > now).then_some((Obstacle::Store, at))
-    }
-
-    fn show_to(&mut self, fleet: &mut Fleet, now: Instant, lane: usize, cap: u32) {
-        let [per_second, per_minute, tokens] = self.ceilings.usage(now);
-        // Overdue slots are left out, or work that never ends would hold up the others for ever.
-        let (limit, used) = (fleet.cap(cap).into(), (self.in_use - self.overdue).into());
-        let slots = Usage { limit, used, eases_at: Instant::NEVER, ..Usage::default() };
-        fleet.lanes[lane].observe([slots, per_second, per_minute, tokens], self.waiting);
-    }
-}
+use super::Limiter;
+use crate::fleet::{Fleet, Hold, Report, Usage};
+use crate::gate::Wait;
+use crate::ids::{CallId, ScopeId};
+use crate::protocol::{Command, FailureCode, Lane, Notice, Obstacle, Rates};
+use crate::scope::Effect;
+use crate::time::Instant;
 
 impl Limiter {
-    /// What to tell the store.
-    #[inline]
-    pub fn poll_message(&mut self) -> Option<Message> {
-        self.fleet.as_mut()?.poll_message()
-    }
-
     pub(super) fn on_report(&mut self, report: Report) {
         match (report, &mut self.fleet) {
             (Report::Join { term }, fleet) => *fleet = Some(Box::new(Fleet::new(term))),
-            (Report::Grant(pool, grant), Some(fleet)) => fleet.on_grant(self.now, pool, grant),
-            (Report::Hold { scope, is_quota, ttl }, _) => {
-                self.on_hold(Hold { scope, is_quota, until: self.now + ttl });
-            }
-            (Report::Replied(lowest), Some(fleet)) => {
-                fleet.on_reply(self.now, lowest[0] as u32);
+            (Report::Grant { pool, grant }, Some(fleet)) => fleet.on_grant(self.now, pool, grant),
+            (Report::Hold { hold }, _) => self.on_hold(hold),
+            (Report::Replied { concurrency, rates }, Some(fleet)) => {
+                fleet.on_reply(self.now, concurrency);
                 // A ceiling that only another replica has set applies here too.
-                let own = self.limits;
-                let lower = |own: Option<f64>, other: f64| {
-                    Some(own.unwrap_or(other).min(other)).filter(|limit| limit.is_finite())
+                let lower = |own: Option<f64>, other| own.into_iter().chain(other).reduce(f64::min);
+                let own = self.limits.rates;
+                let rates = Rates {
+                    requests_per_second: lower(own.requests_per_second, rates.requests_per_second),
+                    requests_per_minute: lower(own.requests_per_minute, rates.requests_per_minute),
+                    tokens_per_minute: lower(own.tokens_per_minute, rates.tokens_per_minute),
                 };
-                let limits = Limits {
-                    requests_per_second: lower(own.requests_per_second, lowest[1]),
-                    requests_per_minute: lower(own.requests_per_minute, lowest[2]),
-                    tokens_per_minute: lower(own.tokens_per_minute, lowest[3]),
-                    ..own
-                };
-                self.lanes.iter_mut().for_each(|lane| lane.ceilings.configure(&limits));
+                self.lanes.0.iter_mut().for_each(|lane| lane.ceilings.set(rates));
             }
             (Report::Failed, Some(fleet)) => fleet.on_failure(),
             (_, None) => {}
         }
     }
 
-    /// Passes a pause or a quota stop on to the other replicas.
-    /// What this replica knows of the provider says nothing of what the others have just sent. So
-    /// before a last attempt the whole fleet pauses, once. False when the call may start now.
-    pub(super) fn make_room_for(&mut self, id: CallId) -> bool {
-        let call = &mut self.calls[id];
-        if !call.is_on_last_chance() || std::mem::replace(&mut call.has_room, true) {
+    /// The slots that this replica may use.
+    #[inline]
+    pub(super) fn cap_in_force(&self, lane: Lane) -> u32 {
+        let leased = self.fleet.as_ref().map(|fleet| fleet.lanes[lane as usize].slots_held());
+        self.limits.concurrency.min(leased.unwrap_or(u32::MAX))
+    }
+
+    /// Takes a start from this replica's share, or says what is in the way.
+    pub(super) fn draw_on_fleet(
+        &mut self,
+        lane: Lane,
+        tokens: f64,
+        has_slot: bool,
+    ) -> Option<Wait> {
+        self.show_fleet(lane, self.slots_to_lease(lane));
+        let until = self.fleet.as_mut()?.admit(self.now, lane as usize, tokens, has_slot);
+        (until > self.now).then_some(Wait { reason: Obstacle::Store, until, is_for_call: true })
+    }
+
+    /// Pauses the whole fleet if the call's last attempt needs that. False if it may start now.
+    #[inline]
+    pub(super) fn pauses_fleet_for(&mut self, id: CallId) -> bool {
+        if self.fleet.is_none() {
             return false;
         }
-        let (scope, until) = (call.terms.scope, self.now + ROOM.min(self.limits.max_wait));
-        self.scopes[scope].pacer.pause_until(until);
-        self.share_hold(scope, false, until);
+        let call = &mut self.calls[id];
+        let Some(span) = call.attempts.take_fleet_pause(self.limits.max_wait) else { return false };
+        let (scope, until) = (call.scope, self.now + span);
+        self.scopes[scope].gates.pause.extend(until);
+        self.share_effect(scope, &Effect { paused_until: Some(until), stop: None });
         true
     }
 
-    pub(super) fn share_hold(&mut self, scope: u32, is_quota: bool, until: Instant) {
-        if let Some(fleet) = &mut self.fleet {
-            let scope = Scope::in_lane(self.scopes[scope].twin, Lane::Task);
-            fleet.share(self.now, Hold { scope, is_quota, until });
+    /// Passes a pause or a quota stop on to the other replicas.
+    #[inline]
+    pub(super) fn share_effect(&mut self, scope: ScopeId, effect: &Effect) {
+        let Some(fleet) = &mut self.fleet else { return };
+        let quota = effect.stop.filter(|stop| stop.code == FailureCode::Quota);
+        if let Some(until) = effect.paused_until.or(quota.and_then(|stop| stop.retry_at)) {
+            let scope = self.scopes[scope].key;
+            fleet.share(self.now, Hold { scope, is_quota: quota.is_some(), until });
         }
     }
 
     /// Fails the waiting calls once the store has been silent for too long.
+    #[inline]
     pub(super) fn give_up_on_store(&mut self) {
         let Some(fleet) = &mut self.fleet else { return };
         if fleet.is_lost(self.now, self.limits.max_wait) {
             fleet.on_given_up();
-            for id in self.calls.ids() {
-                if self.calls.get(id).is_some_and(|call| call.is_waiting()) {
-                    self.fail(id, Fault::StoreUnavailable);
-                }
+            for id in self.find_calls(&|call| call.phase.is_waiting()) {
+                self.fail(id, FailureCode::StoreUnavailable.into());
             }
         }
     }
 
-    /// Says when the fleet next needs a step.
+    /// Sends the store what is due, and says when the fleet next needs a step.
+    #[inline]
     pub(super) fn review_fleet(&mut self) -> Instant {
+        if self.fleet.is_none() {
+            return Instant::NEVER;
+        }
+        for lane in Lane::BOTH {
+            // Parked tasks keep the leases that they had, so as to have slots to come back to. But
+            // a lane that is short of leases has to take its turn with the other replicas.
+            let is_short = self.lanes[lane].wait.is_some_and(|it| it.reason == Obstacle::Store);
+            let parked = if is_short { 0 } else { self.lanes[lane].slots.parked() };
+            let used = self.slots_to_lease(lane);
+            self.show_fleet(lane, used.max(self.cap_in_force(lane).min(used + parked)));
+        }
         let is_idle = self.is_idle();
         let Some(fleet) = &mut self.fleet else { return Instant::NEVER };
-        for (index, lane) in self.lanes.iter_mut().enumerate() {
-            lane.show_to(fleet, self.now, index, self.limits.concurrency);
-        }
         let due = fleet.review(self.now);
         if is_idle && due < Instant::NEVER {
             // Work that ignores its signal has its lease renewed, but must not keep a process alive.
-            fleet.wake_when_idle(due, self.abandoned == 0);
+            fleet.wake_when_idle(due, self.census.abandoned() == 0);
         }
+        let messages = std::iter::from_fn(|| fleet.poll_message());
+        self.commands.extend(messages.map(|message| Command::Store { message }));
         due
     }
 
+    /// Overdue slots are left out, or work that never ends would hold up the others for ever.
+    fn slots_to_lease(&self, lane: Lane) -> u32 {
+        self.lanes[lane].slots.in_use() - self.lanes[lane].slots.overdue()
+    }
+
+    fn show_fleet(&mut self, lane: Lane, slots: u32) {
+        let Some(fleet) = &mut self.fleet else { return };
+        let [per_second, per_minute, tokens] = self.lanes[lane].ceilings.usage(self.now);
+        let limit = fleet.cap(self.limits.concurrency).into();
+        let slots =
+            Usage { limit, used: slots.into(), eases_at: Instant::NEVER, ..Usage::default() };
+        let waiting = self.census.waiting(lane);
+        fleet.lanes[lane as usize].observe([slots, per_second, per_minute, tokens], waiting);
+    }
+
     fn on_hold(&mut self, Hold { scope, is_quota, until }: Hold) {
-        let id = self.scope_keyed(scope);
-        for id in [Some(id), self.twin(id)].into_iter().flatten() {
-            let scope = &mut self.scopes[id];
-            if is_quota {
-                // So that one call, and not a burst, finds out whether the stop is over.
-                scope.on_quota(self.now);
-                continue;
-            }
-            if until > scope.pacer.paused_until()
-                && let Some(call) = scope.next()
-            {
-                self.commands.push_back(Command::Notice(call, Notice::Paused { until }));
-            }
-            scope.pacer.pause_until(until);
-        }
+        let id = self.scopes.find_or_add(self.now, scope);
+        let scope = &mut self.scopes[id];
         if is_quota {
-            self.stop_scope(id, Fault::Quota { retry_at: until });
+            // So that one call, and not a burst, finds out whether the stop is over.
+            scope.gates.stop.until_checked(self.now, FailureCode::Quota);
+            self.stop_scope(id, FailureCode::Quota.until(until));
+        } else if scope.gates.pause.extend(until)
+            && let Some(call) = scope.any_waiting()
+        {
+            self.notify(call, Notice::Paused { until });
         }
+        self.ready.note_change(id);
     }
 }

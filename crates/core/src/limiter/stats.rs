@@ -1,127 +1,117 @@
 //! What the limiter is doing, and what is in its way.
 
-use super::alarms::next_due;
-use super::scope::Scope;
-use super::{Fault, Lane, Limiter, Limits};
-use crate::classify::Unit;
-use crate::pace::{Pace, Source};
-use crate::time::{Instant, MINUTE, SECOND};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
-    Concurrency,
-    Paused,
-    Throttled,
-    Pace,
-    Backoff,
-    RequestsPerSecond,
-    RequestsPerMinute,
-    TokensPerMinute,
-    Quota,
-    Store,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct LaneStats {
-    /// Slots in use, including those of attempts that ignore their signal.
-    pub running: u32,
-    pub waiting: u32,
-    pub succeeded: u64,
-    pub failed: u64,
-    pub retries: u64,
-    pub throttled: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stats {
-    pub lanes: [LaneStats; 2],
-    pub pace: Pace,
-    /// Until [`Instant::NEVER`] when no time is known.
-    pub obstacle: Option<(Obstacle, Instant)>,
-}
+use super::Limiter;
+use crate::gate::{Ceilings, Gate};
+use crate::ids::{CallId, ScopeId, ScopeKey};
+use crate::pace::Pace;
+use crate::protocol::{Counts, FailureCode, Lane, Notice, Obstacle, Stats};
+use crate::time::Instant;
 
 impl Limiter {
     /// The pace and the obstacle are those of the named scope, or else of the busiest.
-    pub fn stats(&self, now: Instant, scope: Option<&str>) -> Stats {
-        let mut busiest: Option<(u32, &Scope)> = None;
-        let named = scope.map(|name| [Lane::Task, Lane::Request].map(|l| Scope::key(l, name)));
-        // A task that is waiting for its request tells less than the request does.
-        let weight = |scope: &Scope| {
-            let is_held_up = scope.waiting() > 0 || scope.stop(now).is_some();
-            (is_held_up, scope.lane == Lane::Request, scope.calls, scope.used_at)
+    pub fn stats(&self, now: Instant, name: Option<&str>) -> Stats {
+        let busiest = match name {
+            Some(name) => self.busiest(now, self.scopes.find(ScopeKey::of(name)).into_iter()),
+            None => self.busiest(now, self.scopes.iter().map(|(id, _)| id)),
         };
-        for (id, scope) in self.scopes.iter() {
-            if named.is_none_or(|keys| keys.contains(&scope.twin))
-                && busiest.is_none_or(|(_, other)| weight(scope) > weight(other))
-            {
-                busiest = Some((id, scope));
-            }
-        }
-        let obstacle = busiest.and_then(|(id, _)| self.obstacle(now, id));
-        let configured = self.limits.pace();
+        let obstacle = match self.is_paused {
+            true => Some((Obstacle::Paused, Instant::NEVER)),
+            false => busiest.and_then(|(scope, lane)| self.obstacle(now, scope, lane)),
+        };
         Stats {
-            lanes: self.lanes.each_ref().map(|lane| LaneStats {
-                running: lane.in_use,
-                waiting: lane.waiting,
-                succeeded: lane.succeeded,
-                failed: lane.failed,
-                retries: lane.retries,
-                throttled: lane.throttled,
-            }),
-            pace: busiest.map_or(configured, |(_, scope)| scope.pacer.tighten(configured)),
-            obstacle: if self.paused { Some((Obstacle::Paused, Instant::NEVER)) } else { obstacle },
+            tasks: self.counts(Lane::Task),
+            requests: self.counts(Lane::Request),
+            pace: busiest.map_or(self.own_pace(), |(scope, lane)| self.pace(scope, lane)),
+            limited_by: obstacle.map(|(reason, _)| reason),
+            limited_until: obstacle.map(|(_, until)| until).filter(|&until| until < Instant::NEVER),
         }
     }
 
     /// Whether a new limiter with the same limits would decide as this one does.
     pub fn is_blank(&self) -> bool {
         self.calls.len() == 0
-            && self.budget.is_whole(self.now)
-            && !self.lanes.iter().any(|lane| lane.ceilings.any())
-            && self.scopes.iter().all(|(_, scope)| scope.is_unlimited(self.now))
+            && self.lanes.0.iter().all(|lane| lane.ceilings.is_transparent(self.now))
+            && self.scopes.iter().all(|(_, scope)| {
+                scope.gates.is_transparent(self.now) && scope.retry_budget.is_whole(self.now)
+            })
     }
 
-    fn obstacle(&self, now: Instant, id: u32) -> Option<(Obstacle, Instant)> {
-        let scope = &self.scopes[id];
-        let lane = &self.lanes[scope.lane as usize];
-        let paused_until = scope.pacer.paused_until();
-        Some(match scope.stop(now) {
-            Some(Fault::Quota { retry_at }) => (Obstacle::Quota, retry_at),
-            Some(Fault::WaitTooLong { retry_at }) => (Obstacle::Throttled, retry_at),
-            _ if now < paused_until => (Obstacle::Throttled, paused_until),
-            _ if scope.next().is_some() && lane.ready.rank(id).is_none() => {
-                let alarm = self.scope_alarms.rank(id).filter(|_| !scope.pacer.is_full());
-                (Obstacle::Pace, alarm.map_or(Instant::NEVER, |rank| Instant(rank.0)))
-            }
-            // The time is only that of the next try.
-            _ if matches!(lane.obstacle, Some((Obstacle::Store, _))) => {
-                (Obstacle::Store, Instant::NEVER)
-            }
-            _ if lane.obstacle.is_some() => lane.obstacle?,
-            _ if lane.in_use >= self.limits.concurrency => (Obstacle::Concurrency, Instant::NEVER),
-            _ if scope.backing_off.len() > 0 => (Obstacle::Backoff, next_due(&self.alarms)),
-            _ => return None,
-        })
-    }
-}
-
-impl Limits {
-    /// The pace that the ceilings allow.
-    pub(super) fn pace(&self) -> Pace {
-        let mut pace = Pace::default();
-        for (unit, ceiling, per) in [
-            (Unit::Requests, self.requests_per_second, SECOND),
-            (Unit::Requests, self.requests_per_minute, MINUTE),
-            (Unit::Tokens, self.tokens_per_minute, MINUTE),
-        ] {
-            pace.limit(unit, ceiling, per, Source::Options);
+    /// Tells the call's listeners if its scope's pace has changed.
+    pub(super) fn announce_pace(&mut self, id: CallId) {
+        let (scope_id, lane) = (self.calls[id].scope, self.calls[id].terms.lane);
+        let (pace, mut configured) = (self.pace(scope_id, lane), self.own_pace());
+        let scope = &mut self.scopes[scope_id];
+        scope.gates.cap.tighten(lane, &mut configured);
+        scope.gates.ceilings.tighten(lane, &mut configured);
+        let overruled = scope.gates.pace[lane].overruled(&configured);
+        let reported = &mut scope.lines[lane].reported_pace;
+        if pace.differs_from(&reported.unwrap_or(configured)) {
+            *reported = Some(pace).filter(|&pace| pace != configured);
+            self.notify(id, Notice::Paced { pace });
         }
+        if let Some((unit, per_minute)) = overruled.filter(|_| !self.counters.has_warned_of_limits)
+        {
+            self.counters.has_warned_of_limits = true;
+            self.notify(id, Notice::Overruled { unit, per_minute });
+        }
+    }
+
+    fn own_pace(&self) -> Pace {
+        let mut pace = Pace::default();
+        Ceilings::tighten_to(&self.limits.rates, &mut pace);
         pace
     }
-}
 
-impl Scope {
-    fn waiting(&self) -> u32 {
-        self.queue.len() + self.spared.len() + self.backing_off.len()
+    fn pace(&self, scope: ScopeId, lane: Lane) -> Pace {
+        let mut pace = self.own_pace();
+        self.scopes[scope].gates.tighten(lane, &mut pace);
+        pace
+    }
+
+    fn counts(&self, lane: Lane) -> Counts {
+        let totals = &self.lanes[lane].totals;
+        Counts {
+            running: self.lanes[lane].slots.in_use(),
+            waiting: self.census.waiting(lane),
+            succeeded: totals.succeeded,
+            failed: totals.failed,
+            retries: totals.retries,
+            throttled: totals.throttled,
+        }
+    }
+
+    fn busiest(
+        &self,
+        now: Instant,
+        scopes: impl Iterator<Item = ScopeId>,
+    ) -> Option<(ScopeId, Lane)> {
+        // A task that is waiting for its request tells less than the request does.
+        let weight = |(id, lane): (ScopeId, Lane)| {
+            let (scope, line) = (&self.scopes[id], &self.scopes[id].lines[lane]);
+            let is_held_up = line.waiting() > 0 || scope.stop(now).is_some();
+            let calls = line.waiting() + line.slots.in_use();
+            (is_held_up, line.is_used(), lane == Lane::Request, calls, self.scopes.used_at(id))
+        };
+        let lines = scopes.flat_map(|id| Lane::BOTH.map(|lane| (id, lane)));
+        lines.reduce(|best, next| if weight(next) > weight(best) { next } else { best })
+    }
+
+    fn obstacle(&self, now: Instant, id: ScopeId, lane: Lane) -> Option<(Obstacle, Instant)> {
+        let (scope, shared) = (&self.scopes[id], &self.lanes[lane]);
+        let (line, paused_until) = (&scope.lines[lane], scope.gates.pause.until());
+        Some(if let Some(stop) = scope.stop(now) {
+            let is_quota = stop.code == FailureCode::Quota;
+            (if is_quota { Obstacle::Quota } else { Obstacle::Throttled }, stop.retry_at?)
+        } else if now < paused_until {
+            (Obstacle::Throttled, paused_until)
+        } else if let Some(wait) = line.wait.or(shared.wait) {
+            (wait.reason, if wait.is_for_call { Instant::NEVER } else { wait.until })
+        } else if self.free_slots(lane) == 0 {
+            (Obstacle::Concurrency, Instant::NEVER)
+        } else if line.backing_off.len() > 0 {
+            (Obstacle::Backoff, self.deadlines.next_due())
+        } else {
+            return None;
+        })
     }
 }

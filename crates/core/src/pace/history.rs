@@ -2,6 +2,7 @@
 //!
 //! Look-ups are not inlined: estimators make so many that the copies would swell the wasm.
 
+use crate::attempt::{Ticket, precedes};
 use crate::time::Instant;
 use std::collections::VecDeque;
 
@@ -30,9 +31,8 @@ pub struct History {
 }
 
 impl History {
-    /// Returns the call's serial.
     #[inline]
-    pub fn push(&mut self, at: Instant, size: f32) -> u32 {
+    pub fn push(&mut self, &Ticket { sent_at: at, serial, size, .. }: &Ticket) {
         match self.calls.len() {
             0 => self.calls.reserve(16),
             REMEMBERED => {
@@ -41,10 +41,8 @@ impl History {
             }
             _ => {}
         }
-        let serial = self.next_serial;
         self.next_serial = serial.wrapping_add(1);
         self.calls.push_back(Sent { at, serial, size });
-        serial
     }
 
     pub fn strike_out(&mut self, serial: u32) {
@@ -116,11 +114,6 @@ impl History {
     ) -> impl DoubleEndedIterator<Item = (Place, Sent)> {
         (from.max(self.forgotten)..to).filter_map(|place| Some((place, self.get(place)?)))
     }
-}
-
-/// Serials wrap around.
-pub fn precedes(serial: u32, other: u32) -> bool {
-    serial.wrapping_sub(other).cast_signed() < 0
 }
 
 fn index_of(calls: &VecDeque<Sent>, serial: u32) -> usize {

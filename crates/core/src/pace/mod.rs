@@ -1,4 +1,4 @@
-//! How fast one scope may send. The limiter enforces what this module works out.
+//! How fast one scope may send. `gate/pace.rs` enforces what this module works out.
 //!
 //! Each shape of limit has an [`Estimator`], and a call starts when all of them agree. Until a
 //! header or a refusal gives one something to go on, none exists and calls are only recorded.
@@ -12,6 +12,7 @@ mod report;
 
 pub use report::{Pace, Source};
 
+use crate::attempt::{AttemptRisk, Cost, Ticket};
 use crate::classify::{PublishedLimit, Unit};
 use crate::time::{Instant, Millis};
 use calibration::Calibration;
@@ -20,40 +21,10 @@ use learned::Learned;
 use noise::Overload;
 use published::Published;
 
-/// The usual size of a token in English text.
-const BYTES_PER_TOKEN: f64 = 4.0;
 /// Some providers name a budget for every route.
 const MOST_PUBLISHED: usize = 8;
 /// Budgets are paced by until this many accepted answers in a row have published none.
 const BARE_ANSWERS: u8 = 3;
-
-/// What a call will use of a token budget.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Cost {
-    /// As the caller stated it. Zero for a task with no `cost`.
-    Tokens(f64),
-    /// To be estimated from a request's body size and the output limit it asks for.
-    Request { bytes: f64, max_output: f64 },
-}
-
-/// A refusal says what ends it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Admission {
-    Start,
-    WaitUntil(Instant),
-    /// Until a call in flight is answered or ends.
-    WaitForCall,
-}
-
-/// What the pacer wants to be told again when an attempt is answered.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Ticket {
-    sent_at: Instant,
-    serial: u32,
-    /// The other calls then in flight.
-    beside: u32,
-    size: f32,
-}
 
 /// What an attempt revealed about the provider's limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,16 +37,6 @@ pub enum Feedback {
     Overloaded,
     /// Nothing: it was cancelled, timed out, or counted by an inner layer.
     Ignored,
-}
-
-/// What a refusal would cost a call. Limits are tested only with calls that can afford one.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum AttemptRisk {
-    #[default]
-    Fresh,
-    /// A spare attempt. Such a call goes like a fresh one, unless a fresh one can go in its place.
-    Retry,
-    Last,
 }
 
 /// The call that wants to start.
@@ -112,17 +73,6 @@ pub struct Pacer {
     usage: Calibration,
 }
 
-impl Cost {
-    #[inline]
-    fn size(self) -> f32 {
-        let tokens = match self {
-            Self::Tokens(tokens) => tokens,
-            Self::Request { bytes, max_output } => (bytes / BYTES_PER_TOKEN).max(max_output),
-        };
-        (tokens as f32).min(f32::MAX)
-    }
-}
-
 impl Pacer {
     /// Whether nothing has been learned or published, so that only a pause can hold a call.
     #[inline]
@@ -130,24 +80,27 @@ impl Pacer {
         self.learned.is_none() && self.published.is_empty()
     }
 
+    /// The scope counts the calls in flight, and says how many before it asks or tells anything.
+    #[inline]
+    pub fn with_in_flight(&mut self, calls: u32) -> &mut Self {
+        self.history.in_flight = calls;
+        self
+    }
+
+    /// When a call may start: [`Instant::NEVER`] until one in flight is answered or ends.
     /// A wait over `max_wait` is one that the provider has stated. A guess is never that long.
     #[inline]
-    pub fn admit(
+    pub fn admits_at(
         &self,
         now: Instant,
-        cost: Cost,
+        size: f32,
         risk: AttemptRisk,
         max_wait: Millis,
-    ) -> Admission {
-        let at = if self.is_free() || now < self.paused_until {
+    ) -> Instant {
+        if self.is_free() || now < self.paused_until {
             self.paused_until
         } else {
-            self.opens_at(now, Next { size: cost.size(), risk }, max_wait)
-        };
-        match at {
-            at if at <= now => Admission::Start,
-            Instant::NEVER => Admission::WaitForCall,
-            at => Admission::WaitUntil(at),
+            self.opens_at(now, Next { size, risk }, max_wait)
         }
     }
 
@@ -166,19 +119,17 @@ impl Pacer {
     }
 
     #[inline]
-    pub fn on_start(&mut self, now: Instant, cost: Cost) -> Ticket {
-        let (size, beside) = (cost.size(), self.history.in_flight);
+    pub fn count_start(&mut self, ticket: &Ticket) {
         if !self.is_free() {
-            self.charge(now, size);
+            self.charge(ticket.sent_at, ticket.size);
         }
-        self.history.in_flight += 1;
         self.unanswered += 1;
-        Ticket { sent_at: now, serial: self.history.push(now, size), beside, size }
+        self.history.push(ticket);
     }
 
     /// Called once per attempt: at a request's headers, or when a task settles.
     #[inline]
-    pub fn on_answer(
+    pub fn count_answer(
         &mut self,
         now: Instant,
         ticket: Ticket,
@@ -194,15 +145,9 @@ impl Pacer {
         }
     }
 
-    /// Called once per attempt, when it stops counting as in flight.
-    #[inline]
-    pub fn on_end(&mut self) {
-        self.history.in_flight -= 1;
-    }
-
     /// The tokens to reserve for `cost`.
     pub fn tokens(&self, cost: Cost) -> f64 {
-        if let Cost::Tokens(tokens) = cost {
+        if let Cost::Stated { tokens } = cost {
             return tokens;
         }
         let published = self.published.iter().filter(|limit| limit.budget.unit == Unit::Tokens);
@@ -213,17 +158,13 @@ impl Pacer {
     }
 
     /// Corrects later estimates by what a call has really used.
-    pub fn on_usage(&mut self, cost: Cost, tokens: f64) {
+    pub fn calibrate(&mut self, cost: Cost, tokens: f64) {
         if let Cost::Request { .. } = cost {
             self.usage.add(1.0, cost.size().into(), tokens);
         }
     }
 
-    /// Starts nothing before `until`. Also used for a pause that was seen elsewhere.
-    pub fn pause_until(&mut self, until: Instant) {
-        self.paused_until = self.paused_until.max(until);
-    }
-
+    /// The end of the pause that the last refusals have earned.
     pub fn paused_until(&self) -> Instant {
         self.paused_until
     }
@@ -291,7 +232,7 @@ impl Pacer {
         };
         let learned = self.learned.get_or_insert_with(|| Learned::new(ticket, hint).into());
         let until = learned.on_refusal(&self.history, now, ticket, hint, source);
-        self.pause_until(until);
+        self.paused_until = self.paused_until.max(until);
     }
 
     /// Returns whether to treat it as a refusal.

@@ -4,8 +4,9 @@
 //! arrives. So the calls sent since are replayed on top of it.
 
 use super::calibration::Calibration;
-use super::history::{History, Place, precedes};
+use super::history::{History, Place};
 use super::{AttemptRisk, Estimator, Next, Ticket};
+use crate::attempt::precedes;
 use crate::classify::{PublishedLimit, Unit};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 

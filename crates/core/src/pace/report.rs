@@ -3,12 +3,13 @@
 use super::Pacer;
 use crate::classify::Unit;
 use crate::time::{MINUTE, Millis, SECOND};
+use crate::wire::Wire;
 
 /// Estimates wobble, and a change smaller than this share is not news.
 const NOTABLE: f64 = 0.05;
 
 /// Where a limit is known from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Wire)]
 pub enum Source {
     Options,
     Headers,
@@ -18,7 +19,7 @@ pub enum Source {
 }
 
 /// The pace in use. `None` means that nothing has been found to limit it.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
 pub struct Pace {
     pub requests_per_second: Option<f64>,
     pub tokens_per_minute: Option<f64>,
@@ -35,7 +36,7 @@ impl Pace {
             Unit::Tokens => (&mut self.tokens_per_minute, MINUTE / span),
             Unit::InFlight => (&mut self.concurrency, 1.0),
         };
-        let new = amount.map(|amount| amount * factor);
+        let new = amount.map(|amount| amount * factor).filter(|new| new.is_finite());
         if new.is_some() && (figure.is_none() || new < *figure) {
             (*figure, self.source) = (new, Some(source));
         }
@@ -54,7 +55,7 @@ impl Pace {
 
 impl Pacer {
     /// Tightens `pace` by what has been published and learned.
-    pub fn tighten(&self, mut pace: Pace) -> Pace {
+    pub fn report(&self, mut pace: Pace) -> Pace {
         for limit in self.trusted_limits() {
             let unit = limit.budget.unit;
             let amount = if unit == Unit::InFlight { limit.budget.limit } else { limit.pace() };

@@ -1,36 +1,38 @@
 //! The surface that both bindings expose: numbers through one shared buffer, text beside it.
-//! `npm/driver` is the other side.
+//! It decides nothing. `npm/engine` is the other side.
 //!
-//! The first [`HEAD`] words hold a request and then its reply. Events and commands use the rest,
+//! The first [`HEAD`] words hold an [`Op`] and then its reply. Events and commands use the rest,
 //! so a worker can ask a question while the driver is still reading commands.
 
-mod codes;
-mod decode;
-mod encode;
+mod codec;
 
-use crate::classify::classify;
-use crate::limiter::{Event, HEARTBEAT, Limiter};
+pub use codec::{Fields, Reader, Shape, Wire, Writer};
+pub use paceline_derive::Wire;
+
+use crate::classify::{Verdict, classify};
+use crate::ids::{Id, LimiterId};
+use crate::limiter::{HEARTBEAT, Limiter};
+use crate::protocol::{Classification, Command, Event, Op, Stats, StepReply};
 use crate::review::review_retry;
 use crate::time::Instant;
-use codes::ask;
-use decode::{Reader, Scratch};
-use encode::Writer;
 use siphasher::sip128::SipHasher13;
 use std::collections::VecDeque;
 
-/// The length of the shared buffer.
+/// The length of the shared buffer, and of its head.
 pub const WORDS: usize = 8192;
-const HEAD: usize = 32;
+pub const HEAD: usize = 64;
 
-/// Every limiter of one JavaScript realm, by an id that the driver chooses.
+const _: () = assert!(Op::SHAPE.most_words() <= HEAD && Stats::SHAPE.most_words() <= HEAD);
+
+/// Every limiter of one JavaScript realm.
 #[derive(Default)]
 pub struct Engine {
     limiters: Vec<Option<Box<Limiter>>>,
     texts: VecDeque<String>,
     prepended: Vec<f64>,
-    scratch: Scratch,
-    /// The time of the last step.
+    /// The time of the last step, and of the next that it asked for.
     now: Instant,
+    due: Instant,
 }
 
 impl Engine {
@@ -44,89 +46,91 @@ impl Engine {
         self.texts.pop_front().unwrap_or_default()
     }
 
-    /// Reads a request from `words` and overwrites it with the reply.
+    /// Reads an [`Op`] from `words` and overwrites it with the reply.
+    ///
+    /// A panic costs only the limiter that was being stepped, which is out of its place meanwhile.
     pub fn exchange(&mut self, words: &mut [f64; WORDS]) {
         let (head, body) = words.split_at_mut(HEAD);
-        let (id, count) = (head[1] as u32 as usize, head[3] as u32 as usize);
-        match head[0] as u32 {
-            ask::STEP => {
-                self.now = Instant(head[2]);
-                head[2] = self.step(id, &body[..count]).0;
-                self.write_commands(id, head, body);
+        match Op::read(&mut Reader::new(head, &mut self.texts, self.now)) {
+            Op::Step { limiter, now, words } => {
+                self.now = Instant(now);
+                self.step(limiter, &body[..words as usize]);
+                self.write_commands(limiter, head, body);
             }
-            ask::PREPEND => self.prepended.extend_from_slice(&body[..count]),
-            ask::CONTINUE => self.write_commands(id, head, body),
-            ask::FREE => self.limiters.get_mut(id).into_iter().for_each(|slot| *slot = None),
-            ask::STATS => {
-                let (now, scope) = (Instant(head[2]), self.texts.pop_front());
-                if let Some(Some(limiter)) = self.limiters.get(id) {
-                    Writer::new(head, now).stats(&limiter.stats(now, scope.as_deref()));
-                }
+            Op::Prepend { words } => self.prepended.extend_from_slice(&body[..words as usize]),
+            Op::Continue { limiter } => self.write_commands(limiter, head, body),
+            Op::Free { limiter } => *self.place_of(limiter) = None,
+            Op::Recover => (self.texts, self.prepended) = Default::default(),
+            Op::Stats { limiter, now, scope } => {
+                let (limiter, now) = (self.place_of(limiter).as_ref(), Instant(now));
+                let stats = limiter.map(|it| it.stats(now, scope.as_deref())).unwrap_or_default();
+                stats.write(&mut Writer::new(head, &mut self.texts, now));
             }
-            ask::IS_BLANK => {
-                let limiter = self.limiters.get(id).and_then(Option::as_ref);
-                head[0] = limiter.is_some_and(|limiter| limiter.is_blank()).into();
+            Op::IsBlank { limiter } => {
+                let is_blank = self.place_of(limiter).as_ref().is_none_or(|it| it.is_blank());
+                self.reply(head, is_blank);
             }
-            ask::CLASSIFY => {
-                let mut reader = Reader::new(&head[1..], &mut self.texts);
-                let (evidence, wall_clock) = reader.evidence(&mut self.scratch.texts);
-                let verdict = classify(&evidence, wall_clock);
-                Writer::new(head, self.now).verdict(&verdict);
-                self.push_text(verdict.reason.into());
+            Op::Classify { answer } => {
+                let Verdict { kind, wait, reason, .. } =
+                    classify(&answer.evidence(), answer.wall_clock);
+                self.reply(head, Classification { kind, wait, reason: reason.into() });
             }
-            ask::DIGEST => {
-                let text = self.take_text();
-                self.push_text(digest(&text));
-            }
-            ask::HEARTBEAT => head[0] = HEARTBEAT,
-            ask::REVIEW => {
-                let case = Reader::new(&head[1..], &mut self.texts).retry_case();
-                head[0] = f64::from(review_retry(&case) as u8);
-            }
-            _ => {}
+            Op::Digest { text } => self.reply(head, digest(&text)),
+            Op::Heartbeat => self.reply(head, HEARTBEAT),
+            Op::Review { policy } => self.reply(head, review_retry(&policy)),
         }
     }
 
-    fn step(&mut self, id: usize, events: &[f64]) -> Instant {
+    fn place_of(&mut self, id: LimiterId) -> &mut Option<Box<Limiter>> {
+        if self.limiters.len() <= id.index() {
+            self.limiters.resize_with(id.index() + 1, || None);
+        }
+        &mut self.limiters[id.index()]
+    }
+
+    fn step(&mut self, id: LimiterId, events: &[f64]) {
         let mut joined = std::mem::take(&mut self.prepended);
         if !joined.is_empty() {
             joined.extend_from_slice(events);
         }
         let events = if joined.is_empty() { events } else { &joined };
-        let mut reader = Reader::new(events, &mut self.texts);
-        if self.limiters.len() <= id {
-            self.limiters.resize_with(id + 1, || None);
-        }
-        let limiter = match &mut self.limiters[id] {
-            Some(limiter) => limiter,
-            vacant => match reader.event(&mut self.scratch) {
-                Some(Event::Configure(limits)) => vacant.insert(Box::new(Limiter::new(limits))),
-                _ => return Instant::NEVER,
-            },
-        };
+        let known = self.place_of(id).take();
+        let mut reader = Reader::new(events, &mut self.texts, self.now);
+        let mut limiter = known.unwrap_or_else(|| match Event::read(&mut reader) {
+            Event::Configure { limits } => Box::new(Limiter::new(limits)),
+            _ => panic!("a limiter's first event must give its limits"),
+        });
         limiter.begin(self.now);
-        while let Some(event) = reader.event(&mut self.scratch) {
-            limiter.handle(event);
+        while !reader.is_empty() {
+            limiter.handle(Event::read(&mut reader));
         }
-        limiter.finish_step()
+        self.due = limiter.finish_step();
+        if cfg!(debug_assertions) {
+            limiter.check_invariants();
+        }
+        self.limiters[id.index()] = Some(limiter);
     }
 
-    fn write_commands(&mut self, id: usize, head: &mut [f64], body: &mut [f64]) {
-        let mut writer = Writer::new(body, self.now);
-        if let Some(Some(limiter)) = self.limiters.get_mut(id) {
-            while writer.has_room()
-                && let Some(command) = limiter.poll_command()
-            {
-                writer.command(command);
-            }
-            while writer.has_room()
-                && let Some(message) = limiter.poll_message()
-            {
-                writer.message(message);
-            }
-            head[3] = limiter.allowance().map_or(-1.0, f64::from);
+    fn write_commands(&mut self, id: LimiterId, head: &mut [f64], body: &mut [f64]) {
+        let limiter = self.limiters[id.index()].as_mut().expect("a limiter that has stepped");
+        let mut writer = Writer::new(body, &mut self.texts, self.now);
+        while writer.has_room_for::<Command>()
+            && let Some(command) = limiter.poll_command()
+        {
+            command.write(&mut writer);
         }
-        (head[0], head[1]) = (writer.len() as u32 as f64, f64::from(!writer.has_room()));
+        let reply = StepReply {
+            words: writer.written() as u32,
+            has_more: !writer.has_room_for::<Command>(),
+            due: self.due.0,
+            allowance: limiter.allowance().map_or(-1.0, f64::from),
+            is_contested: limiter.is_contested(),
+        };
+        self.reply(head, reply);
+    }
+
+    fn reply(&mut self, head: &mut [f64], value: impl Wire) {
+        value.write(&mut Writer::new(head, &mut self.texts, self.now));
     }
 }
 
@@ -136,3 +140,6 @@ fn digest(text: &str) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
     bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect()
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,6 @@
 use crate::{NOW, answer, thrown};
 use paceline_core::classify::Kind::{Ok, Permanent, Quota, Throttled, Transient};
+use paceline_core::classify::Signal;
 use paceline_core::classify::{Evidence, classify};
 
 fn coded(code: &str) -> String {
@@ -21,7 +22,11 @@ fn every_status_has_a_kind_without_any_other_evidence() {
         };
         let verdict = answer(status, "", "");
         assert_eq!(verdict.kind, expected, "{status}");
-        assert_eq!(verdict.overloaded, [498, 503, 529].contains(&status), "{status}");
+        assert_eq!(
+            verdict.signal == Signal::Overloaded,
+            [498, 503, 529].contains(&status),
+            "{status}"
+        );
     }
 }
 
@@ -185,7 +190,7 @@ fn what_a_retry_cannot_mend_is_permanent() {
 
 #[test]
 fn an_error_in_a_stream_takes_the_status_that_its_code_stands_for() {
-    assert!(thrown(None, "type: overloaded_error").overloaded);
+    assert_eq!(thrown(None, "type: overloaded_error").signal, Signal::Overloaded);
     let both = "type: invalid_request_error\ncode: rate_limit_exceeded";
     assert_eq!(thrown(None, both).kind, Throttled);
     let quoted = r#"message: got status: UNAVAILABLE. {"error":{"code":503}}"#;
@@ -195,6 +200,24 @@ fn an_error_in_a_stream_takes_the_status_that_its_code_stands_for() {
 #[test]
 fn the_subrequest_limit_is_a_local_quota() {
     let verdict = thrown(None, "message: Too many subrequests by single Worker invocation.");
-    assert_eq!((verdict.kind, verdict.local), (Quota, true));
-    assert!(!answer(429, "", &coded("insufficient_quota")).local);
+    assert_eq!((verdict.kind, verdict.signal), (Quota, Signal::None));
+    assert_eq!(answer(429, "", &coded("insufficient_quota")).signal, Signal::Exhausted);
+}
+
+#[test]
+fn advice_against_a_retry_ends_the_call_but_the_scope_still_hears_the_refusal() {
+    let verdict = answer(429, "retry-after: 30\nx-should-retry: false", "");
+    assert_eq!((verdict.kind, verdict.wait), (Permanent, None));
+    assert_eq!((verdict.signal, verdict.scope_wait), (Signal::Refused, Some(30_000.0)));
+}
+
+#[test]
+fn our_own_mark_outranks_the_advice_that_we_added_with_it() {
+    let verdict = answer(503, "x-paceline-verdict: transient; spent\nx-should-retry: false", "");
+    assert_eq!((verdict.kind, verdict.signal), (Transient, Signal::Overloaded));
+}
+
+#[test]
+fn a_bug_in_a_worker_says_nothing_of_the_provider() {
+    assert_eq!(thrown(None, "name: TypeError\nmessage: x is not a function").signal, Signal::None);
 }

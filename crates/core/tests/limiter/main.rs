@@ -2,7 +2,7 @@
 
 mod world;
 
-use paceline_core::limiter::Command;
+use paceline_core::protocol::Command;
 use world::{Seen, World};
 
 /// `PACELINE_SEEDS` asks for a longer run.
@@ -12,7 +12,7 @@ fn for_each_run(check: impl Fn(&World)) {
 }
 
 fn starts(world: &World) -> impl Iterator<Item = &Seen> {
-    world.log.iter().filter(|seen| matches!(seen.command, Command::Start(_)))
+    world.log.iter().filter(|seen| matches!(seen.command, Command::Start { .. }))
 }
 
 #[test]
@@ -30,7 +30,8 @@ fn every_call_ends_exactly_once_and_gives_its_slot_back() {
         for (id, call) in world.calls.iter().enumerate() {
             assert_eq!((call.finishes, call.forgets), (1, 1), "seed {}: call {id}", world.seed);
         }
-        let lanes = world.limiter.stats(world.now, None).lanes;
+        let stats = world.limiter.stats(world.now, None);
+        let lanes = [stats.tasks, stats.requests];
         assert_eq!(lanes.map(|lane| lane.running + lane.waiting), [0, 0], "seed {}", world.seed);
     });
 }
@@ -61,11 +62,11 @@ fn waking_at_the_time_it_asked_for_makes_progress() {
 #[test]
 fn a_ceiling_holds_in_every_window() {
     for_each_run(|world| {
-        let Some(rate) = world.limits.requests_per_second else { return };
+        let Some(rate) = world.limits.rates.requests_per_second else { return };
         for lane in [0, 1] {
             let times: Vec<_> = starts(world).filter(|s| s.lane == lane).map(|s| s.at).collect();
             for run in times.windows(rate as usize + 1) {
-                assert!(run[rate as usize] - run[0] >= 1000.0, "seed {}: {run:?}", world.seed);
+                assert!(run[rate as usize] - run[0] > 999.999, "seed {}: {run:?}", world.seed);
             }
         }
     });

@@ -1,9 +1,11 @@
 //! A driver and a provider that act at random, and write down what the limiter does.
 
 use fastrand::Rng;
-use paceline_core::classify::{Evidence, Kind, Verdict, classify};
-use paceline_core::limiter::*;
-use paceline_core::pace::Cost;
+use paceline_core::attempt::Cost;
+use paceline_core::classify::{Evidence, Kind, Verdict, classify_as};
+use paceline_core::ids::{BatchId, CallId, Id};
+use paceline_core::limiter::{Answer, Limiter};
+use paceline_core::protocol::*;
 use paceline_core::time::Instant;
 
 const SCOPES: [&str; 3] = ["", "a", "b"];
@@ -28,7 +30,7 @@ pub struct Record {
     pub forgets: u32,
     lane: usize,
     scope: usize,
-    lingers: bool,
+    drains: bool,
     /// With the attempt of it that submitted this call.
     parent: Option<(CallId, u32)>,
     /// When the running attempt will settle.
@@ -55,9 +57,12 @@ impl World {
         let mut random = Rng::with_seed(seed);
         let limits = Limits {
             concurrency: random.u32(1..6),
-            requests_per_second: (random.u8(..3) == 0).then(|| random.u32(1..20).into()),
-            requests_per_minute: None,
-            tokens_per_minute: (random.u8(..4) == 0).then_some(5000.0),
+            rates: Rates {
+                requests_per_second: (random.u8(..3) == 0).then(|| random.u32(1..20).into()),
+                requests_per_minute: None,
+                tokens_per_minute: (random.u8(..4) == 0).then_some(5000.0),
+            },
+            is_shared: true,
             max_wait: if random.bool() { 20_000.0 } else { 300_000.0 },
             max_queue: if random.u8(..4) == 0 { 5 } else { u32::MAX },
         };
@@ -79,8 +84,9 @@ impl World {
 
     fn play(&mut self) {
         self.limiter.begin(self.now);
-        for batch in 0..BATCHES {
-            self.limiter.handle(Event::OpenBatch { batch, endless: batch == 0, varied: false });
+        for batch in (0..BATCHES).map(BatchId) {
+            let facts = BatchFacts { is_lazy: batch.0 == 0, ..BatchFacts::default() };
+            self.limiter.handle(Event::OpenBatch { batch, facts });
         }
         let (mut acts, mut acts_at) = (self.random.u32(1..120), Instant(0.0));
         loop {
@@ -93,9 +99,11 @@ impl World {
                 acts_at = if acts == 0 { Instant::NEVER } else { self.now + gap.into() };
             }
             if acts == 0 {
-                (0..BATCHES).for_each(|batch| self.limiter.handle(Event::Drained(batch)));
+                (0..BATCHES)
+                    .for_each(|id| self.limiter.handle(Event::Drained { batch: BatchId(id) }));
             }
             let wake_at = self.limiter.finish_step();
+            self.limiter.check_invariants();
             if !self.obey() && wake_at <= self.now {
                 self.idle_wakes += 1;
                 return;
@@ -111,18 +119,25 @@ impl World {
     }
 
     fn act(&mut self) {
-        let anyone = self.random.u32(..=self.calls.len() as u32);
+        let anyone = CallId(self.random.u32(..=self.calls.len() as u32));
         match self.random.u8(..20) {
-            0 => self.limiter.handle(Event::Withdraw(anyone)),
+            0 => self.limiter.handle(Event::Withdraw { call: anyone }),
             1 => {
-                if let Some(call) = self.calls.get_mut(anyone as usize) {
+                if let Some(call) = self.calls.get_mut(anyone.index()) {
                     call.interrupted = true;
                 }
-                self.limiter.handle(Event::Abort(anyone));
+                self.limiter.handle(Event::Abort { call: anyone });
             }
             2 => {
                 self.limits.concurrency = self.random.u32(1..6);
-                self.limiter.handle(Event::Configure(self.limits));
+                self.limiter.handle(Event::Configure { limits: self.limits });
+            }
+            4 => {
+                let limits = ScopeLimits {
+                    concurrency: Some(self.random.u32(1..4)),
+                    ..ScopeLimits::default()
+                };
+                self.limiter.handle(Event::ConfigureScope { name: SCOPES[1].into(), limits });
             }
             3 => self.limiter.handle(Event::Usage { call: anyone, tokens: 900.0 }),
             _ => self.submit(anyone),
@@ -131,35 +146,38 @@ impl World {
 
     fn submit(&mut self, maybe_parent: CallId) {
         let is_running_task = |c: &&Record| c.lane == 0 && c.settles_at.is_some() && !c.interrupted;
-        let parent = self.calls.get(maybe_parent as usize).filter(is_running_task);
+        let parent = self.calls.get(maybe_parent.index()).filter(is_running_task);
         let random = &mut self.random;
         let is_request = random.u8(..3) == 0;
         let scope = random.usize(..SCOPES.len());
-        let facts =
-            RequestFacts { method: "GET", has_idempotency_key: false, has_one_shot_body: false };
+        let facts = RequestFacts {
+            method: "GET".into(),
+            has_idempotency_key: false,
+            has_one_shot_body: false,
+        };
         let order = Order {
             request: is_request.then_some(facts),
-            scope: SCOPES[scope],
-            tenant: SCOPES[random.usize(..SCOPES.len())],
+            scope: SCOPES[scope].into(),
+            tenant: SCOPES[random.usize(..SCOPES.len())].into(),
             priority: random.i8(-1..2).into(),
-            cost: Cost::Tokens(random.u32(..5200).into()),
-            batch: (!is_request && random.bool()).then(|| random.u32(..BATCHES)),
+            cost: Cost::Stated { tokens: random.u32(..5200).into() },
+            batch: (!is_request && random.bool()).then(|| BatchId(random.u32(..BATCHES))),
             parent: parent.map(|_| maybe_parent),
             timeout: if random.bool() { 300.0 } else { f64::INFINITY },
             total_timeout: if random.u8(..5) == 0 { 2000.0 } else { f64::INFINITY },
             idle_timeout: 1000.0,
             max_attempts: random.u32(1..5),
             idempotent: [None, Some(true), Some(true), Some(false)][random.usize(..4)],
-            lingers: is_request || random.u8(..5) == 0,
+            drains: is_request || random.u8(..5) == 0,
         };
         let may_repeat = order.idempotent.unwrap_or(is_request);
-        self.limiter.handle(Event::Order(order));
-        self.limiter.handle(Event::Submit(self.calls.len() as CallId));
+        self.limiter.handle(Event::Order { order: order.clone().into() });
+        self.limiter.handle(Event::Submit { call: CallId::at(self.calls.len()) });
         self.calls.push(Record {
             most_attempts: if may_repeat { order.max_attempts } else { 1 },
             lane: is_request.into(),
             scope,
-            lingers: order.lingers,
+            drains: order.drains,
             parent: parent.map(|parent| (maybe_parent, parent.attempts)),
             ..Record::default()
         });
@@ -169,8 +187,8 @@ impl World {
         for call in std::mem::take(&mut self.releases) {
             self.limiter.handle(Event::Release { call, jitter: 0.0 });
         }
-        for id in 0..self.calls.len() as CallId {
-            let call = &mut self.calls[id as usize];
+        for id in (0..self.calls.len()).map(CallId::at) {
+            let call = &mut self.calls[id.index()];
             if call.settles_at.take_if(|at| *at <= self.now).is_none() {
                 continue;
             }
@@ -190,16 +208,9 @@ impl World {
             }
             let until = &mut self.paused_until[call.scope];
             *until = until.max(self.now + wait.unwrap_or(0.0));
-            let verdict = Verdict { kind, wait, ..classify(&Evidence::default(), 0.0) };
-            let answer = Answer {
-                verdict,
-                budgets: &[],
-                redirected: false,
-                relay: None,
-                is_news: true,
-                jitter,
-            };
-            self.limiter.handle(Event::Answered(id, answer));
+            let verdict =
+                Verdict { wait, scope_wait: wait, ..classify_as(kind, &Evidence::default(), 0.0) };
+            self.limiter.on_answer(id, &Answer::new(verdict, jitter));
         }
     }
 
@@ -207,30 +218,35 @@ impl World {
     fn obey(&mut self) -> bool {
         let mut started = false;
         while let Some(command) = self.limiter.poll_command() {
-            let (Command::Start(id)
-            | Command::Expire(id, _)
-            | Command::Finish(id, _)
-            | Command::Forget(id)
-            | Command::Done(id)) = command
+            if let Command::Scout { batch, distance: 1.. } = command {
+                self.limiter.handle(Event::Scouted { batch, call: None, is_last: true });
+            }
+            let (Command::Start { call: id }
+            | Command::Notify { call: id, notice: Notice::Expired { .. } }
+            | Command::Finish { call: id, .. }
+            | Command::Forget { call: id }
+            | Command::Done { call: id }) = command
             else {
                 continue;
             };
-            let call = &mut self.calls[id as usize];
+            let call = &mut self.calls[id.index()];
             match command {
-                Command::Start(_) => {
+                Command::Start { .. } => {
                     started = true;
                     (call.attempts, call.interrupted) = (call.attempts + 1, false);
                     let most = if self.random.u8(..20) == 0 { 6000 } else { 500 };
                     call.settles_at = Some(self.now + self.random.u32(..most).into());
                 }
-                Command::Expire(..) => call.interrupted = true,
-                Command::Finish(..) if call.lingers && call.settles_at.is_none() => {
+                Command::Notify { .. } => call.interrupted = true,
+                Command::Finish { .. } if call.drains && call.settles_at.is_none() => {
                     self.releases.push(id);
                 }
                 _ => {}
             }
-            call.finishes += u32::from(matches!(command, Command::Finish(..) | Command::Done(_)));
-            call.forgets += u32::from(matches!(command, Command::Forget(_) | Command::Done(_)));
+            call.finishes +=
+                u32::from(matches!(command, Command::Finish { .. } | Command::Done { .. }));
+            call.forgets +=
+                u32::from(matches!(command, Command::Forget { .. } | Command::Done { .. }));
             let (lane, paused_until) = (call.lane, self.paused_until[call.scope]);
             let (working, cap) = (self.working(lane), self.limits.concurrency);
             self.log.push(Seen { command, at: self.now, lane, working, cap, paused_until });
@@ -244,7 +260,7 @@ impl World {
             self.calls.iter().any(|c| c.finishes == 0 && c.parent == Some((id, parent.attempts)))
         };
         let is_at_work = |call: &Record| call.settles_at.is_some() && call.forgets == 0;
-        let calls = (0..).zip(&self.calls).filter(|(_, call)| call.lane == lane);
+        let calls = (0..).map(CallId).zip(&self.calls).filter(|(_, call)| call.lane == lane);
         calls.filter(|&(id, call)| is_at_work(call) && !has_child(id, call)).count() as u32
     }
 }

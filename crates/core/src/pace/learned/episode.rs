@@ -1,8 +1,8 @@
 //! A run of refusals, the pause that it earns, and the paced restart after it.
 
 use super::evidence::{EpisodeSummary, Refusal};
-use crate::pace::Ticket;
-use crate::pace::history::{History, Place, precedes};
+use crate::attempt::{Ticket, precedes};
+use crate::pace::history::{History, Place};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// The pause after a first refusal that gives no hint.

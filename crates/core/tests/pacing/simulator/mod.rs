@@ -10,7 +10,8 @@ pub use random::{Summary, random_scenario};
 use client::Client;
 use fastrand::Rng;
 use paceline_core::classify::{Evidence, Verdict, classify};
-use paceline_core::limiter::{Answer, CallId, Event};
+use paceline_core::ids::CallId;
+use paceline_core::limiter::Answer;
 use paceline_core::time::{MINUTE, Millis};
 use provider::{Provider, Reply};
 use std::collections::BTreeMap;
@@ -114,7 +115,7 @@ impl Scenario {
             assert!(now.is_finite(), "hung: {self:?}");
             match network.take_due(now) {
                 Some((process, id, Packet::Request)) => {
-                    let item = &items[id as usize / 2];
+                    let item = &items[id.0 as usize / 2];
                     let (status, reply) = if rng.f64() < self.strays {
                         (self.refuses_with, Reply { shut_for: 0.0, hint: None, budgets: vec![] })
                     } else {
@@ -127,8 +128,7 @@ impl Scenario {
                     network.send(now + delay, process, id, Packet::Response(status, reply));
                 }
                 Some((process, id, Packet::Response(status, reply))) => {
-                    let event = self.answer(id, status, &reply, rng.f64());
-                    clients[process].tell(now, event);
+                    clients[process].answer(now, id, &self.answer(status, &reply, rng.f64()));
                     clients[process].wake_at = now;
                 }
                 None => {}
@@ -142,20 +142,16 @@ impl Scenario {
                 }
             }
         }
-        (now, refused, clients.iter().map(|client| client.lost).sum())
+        (now, refused, clients.iter().map(|client| client.lost.len() as u32).sum())
     }
 
-    fn answer<'a>(&self, id: CallId, status: u16, reply: &'a Reply, jitter: f64) -> Event<'a> {
+    fn answer<'a>(&self, status: u16, reply: &'a Reply, jitter: f64) -> Answer<'a> {
         if status == 200 && !self.through_fetch {
-            return Event::Succeeded(id);
+            return Answer::new(Verdict::SUCCESS, jitter);
         }
         let verdict = classify(&Evidence { status: Some(status), ..Evidence::default() }, 0.0);
-        let verdict = Verdict { wait: reply.hint, ..verdict };
-        let budgets = &reply.budgets;
-        Event::Answered(
-            id,
-            Answer { verdict, budgets, redirected: false, relay: None, is_news: true, jitter },
-        )
+        let verdict = Verdict { wait: reply.hint, scope_wait: reply.hint, ..verdict };
+        Answer { status: Some(status), published: &reply.budgets, ..Answer::new(verdict, jitter) }
     }
 
     /// Sends each item at the first moment that the provider would accept it.

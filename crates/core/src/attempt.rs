@@ -1,0 +1,57 @@
+//! What is known of an attempt before it is answered.
+
+use crate::time::Instant;
+use crate::wire::Wire;
+
+/// The usual size of a token in English text.
+const BYTES_PER_TOKEN: f64 = 4.0;
+
+/// What a call will use of a token limit.
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub enum Cost {
+    /// As the caller stated it. Zero for a task with no `cost`.
+    Stated { tokens: f64 },
+    /// To be estimated from a request's body size and the output limit it asks for.
+    Request { bytes: f64, max_output: f64 },
+}
+
+impl Cost {
+    /// Tokens, before any correction by what the provider has charged.
+    #[inline]
+    pub fn size(self) -> f32 {
+        let tokens = match self {
+            Self::Stated { tokens } => tokens,
+            Self::Request { bytes, max_output } => (bytes / BYTES_PER_TOKEN).max(max_output),
+        };
+        (tokens as f32).min(f32::MAX)
+    }
+}
+
+/// What a failure would cost a call. Providers are tested only with calls that can afford one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum AttemptRisk {
+    #[default]
+    Fresh,
+    /// A spare attempt. Such a call goes like a fresh one, unless a fresh one can go in its place.
+    Retry,
+    Last,
+}
+
+/// The facts of a start, which gates are shown again with its answer.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ticket {
+    pub sent_at: Instant,
+    /// Its place among the starts of the limiter, and among those of its scope and lane.
+    /// Both wrap around, so compare them with [`precedes`].
+    pub number: u32,
+    pub serial: u32,
+    /// The other calls of its scope and lane that were in flight.
+    pub beside: u32,
+    /// Its [`Cost::size`], and the tokens that were reserved for it.
+    pub size: f32,
+    pub tokens: f64,
+}
+
+pub fn precedes(serial: u32, other: u32) -> bool {
+    serial.wrapping_sub(other).cast_signed() < 0
+}

@@ -1,0 +1,100 @@
+//! Several gates as one.
+
+use super::{Admission, Candidate, Gate, Observation, Reaction, View};
+use crate::attempt::{Cost, Ticket};
+use crate::pace::Pace;
+use crate::protocol::{Lane, PerLane, ScopeLimits};
+use crate::time::Instant;
+
+/// Declares `Gates`, which passes everything on to each of its fields. A list of trait objects
+/// would do the same at the cost of an indirect call for each gate, several times for each item.
+macro_rules! gates {
+    ($($name:ident: $type:ty,)*) => {
+        #[derive(Debug, Default)]
+        pub struct Gates {
+            $(pub $name: $type,)*
+        }
+
+        impl Gate for Gates {
+            #[inline]
+            fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
+                Admission::Start$(.and(self.$name.admit(view, next)))*
+            }
+
+            #[inline]
+            fn is_transparent(&self, now: Instant) -> bool {
+                $(self.$name.is_transparent(now))&&*
+            }
+
+            #[inline]
+            fn on_start(&mut self, view: &View, sent: &Ticket) {
+                $(self.$name.on_start(view, sent);)*
+            }
+
+            #[inline]
+            fn on_answer(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
+                let mut reaction = None;
+                $(reaction = Reaction::and(reaction, self.$name.on_answer(view, seen));)*
+                reaction
+            }
+
+            fn on_usage(&mut self, view: &View, sent: &Ticket, cost: Cost, tokens: f64) {
+                $(self.$name.on_usage(view, sent, cost, tokens);)*
+            }
+
+            fn configure(&mut self, limits: &ScopeLimits) {
+                $(self.$name.configure(limits);)*
+            }
+
+            #[inline]
+            fn is_testing(&mut self, view: &View) -> bool {
+                $(self.$name.is_testing(view))||*
+            }
+
+            fn tighten(&self, lane: Lane, pace: &mut Pace) {
+                $(self.$name.tighten(lane, pace);)*
+            }
+        }
+    };
+}
+
+pub(super) use gates;
+
+impl<G: Gate> Gate for PerLane<G> {
+    #[inline]
+    fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
+        self[view.lane].admit(view, next)
+    }
+
+    #[inline]
+    fn is_transparent(&self, now: Instant) -> bool {
+        self.0.iter().all(|gate| gate.is_transparent(now))
+    }
+
+    #[inline]
+    fn on_start(&mut self, view: &View, sent: &Ticket) {
+        self[view.lane].on_start(view, sent);
+    }
+
+    #[inline]
+    fn on_answer(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
+        self[view.lane].on_answer(view, seen)
+    }
+
+    fn on_usage(&mut self, view: &View, sent: &Ticket, cost: Cost, tokens: f64) {
+        self[view.lane].on_usage(view, sent, cost, tokens);
+    }
+
+    fn configure(&mut self, limits: &ScopeLimits) {
+        self.0.iter_mut().for_each(|gate| gate.configure(limits));
+    }
+
+    #[inline]
+    fn is_testing(&mut self, view: &View) -> bool {
+        self[view.lane].is_testing(view)
+    }
+
+    fn tighten(&self, lane: Lane, pace: &mut Pace) {
+        self[lane].tighten(lane, pace);
+    }
+}

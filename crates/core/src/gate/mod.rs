@@ -1,0 +1,183 @@
+//! The reasons to hold back a scope's next call, one to a file.
+//!
+//! To add one, implement [`Gate`] in a new file here and name it in the list below. A gate has its
+//! own state and its arguments, and nothing else: it cannot see calls, queues or other gates, and
+//! acts only through what it returns.
+
+mod cap;
+mod ceilings;
+mod combine;
+mod pace;
+mod pause;
+mod pending;
+
+mod stop;
+
+pub use ceilings::Ceilings;
+
+use crate::attempt::{AttemptRisk, Cost, Ticket};
+use crate::classify::{PublishedLimit, Signal};
+use crate::pace::Pace;
+use crate::protocol::{Failure, Lane, Obstacle, PerLane, ScopeLimits};
+use crate::time::{Instant, Millis};
+
+combine::gates! {
+    stop: stop::Stop,
+    pause: pause::Pause,
+    pending: pending::PendingRefusals,
+    // A gate that counts calls is `PerLane`, or a task and its request would count as two.
+    cap: PerLane<cap::Cap>,
+    ceilings: PerLane<Ceilings>,
+    pace: PerLane<crate::pace::Pacer>,
+}
+
+/// One reason to hold a scope's next call. All gates are asked before any is charged.
+pub trait Gate {
+    fn admit(&mut self, view: &View, next: &Candidate) -> Admission;
+
+    /// True while it would admit any call, whatever was started meanwhile. The fast path is open,
+    /// and an idle scope may be forgotten, only while every gate says so.
+    fn is_transparent(&self, now: Instant) -> bool;
+
+    fn on_start(&mut self, _view: &View, _sent: &Ticket) {}
+
+    /// Called once for each start: at a request's headers, when a task settles, or when the attempt
+    /// is given up on.
+    fn on_answer(&mut self, _view: &View, _seen: &Observation) -> Option<Reaction> {
+        None
+    }
+
+    /// The tokens that an attempt has really used.
+    fn on_usage(&mut self, _view: &View, _sent: &Ticket, _cost: Cost, _tokens: f64) {}
+
+    fn configure(&mut self, _limits: &ScopeLimits) {}
+
+    /// Whether the next call tests the provider, and so is best one with attempts to spare.
+    fn is_testing(&mut self, _view: &View) -> bool {
+        false
+    }
+
+    /// Lowers the pace that `stats()` reports to what this gate allows.
+    fn tighten(&self, _lane: Lane, _pace: &mut Pace) {}
+}
+
+/// How things stand in the scope, for the lane of the call in question.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    pub now: Instant,
+    pub lane: Lane,
+    /// Calls that the provider is thought to be working on. One that is being answered counts.
+    pub in_flight: u32,
+    pub max_wait: Millis,
+}
+
+/// The call that wants to start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Candidate {
+    /// As on its [`Ticket`].
+    pub size: f32,
+    pub tokens: f64,
+    pub risk: AttemptRisk,
+    /// The scope's slots in use, less one that this call would take over from its parent.
+    pub slots_in_use: u32,
+    /// A `verdict` is waiting for it.
+    pub is_for_verdict: bool,
+}
+
+/// How an attempt ended, as far as its scope is concerned.
+#[derive(Clone, Copy, Debug)]
+pub struct Observation<'a> {
+    pub sent: Ticket,
+    pub latency: Millis,
+    pub signal: Signal,
+    /// The provider's hint.
+    pub wait: Option<Millis>,
+    pub published: &'a [PublishedLimit],
+}
+
+/// A refusal says what ends it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Admission {
+    Start,
+    Wait(Wait),
+    /// Waiting would be in vain: stop the scope.
+    Stop(Failure),
+}
+
+/// Gates are asked again at `until`, and whenever a call of the scope is answered or ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Wait {
+    pub reason: Obstacle,
+    pub until: Instant,
+    /// It is a call that is awaited, so `until` is only the latest time to ask again.
+    pub is_for_call: bool,
+}
+
+/// What an answer means for the whole scope.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reaction {
+    PauseUntil(Instant),
+    Stop(Failure),
+}
+
+impl Admission {
+    /// `Start` if `at` has come.
+    #[inline]
+    pub fn at(at: Instant, view: &View, reason: Obstacle) -> Self {
+        if at <= view.now {
+            return Self::Start;
+        }
+        Self::Wait(Wait { reason, until: at, is_for_call: at == Instant::NEVER })
+    }
+
+    pub fn after_a_call(reason: Obstacle, at_the_latest: Instant) -> Self {
+        Self::Wait(Wait { reason, until: at_the_latest, is_for_call: true })
+    }
+
+    /// The stricter of the two, or the first if they are alike.
+    #[inline]
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Stop(_), _) | (_, Self::Start) => self,
+            (Self::Wait(own), Self::Wait(next)) if own.until >= next.until => self,
+            _ => other,
+        }
+    }
+}
+
+impl Reaction {
+    #[inline]
+    fn and(first: Option<Self>, second: Option<Self>) -> Option<Self> {
+        match (first, second) {
+            (Some(Self::PauseUntil(a)), Some(Self::PauseUntil(b))) => {
+                Some(Self::PauseUntil(a.max(b)))
+            }
+            (Some(Self::Stop(_)), _) | (_, None) => first,
+            _ => second,
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod testing {
+    use super::*;
+
+    pub const MAX_WAIT: Millis = 300_000.0;
+
+    pub fn at(now: Millis, in_flight: u32) -> View {
+        View { now: Instant(now), lane: Lane::Request, in_flight, max_wait: MAX_WAIT }
+    }
+
+    pub fn seen(signal: Signal, sent: Ticket, view: &View) -> Observation<'static> {
+        Observation { sent, latency: view.now - sent.sent_at, signal, wait: None, published: &[] }
+    }
+
+    /// When the gate would let an ordinary call start.
+    pub fn opens_at(gate: &mut impl Gate, view: View) -> Millis {
+        match gate.admit(&view, &Candidate::default()) {
+            Admission::Start => view.now.0,
+            Admission::Wait(wait) => wait.until.0,
+            Admission::Stop(failure) => panic!("stopped with {failure:?}"),
+        }
+    }
+}

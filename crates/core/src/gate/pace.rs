@@ -1,0 +1,62 @@
+//! The limits that a provider publishes, and those that its refusals reveal. [`crate::pace`] works
+//! them out from one history of calls, so here they are one gate.
+
+use super::pause::within_max_wait;
+use super::{Admission, Candidate, Gate, Observation, Reaction, View};
+use crate::attempt::{Cost, Ticket};
+use crate::classify::Signal;
+use crate::pace::{Feedback, Pace, Pacer};
+use crate::protocol::{Lane, Obstacle};
+use crate::time::Instant;
+
+impl Gate for Pacer {
+    #[inline]
+    fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
+        let pacer = self.with_in_flight(view.in_flight);
+        pacer.review(view.now);
+        let at = pacer.admits_at(view.now, next.size, next.risk, view.max_wait);
+        match within_max_wait(at, view, Obstacle::Pace) {
+            Admission::Wait(_) if pacer.is_full() => Admission::after_a_call(Obstacle::Pace, at),
+            admission => admission,
+        }
+    }
+
+    #[inline]
+    fn is_transparent(&self, now: Instant) -> bool {
+        self.is_free() && self.paused_until() <= now
+    }
+
+    #[inline]
+    fn on_start(&mut self, view: &View, sent: &Ticket) {
+        self.with_in_flight(view.in_flight).count_start(sent);
+    }
+
+    #[inline]
+    fn on_answer(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
+        let feedback = match seen.signal {
+            Signal::Served => Feedback::Accepted,
+            Signal::Refused => Feedback::Refused { wait: seen.wait },
+            Signal::Overloaded => Feedback::Overloaded,
+            _ => Feedback::Ignored,
+        };
+        let pacer = self.with_in_flight(view.in_flight);
+        pacer.count_answer(view.now, seen.sent, feedback, seen.published);
+        matches!(feedback, Feedback::Refused { .. })
+            .then(|| Reaction::PauseUntil(pacer.paused_until()))
+    }
+
+    fn on_usage(&mut self, _: &View, _: &Ticket, cost: Cost, tokens: f64) {
+        self.calibrate(cost, tokens);
+    }
+
+    #[inline]
+    fn is_testing(&mut self, view: &View) -> bool {
+        let pacer = self.with_in_flight(view.in_flight);
+        pacer.review(view.now);
+        pacer.is_probing(view.now)
+    }
+
+    fn tighten(&self, _: Lane, pace: &mut Pace) {
+        *pace = self.report(*pace);
+    }
+}

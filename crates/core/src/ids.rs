@@ -1,0 +1,75 @@
+//! The names of things, each a type of its own so that one cannot stand in for another.
+
+use crate::collections::fingerprint;
+use crate::wire::{Reader, Shape, Wire, Writer};
+
+/// A small number that is used again, and so can index an array.
+pub trait Id: Copy + PartialEq {
+    fn at(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+        pub struct $name(pub u32);
+
+        impl Id for $name {
+            fn at(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Wire for $name {
+            const SHAPE: &'static Shape = &Shape::Number;
+
+            #[inline]
+            fn read(reader: &mut Reader) -> Self {
+                Self(u32::read(reader))
+            }
+
+            #[inline]
+            fn write(self, writer: &mut Writer) {
+                self.0.write(writer);
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// Chosen by the driver.
+    LimiterId,
+    /// Chosen by the driver, and not used again until the limiter lets go of it.
+    CallId,
+    /// Chosen by the driver, and not used again until the batch's calls have finished.
+    BatchId,
+    /// Stands for a host context, such as a Workers request, that may end without notice.
+    LeaseId,
+    ScopeId,
+    CohortId,
+    FlowId,
+}
+
+/// A scope's name, hashed. It is the same in every limiter and process, and gives no name away.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Wire)]
+pub struct ScopeKey {
+    pub high: u32,
+    pub low: u32,
+}
+
+impl ScopeKey {
+    /// Stores keep these, with the last bit clear.
+    pub fn of(name: &str) -> Self {
+        let hash = fingerprint(0, name);
+        Self { high: (hash >> 32) as u32, low: hash as u32 & !1 }
+    }
+
+    pub fn bits(self) -> u64 {
+        u64::from(self.high) << 32 | u64::from(self.low)
+    }
+}

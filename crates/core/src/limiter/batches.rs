@@ -1,0 +1,143 @@
+//! What a batch needs of the core beyond its calls: how far to read ahead, when its deferred items
+//! may go, and whether a stop ends it.
+
+use super::Limiter;
+use crate::ids::{BatchId, CallId, CohortId};
+use crate::protocol::{BatchFacts, Command, Handoff, InBatch, Lane};
+use crate::schedule::{Move, Phase};
+use crate::time::{Instant, Millis};
+
+/// How long a lazy source has to bring a scout from far ahead, before a nearer one will do.
+const SCOUT_PATIENCE: Millis = 100.0;
+
+impl Limiter {
+    pub(super) fn open_batch(&mut self, id: BatchId, facts: BatchFacts) {
+        let serial = self.next_serial();
+        self.batches.scouts_due.set(id, Instant::NEVER);
+        if let Some(cohort) = self.batches.open(id, facts, serial).cohort {
+            self.cohorts.leave(cohort);
+        }
+    }
+
+    #[inline]
+    pub(super) fn on_batch_submit(&mut self, id: BatchId, cohort: CohortId, is_nested: bool) {
+        self.batches.on_submit(id);
+        let batch = self.batches.quietly(id);
+        let old = batch.cohort.replace(cohort);
+        if old != Some(cohort) {
+            self.cohorts.retain(cohort);
+            old.into_iter().for_each(|old| self.cohorts.leave(old));
+        }
+        if is_nested && !batch.is_nested {
+            self.batches.change(id).is_nested = true;
+        }
+    }
+
+    pub(super) fn on_scouted(&mut self, id: BatchId, call: Option<CallId>, is_last: bool) {
+        self.batches.scouts_due.set(id, Instant::NEVER);
+        let call = call.filter(|&call| self.calls.phase(call).is_some_and(|it| !it.is_finished()));
+        let batch = self.batches.change(id);
+        batch.search.on_scouted(call.is_some(), is_last, batch.furthest_scout());
+        if let Some(call) = call {
+            self.calls[call].is_scout = true;
+        }
+    }
+
+    #[inline]
+    pub(super) fn on_item_finished(
+        &mut self,
+        id: BatchId,
+        call: CallId,
+        end: &Handoff,
+        is_own_stop: bool,
+    ) -> InBatch {
+        self.batches.on_finished(id);
+        self.batches.quietly(id).deferred.on_finished(call);
+        let call = &self.calls[call];
+        if end.stop.is_none() && call.family.is_none() && !call.is_scout {
+            return InBatch::GoesOn;
+        }
+        let search = &mut self.batches.change(id).search;
+        if call.is_scout {
+            search.on_scout_ended();
+        }
+        let last_child = call.family.as_ref().and_then(|family| family.children.last());
+        match end.stop {
+            // Only a request's scope can differ from item to item without the batch knowing.
+            Some(stop) if is_own_stop || stop.retry_at.is_none() || end.request.is_none() => {
+                return InBatch::Stops;
+            }
+            Some(_) => return search.on_stopped(end, call.ticket.number, self.counters.starts),
+            None => {}
+        }
+        if let Some(scope) =
+            last_child.filter(|child| child.stop.is_none()).and_then(|it| it.request)
+        {
+            search.on_served(scope, call.is_scout);
+        }
+        InBatch::GoesOn
+    }
+
+    /// Keeps a last attempt until the rest of its batch is done, if that is the rule for it.
+    pub(super) fn defer(&mut self, id: CallId) -> bool {
+        let call = &mut self.calls[id];
+        let batch = call.terms.batch.map(|batch| &self.batches[batch]);
+        let Some(batch) = batch.filter(|it| it.deferred.takes(&call.attempts)) else {
+            return false;
+        };
+        let deadline =
+            if batch.facts.is_lazy { self.now + self.limits.max_wait } else { Instant::NEVER };
+        // Having yielded for long is no reason to go ahead of the batch.
+        call.attempts.is_out_of_patience = false;
+        self.place(id, Phase::DeferredToBatchEnd, deadline);
+        true
+    }
+
+    pub(super) fn on_deferred_too_long(&mut self, id: CallId) {
+        self.calls[id].attempts.is_out_of_patience = true;
+        self.set_deadline(id, Instant::NEVER);
+        self.calls[id].terms.batch.into_iter().for_each(|batch| _ = self.batches.change(batch));
+    }
+
+    #[inline]
+    pub(super) fn release_deferred(&mut self) {
+        for index in 0.. {
+            let Some(id) = self.batches.changed(index) else { return };
+            // One that meets a stop ends at once, and makes way for the next.
+            while let Some(next) = self.batches[id].deferred.next()
+                && (self.calls[next].attempts.is_out_of_patience
+                    || self.batches[id].is_down_to_deferred())
+            {
+                self.batches.quietly(id).deferred.release(next);
+                match self.calls[next].retry_at {
+                    at if self.now < at => self.place(next, Phase::BackingOff, at),
+                    _ => self.enqueue(next),
+                }
+            }
+        }
+    }
+
+    /// Tells each batch that has changed what to do next.
+    #[inline]
+    pub(super) fn direct_batches(&mut self) {
+        for index in 0.. {
+            let Some(id) = self.batches.changed(index) else { break };
+            let has_idle_slot =
+                !self.is_shut(Lane::Task) && self.has_slot_for_task(f64::NEG_INFINITY);
+            let batch = self.batches.quietly(id);
+            let (lookahead, next) = (batch.poll_lookahead(has_idle_slot), batch.search.poll());
+            if let Some(items) = lookahead {
+                self.command(Command::Lookahead { batch: id, items });
+            }
+            match next {
+                Some(Move::Scout { distance }) => {
+                    self.batches.scouts_due.set(id, self.now + SCOUT_PATIENCE);
+                    self.command(Command::Scout { batch: id, distance });
+                }
+                Some(Move::StopBatch) => self.command(Command::StopBatch { batch: id }),
+                None => {}
+            }
+        }
+        self.batches.settle();
+    }
+}

@@ -1,0 +1,115 @@
+//! Works every count out again from the calls. Debug builds and the property tests do so each step.
+
+use super::Limiter;
+use super::placement::Census;
+use crate::ids::{CallId, Id};
+use crate::protocol::Lane;
+use crate::schedule::{Call, Family, Phase, Slot, SlotCount};
+use std::collections::BTreeMap;
+
+/// A check visits every call and scope. Beyond this many, checks are spaced out in proportion, so
+/// that a debug build can still run a large batch.
+const CHECKED_AT_EVERY_STEP: u64 = 64;
+
+impl Limiter {
+    /// For the end of a step. Panics if any count is wrong.
+    pub fn check_invariants(&self) {
+        let size = self.calls.ids().count() + self.scopes.len();
+        let spacing = (size as u64).div_ceil(CHECKED_AT_EVERY_STEP).pow(2).max(1);
+        if self.counters.steps.is_multiple_of(spacing) {
+            let calls: Vec<_> =
+                self.calls.ids().filter_map(|id| Some((id, self.calls.get(id)?))).collect();
+            calls.iter().for_each(|&(id, call)| self.check_call(id, call));
+            self.check_lanes(&calls);
+            self.check_scopes(&calls);
+            self.check_families(&calls);
+            self.check_batches_and_cohorts(&calls);
+        }
+    }
+
+    fn check_call(&self, id: CallId, call: &Call) {
+        assert_ne!(call.phase, Phase::Moving, "{call:?}");
+        assert_eq!(call.slot == Slot::None, call.phase.is_waiting(), "{call:?}");
+        assert!(call.family.is_none() || call.slot != Slot::None, "{call:?}");
+        let lends = call.family.as_ref().is_some_and(|it| it.has_at_work(call.terms.lane));
+        assert_eq!(call.slot == Slot::Lent, lends, "{call:?}");
+        if let Some(parent) = self.calls.parent_of(id) {
+            assert_eq!(call.standing, self.standing_of(id, parent), "{call:?}");
+        }
+    }
+
+    fn check_lanes(&self, calls: &[(CallId, &Call)]) {
+        let (mut census, mut slots) = (Census::default(), [SlotCount::default(); 2]);
+        for (_, call) in calls {
+            census.count(call.terms.lane, call.phase, call.terms.batch.is_some(), 1);
+            slots[call.terms.lane as usize].change(Slot::None, call.slot);
+        }
+        assert_eq!(
+            (&self.census, self.lanes.0.each_ref().map(|lane| lane.slots)),
+            (&census, slots)
+        );
+    }
+
+    fn check_scopes(&self, calls: &[(CallId, &Call)]) {
+        for (id, scope) in self.scopes.iter() {
+            let own = || calls.iter().map(|(_, call)| call).filter(move |call| call.scope == id);
+            let is_ordered = self.terms.as_ref().is_some_and(|terms| terms.route.home() == id);
+            assert_eq!(self.scopes.users(id), count(own(), |_| true) + u32::from(is_ordered));
+            assert_eq!(scope.gates.pending.count(), count(own(), |it| it.is_pending_refusal));
+            for lane in Lane::BOTH {
+                let (line, own) = (&scope.lines[lane], || own().filter(|it| it.terms.lane == lane));
+                let is_elsewhere =
+                    |phase| matches!(phase, Phase::SetAside | Phase::DeferredToBatchEnd);
+                assert_eq!(
+                    line.waiting(),
+                    count(own(), |it| it.phase.is_waiting() && !is_elsewhere(it.phase))
+                );
+                assert_eq!(line.in_flight(), count(own(), |it| it.is_in_flight));
+                assert_eq!(line.slots.in_use(), count(own(), |it| it.slot.is_counted()));
+            }
+        }
+    }
+
+    fn check_families(&self, calls: &[(CallId, &Call)]) {
+        let mut recounted = BTreeMap::<usize, Family>::new();
+        for &(id, call) in calls {
+            if let Some(parent) = self.calls.parent_of(id) {
+                let family = recounted.entry(parent.index()).or_default();
+                family.recount(call.terms.lane, Default::default(), call.standing);
+                family.has_heir |= call.phase == Phase::Entitled && !self.stalls.is_borrower(id);
+            }
+        }
+        for (id, call) in calls {
+            let Some(family) = &call.family else { continue };
+            let expected = recounted.remove(&id.index()).unwrap_or_default();
+            assert_eq!((family.counts(), family.has_heir), (expected.counts(), expected.has_heir));
+        }
+    }
+
+    fn check_batches_and_cohorts(&self, calls: &[(CallId, &Call)]) {
+        let tasks = || calls.iter().map(|(_, call)| call).filter(|it| it.terms.lane == Lane::Task);
+        for (id, batch) in self.batches.iter() {
+            let own = || tasks().filter(move |call| call.terms.batch == Some(id));
+            let is_resting = |phase| matches!(phase, Phase::BackingOff | Phase::YieldingToFresh);
+            let expected = [
+                count(own(), |it| !it.phase.is_finished()),
+                count(own(), |it| it.phase.is_queued()),
+                count(own(), |it| is_resting(it.phase)),
+            ];
+            assert_eq!(batch.counts(), expected);
+        }
+        for (id, cohort) in self.cohorts.iter() {
+            let own = || tasks().filter(move |call| call.cohort == id);
+            let expected = [
+                count(own(), |it| it.slot != Slot::None),
+                count(own(), |it| it.slot == Slot::Parked),
+                count(own(), |it| it.family.as_ref().is_some_and(|family| family.wants_tester())),
+            ];
+            assert_eq!(cohort.counts(), expected);
+        }
+    }
+}
+
+fn count<'a>(calls: impl Iterator<Item = &'a &'a Call>, counts: impl Fn(&Call) -> bool) -> u32 {
+    calls.filter(|call| counts(call)).count() as u32
+}

@@ -1,0 +1,249 @@
+//! Calls that submit calls to their own limiter. Such a call is taken to be waiting for them:
+//! - it *lends* its slot to one child in its own lane at a time, its *heir*;
+//! - its deadline stands still while any of them is queueing;
+//! - it is [parked](super::parking) while all of them are held.
+
+use super::Limiter;
+use crate::classify::Kind;
+use crate::ids::CallId;
+use crate::protocol::{Handoff, Lane};
+use crate::schedule::{Call, Family, Parent, Phase, SentRequest, Slot, Standing};
+use crate::time::Instant;
+
+/// What is left for the end of a step, since most children start in the step that queues them.
+#[derive(Debug, Default)]
+pub struct Nesting {
+    placed: Vec<CallId>,
+    /// Parents that may have a slot to lend.
+    heirless: Vec<CallId>,
+}
+
+impl Nesting {
+    #[inline]
+    pub fn has_changes(&self) -> bool {
+        !self.heirless.is_empty()
+    }
+}
+
+impl Limiter {
+    /// Makes the call's running attempt a parent.
+    pub(super) fn adopt(&mut self, id: CallId) -> Option<Parent> {
+        // One that has timed out still holds a slot, and may need it for cleaning up.
+        let is_at_work =
+            |phase: &Phase| matches!(phase, Phase::Running | Phase::Expired | Phase::Abandoned);
+        self.calls.phase(id).filter(is_at_work)?;
+        let serial = self.next_serial();
+        Some(self.calls[id].family.get_or_insert_with(|| Family::new(serial).into()).as_parent(id))
+    }
+
+    pub(super) fn on_child_submitted(&mut self, child: CallId) {
+        let Some(parent) = self.calls.parent_of(child) else { return };
+        let (scope, lane) = (self.calls[child].scope, self.calls[child].terms.lane);
+        self.calls.family(parent).note_scope(self.scopes[scope].key);
+        // A scope that lets few calls be in flight must not count the one that waits for the next.
+        if lane == self.calls[parent].terms.lane {
+            self.leave_flight(parent);
+        }
+    }
+
+    pub(super) fn on_child_placed(&mut self, child: CallId) {
+        let Some(parent) = self.calls.parent_of(child) else { return };
+        self.nesting.placed.push(child);
+        let call = &self.calls[child];
+        if call.phase == Phase::Queued && call.terms.lane == self.calls[parent].terms.lane {
+            let mut queued = std::mem::take(&mut self.calls.family(parent).queued);
+            queued.push(&self.calls, child);
+            self.calls.family(parent).queued = queued;
+            self.note_if_heirless(parent);
+        }
+    }
+
+    pub(super) fn on_child_started(&mut self, child: CallId) {
+        self.tell_ancestors(child);
+        let Call { ticket, scope, ref terms, .. } = self.calls[child];
+        let sent = SentRequest { scope: self.scopes[scope].key, ticket, cost: terms.cost };
+        if let Some(parent) = self.calls.parent_of(child).filter(|_| terms.lane == Lane::Request) {
+            self.calls.family(parent).last_request = Some(sent);
+        }
+    }
+
+    /// Also told by the driver, for a child on another limiter.
+    pub(super) fn on_child_ended(&mut self, parent: CallId, child: Handoff) {
+        if self.adopt(parent).is_some() {
+            self.calls.family(parent).children.on_ended(child);
+        }
+    }
+
+    /// Passes a child's ending, and the scopes that it used, to its parent.
+    pub(super) fn hand_over(&mut self, child: CallId, handoff: Handoff) {
+        let Some(parent) = self.calls.parent_of(child) else { return };
+        self.on_child_ended(parent, handoff);
+        let scopes = self.calls[child].family.as_ref().map(|it| it.scopes().to_vec());
+        scopes.into_iter().flatten().for_each(|it| self.calls.family(parent).note_scope(it));
+    }
+
+    /// The attempt is over, and any children that it leaves are on their own. It is left `slot`.
+    pub(super) fn dissolve_family(&mut self, id: CallId, slot: Slot) {
+        self.set_slot(id, slot);
+        let call = &mut self.calls[id];
+        if call.family.take().is_some_and(|it| it.wants_tester()) && call.terms.lane == Lane::Task {
+            self.cohorts.on_tester_wanted(call.cohort, false);
+        }
+    }
+
+    #[inline]
+    pub(super) fn count_waiting_children(&mut self) {
+        while let Some(child) = self.nesting.placed.pop() {
+            if self.calls.get(child).is_some() {
+                self.tell_ancestors(child);
+            }
+        }
+    }
+
+    /// Brings the counts, slots and deadlines above a call up to date with what it is doing.
+    pub(super) fn tell_ancestors(&mut self, mut child: CallId) {
+        while let Some(id) = self.calls.parent_of(child) {
+            let is = self.standing_of(child, id);
+            let call = &mut self.calls[child];
+            let (was, lane) = (std::mem::replace(&mut call.standing, is), call.terms.lane);
+            if was == is {
+                return;
+            }
+            let held_on = match &call.family {
+                Some(family) if call.slot == Slot::Parked => family.parked_on,
+                _ => self.scopes[call.scope].key,
+            };
+            let family = self.calls.family(id);
+            let (had_waiting, wanted_tester) = (family.has_waiting(), family.wants_tester());
+            family.recount(lane, was, is);
+            if is.is_held {
+                family.held_on = held_on;
+            }
+            let (has_waiting, wants_tester) = (family.has_waiting(), family.wants_tester());
+            if has_waiting != had_waiting {
+                self.suspend_deadline(id, has_waiting);
+            }
+            if wants_tester != wanted_tester && self.calls[id].terms.lane == Lane::Task {
+                self.cohorts.on_tester_wanted(self.calls[id].cohort, wants_tester);
+            }
+            self.review_slot(id);
+            child = id;
+        }
+    }
+
+    pub(super) fn standing_of(&self, child: CallId, parent: CallId) -> Standing {
+        let call = &self.calls[child];
+        let is_in_same_lane = call.terms.lane == self.calls[parent].terms.lane;
+        // A task's plain backoff is short, and does not earn strangers a lent slot.
+        let is_brief = is_in_same_lane
+            && call.phase == Phase::BackingOff
+            && call.attempts.kind != Kind::Throttled;
+        let is_parked = call.slot == Slot::Parked && !call.phase.is_finished();
+        Standing {
+            // The parent goes on as its child finishes, so it needs its slot back even if the
+            // child's work has yet to end.
+            is_at_work: call.slot.is_at_work() && !(is_in_same_lane && call.phase.is_finished()),
+            is_waiting: call.phase.is_waiting()
+                || (call.phase == Phase::Running && call.has_waiting_children()),
+            is_held: (call.phase.is_waiting() && !is_brief) || is_parked,
+            wants_tester: call.wants_tester && call.phase.is_waiting(),
+        }
+    }
+
+    /// A parent takes its slot back at once, even beyond the cap: its code is already running again.
+    fn review_slot(&mut self, id: CallId) {
+        let Call { slot: old, family: Some(family), terms, .. } = &self.calls[id] else { return };
+        let (old, is_held_up) = (*old, family.is_held_up() && terms.lane == Lane::Task);
+        let new = match old {
+            _ if family.has_at_work(terms.lane) => Slot::Lent,
+            Slot::Parked if is_held_up => Slot::Parked,
+            Slot::Lent | Slot::Parked => Slot::Taken,
+            other => other,
+        };
+        self.set_slot(id, new);
+        if new == Slot::Taken && old != new {
+            // If its patience has run out already, that alarm has to ring again.
+            self.set_deadline(id, self.calls[id].deadline);
+        }
+        if is_held_up && new != Slot::Parked {
+            self.parking.consider(id, self.now);
+        }
+        self.note_if_heirless(id);
+    }
+
+    fn suspend_deadline(&mut self, id: CallId, stands_still: bool) {
+        let Call { phase: Phase::Running, deadline, family: Some(family), terms, .. } =
+            &mut self.calls[id]
+        else {
+            return;
+        };
+        if stands_still {
+            family.time_left = (*deadline - self.now).min(terms.timeout);
+        }
+        let deadline = if stands_still { Instant::NEVER } else { self.now + family.time_left };
+        self.set_deadline(id, deadline);
+    }
+
+    fn is_heirless(&self, id: CallId) -> bool {
+        let Some(Call { family: Some(family), terms, .. }) = self.calls.get(id) else {
+            return false;
+        };
+        !family.has_heir && !family.has_at_work(terms.lane) && !family.queued.is_empty()
+    }
+
+    fn note_if_heirless(&mut self, id: CallId) {
+        if self.is_heirless(id) && self.nesting.heirless.last() != Some(&id) {
+            self.nesting.heirless.push(id);
+        }
+    }
+
+    #[inline]
+    pub(super) fn name_heirs(&mut self) {
+        // In order of arrival. Placing an heir adds nobody.
+        for index in 0..self.nesting.heirless.len() {
+            let parent = self.nesting.heirless[index];
+            if !self.is_heirless(parent) {
+                continue;
+            }
+            let mut queued = std::mem::take(&mut self.calls.family(parent).queued);
+            let heir = queued.pop(&self.calls);
+            let family = self.calls.family(parent);
+            (family.queued, family.has_heir) = (queued, heir.is_some());
+            if let Some(heir) = heir {
+                self.place(heir, Phase::Entitled, Instant::NEVER);
+            }
+        }
+        self.nesting.heirless.clear();
+    }
+
+    pub(super) fn on_heir_left(&mut self, id: CallId) {
+        if let Some(parent) = self.calls.parent_of(id).filter(|_| !self.stalls.is_borrower(id)) {
+            self.calls.family(parent).has_heir = false;
+            self.note_if_heirless(parent);
+        }
+    }
+
+    /// False once its parent has ended, or has lent the slot to a sibling that found a free one.
+    pub(super) fn is_still_entitled(&self, id: CallId) -> bool {
+        let is_free = |parent: CallId| self.calls[parent].slot != Slot::Lent;
+        self.stalls.is_borrower(id) || self.calls.parent_of(id).is_some_and(is_free)
+    }
+
+    /// Whose slot the call would use: a stalled request's, or an ancestor's, past any that are parked.
+    #[inline]
+    pub(super) fn lender_of(&self, id: CallId) -> Option<CallId> {
+        let holds_slot = |id: &CallId| self.calls.get(*id).is_some_and(|it| it.reading.is_some());
+        if let Some(stalled) = self.stalls.lender_of(id) {
+            return Some(stalled).filter(holds_slot);
+        }
+        let mut ancestor = self.calls.parent_of(id)?;
+        while self.calls[ancestor].slot == Slot::Parked {
+            // One that has finished is no longer waited for, and so is lent nothing.
+            let is_awaited = !self.calls[ancestor].phase.is_finished();
+            ancestor = self.calls.parent_of(ancestor).filter(|_| is_awaited)?;
+        }
+        let lender = &self.calls[ancestor];
+        (lender.slot.is_counted() && lender.terms.lane == self.calls[id].terms.lane)
+            .then_some(ancestor)
+    }
+}

@@ -1,0 +1,109 @@
+//! A task whose children are all held gives up its slot, so that one scope's wait keeps no other
+//! from using the cap. Its next child starts once there is a slot to go back to.
+
+use super::Limiter;
+use crate::collections::{Heap, Rank, Timetable};
+use crate::gate::Admission;
+use crate::ids::{CallId, ScopeId};
+use crate::protocol::{Lane, Obstacle, PerLane};
+use crate::schedule::{Call, Phase, Slot};
+use crate::time::{Instant, Millis, SECOND};
+
+/// How long a parked task's request waits for the task to get a slot back. The tasks that have the
+/// slots may be waiting for this one, as for a token that it is fetching for them all.
+const REQUEST_PATIENCE: Millis = 5.0 * SECOND;
+
+#[derive(Debug, Default)]
+pub struct Parking {
+    /// Tasks that may have to be parked at the end of the step.
+    held_up: Timetable<CallId>,
+    /// Scopes whose next call waits for its ancestors to fit within the cap, by the slots that it
+    /// would add, and since when any has.
+    slot_waiters: PerLane<Heap<ScopeId>>,
+    waiting_since: Option<Instant>,
+}
+
+impl Parking {
+    pub fn consider(&mut self, task: CallId, now: Instant) {
+        self.held_up.set(task, now);
+    }
+
+    #[inline]
+    fn has_no_slot_waiter(&self) -> bool {
+        self.slot_waiters.0.iter().all(|waiters| waiters.first().is_none())
+    }
+}
+
+impl Limiter {
+    /// An heir, or the request of a parked task, starts only if that keeps its chain within the cap.
+    pub(super) fn wait_to_resume(&mut self, id: CallId, lender: Option<CallId>) -> Admission {
+        let Some(parent) = self.calls.parent_of(id) else { return Admission::Start };
+        let (call, is_parked) = (&self.calls[id], self.calls[parent].slot == Slot::Parked);
+        let (scope, is_request) = (call.scope, call.terms.lane == Lane::Request);
+        let (lane, lender) = match call.phase {
+            _ if is_request && is_parked => (Lane::Task, self.lender_of(parent)),
+            Phase::Entitled if !self.stalls.is_borrower(id) => (call.terms.lane, lender),
+            _ => return Admission::Start,
+        };
+        let (in_use, cap) = (self.lanes[lane].slots.in_use(), self.cap_in_force(lane));
+        let Some(excess) = (in_use - u32::from(lender.is_some())).checked_sub(cap) else {
+            self.parking.waiting_since.take_if(|_| is_parked);
+            return Admission::Start;
+        };
+        // A request stays within its own lane's cap, but a task would put the provider beyond it.
+        let patience = if is_request { REQUEST_PATIENCE } else { self.limits.max_wait };
+        let since = *self.parking.waiting_since.get_or_insert(self.now);
+        let until = since + patience * f64::from(1 + excess / cap.max(1));
+        if until <= self.now {
+            return Admission::Start;
+        }
+        let rank = Rank(lender.is_none().into(), self.next_serial());
+        let waiters = &mut self.parking.slot_waiters[lane];
+        if waiters.rank(scope).is_none_or(|old| rank < old) {
+            waiters.set(scope, rank);
+        }
+        Admission::after_a_call(Obstacle::Concurrency, until)
+    }
+
+    #[inline]
+    pub(super) fn wake_slot_waiters(&mut self) {
+        if self.parking.waiting_since.is_none() && self.parking.has_no_slot_waiter() {
+            return;
+        }
+        for lane in Lane::BOTH {
+            let room =
+                f64::from(self.cap_in_force(lane)) - f64::from(self.lanes[lane].slots.in_use());
+            let waiters = &mut self.parking.slot_waiters[lane];
+            while let Some((_, scope)) = waiters.first().filter(|(added, _)| added.0 <= room) {
+                waiters.remove(scope);
+                self.ready.note_change(scope);
+            }
+        }
+        if self.lanes[Lane::Task].slots.parked() == 0 {
+            self.parking.waiting_since = None;
+        }
+    }
+
+    /// Parks the tasks whose children are all still waiting after admission.
+    #[inline]
+    pub(super) fn park_held_up(&mut self) {
+        let mut postponed = Vec::new();
+        while let Some(id) = self.parking.held_up.pop_due(self.now) {
+            let Some(Call { slot, family: Some(family), .. }) = self.calls.get(id) else {
+                continue;
+            };
+            if !slot.is_counted() || !family.is_held_up() {
+                continue;
+            } else if family.has_heir && self.is_shut_to_heirs(Lane::Task) {
+                // Every task is held alike, and the heir should be the one to go first.
+                postponed.push(id);
+                continue;
+            }
+            let family = self.calls.family(id);
+            family.parked_on = family.held_on;
+            self.set_slot(id, Slot::Parked);
+            self.tell_ancestors(id);
+        }
+        postponed.into_iter().for_each(|id| self.parking.held_up.set(id, self.now));
+    }
+}

@@ -1,0 +1,107 @@
+//! How a call comes to be queued.
+
+use super::Limiter;
+use crate::collections::{fingerprint, scatter};
+use crate::ids::{CallId, CohortId, ScopeKey};
+use crate::protocol::{FailureCode, Lane, Order};
+use crate::retry::Repeat;
+use crate::schedule::{Call, Phase, Terms};
+use crate::scope::Route;
+use crate::time::Instant;
+use std::rc::Rc;
+
+impl Limiter {
+    pub(super) fn on_order(&mut self, order: &Order) {
+        let parent = order.parent.and_then(|parent| self.adopt(parent));
+        let share = match (order.tenant.as_str(), parent, order.batch) {
+            ("", Some(parent), _) => self.calls[parent.id].terms.share,
+            ("", None, Some(batch)) => scatter(u64::from(batch.0) + 1),
+            ("", None, None) => 0,
+            (tenant, ..) => fingerprint(0, tenant),
+        };
+        let scope = self.scopes.find_or_add(self.now, ScopeKey::of(&order.scope));
+        self.scopes.retain(scope);
+        let terms = Terms {
+            lane: if order.request.is_some() { Lane::Request } else { Lane::Task },
+            route: Route::to(scope),
+            share,
+            priority: order.priority,
+            cost: order.cost,
+            batch: order.batch,
+            parent,
+            timeout: order.timeout,
+            total_timeout: order.total_timeout,
+            idle_timeout: order.idle_timeout,
+            max_attempts: order.max_attempts,
+            repeat: Repeat::of(order),
+            drains: order.drains,
+        };
+        if let Some(old) = self.terms.replace(Rc::new(terms)) {
+            self.scopes.release(old.route.home());
+        }
+    }
+
+    #[inline]
+    pub(super) fn on_submit(&mut self, id: CallId) {
+        self.register(id);
+        if self.calls[id].terms.batch.is_none() && self.census.queued() >= self.limits.max_queue {
+            self.step.surplus.push(id);
+        }
+        self.enqueue(id);
+    }
+
+    /// Adds a call on the current terms, and leaves it for the caller to place.
+    #[inline]
+    pub(super) fn register(&mut self, id: CallId) {
+        let terms = self.terms.clone().expect("an order before the first call");
+        self.scopes.retain(terms.route.home());
+        let cohort = self.join_cohort(&terms);
+        let is_nested = terms.parent.is_some();
+        if let Some(batch) = terms.batch {
+            self.on_batch_submit(batch, cohort, is_nested);
+        }
+        self.calls.insert(id, Call::new(terms, cohort, self.now));
+        if is_nested {
+            self.on_child_submitted(id);
+        }
+    }
+
+    /// Chooses the scope of the call's next attempt, and has it wait there.
+    #[inline]
+    pub(super) fn enqueue(&mut self, id: CallId) {
+        self.take(id);
+        let call = &mut self.calls[id];
+        call.scope = call.terms.route.choose();
+        let (scope, Terms { lane, cost, .. }) = (&self.scopes[call.scope], &*call.terms);
+        let ceilings = [&self.lanes[*lane].ceilings, &scope.gates.ceilings[*lane]];
+        if let Some(stop) = scope.stop(self.now) {
+            self.fail(id, stop);
+        } else if ceilings.iter().any(|ceilings| ceilings.can_never_fit(*cost)) {
+            self.fail(id, FailureCode::TooLarge.into());
+        } else {
+            self.place(id, Phase::Queued, Instant::NEVER);
+        }
+    }
+
+    /// Calls are refused only after admission, when it is known how many really wait.
+    #[inline]
+    pub(super) fn refuse_surplus(&mut self) {
+        while let Some(id) = self.step.surplus.pop() {
+            let is_queued = self.calls.phase(id).is_some_and(Phase::is_queued);
+            if is_queued && self.census.queued() > self.limits.max_queue {
+                self.fail(id, FailureCode::QueueFull.into());
+            }
+        }
+    }
+
+    #[inline]
+    fn join_cohort(&mut self, terms: &Terms) -> CohortId {
+        if terms.lane == Lane::Request {
+            return CohortId::default();
+        }
+        let together = terms.batch.map_or(!self.counters.steps, |batch| self.batches[batch].serial);
+        let parent = terms.parent.map_or(0, |parent| parent.serial);
+        let key = scatter(scatter(together) ^ parent) ^ self.scopes[terms.route.home()].key.bits();
+        self.cohorts.join(key, terms.batch)
+    }
+}

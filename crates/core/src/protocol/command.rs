@@ -1,0 +1,184 @@
+//! What a limiter tells its driver to do.
+
+use crate::classify::{Kind, Unit};
+use crate::fleet::Message;
+use crate::ids::{BatchId, CallId, LeaseId, ScopeKey};
+use crate::pace::Pace;
+use crate::time::{Instant, Millis};
+use crate::wire::Wire;
+
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub enum Command {
+    Start {
+        call: CallId,
+    },
+    /// `Finish` with success, then `Forget`: the common case in one command.
+    Done {
+        call: CallId,
+    },
+    /// Sent exactly once for each call that is not `Done`.
+    Finish {
+        call: CallId,
+        ending: Ending,
+    },
+    /// The id is free.
+    Forget {
+        call: CallId,
+    },
+    /// Something about the call or its scope that its owner should act on or record.
+    Notify {
+        call: CallId,
+        notice: Notice,
+    },
+
+    /// How many items beyond the cap the batch may have unfinished. `None`: pull nothing for now.
+    Lookahead {
+        batch: BatchId,
+        items: Option<u32>,
+    },
+    /// Read ahead, and submit the item that is `distance` from the next, or the last if that is
+    /// nearer. Zero replaces a scout that is still awaited: take the furthest item at hand.
+    Scout {
+        batch: BatchId,
+        distance: u32,
+    },
+    /// The stop that the batch's items have been ending with holds for the rest too.
+    StopBatch {
+        batch: BatchId,
+    },
+
+    /// The lease was not renewed: drop its calls.
+    Lapsed {
+        lease: LeaseId,
+    },
+    Store {
+        message: Message,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub enum Notice {
+    /// Abort the attempt, or the body that is being read.
+    Expired {
+        deadline: Deadline,
+    },
+    /// The verdict on the attempt that has just ended, and the provider's hint.
+    /// `is_own` is false if an inner layer has reported the same failure.
+    Judged {
+        kind: Kind,
+        status: Option<u16>,
+        wait: Option<Millis>,
+        is_own: bool,
+    },
+    /// The call will be tried again, no sooner than `delay` from now.
+    Retry {
+        delay: Millis,
+    },
+    Paused {
+        until: Instant,
+    },
+    Paced {
+        pace: Pace,
+    },
+    /// The headers allow less than the configured ceiling. Given once.
+    Overruled {
+        unit: Unit,
+        per_minute: f64,
+    },
+    /// A body that nobody reads no longer counts against the cap.
+    UnreadBody,
+}
+
+/// Named as the option that sets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
+pub enum Deadline {
+    Timeout,
+    TotalTimeout,
+    IdleTimeout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub struct Ending {
+    /// What the call fails with. `None` leaves it the result of its last attempt.
+    pub failure: Option<Failure>,
+    pub in_batch: InBatch,
+    pub handoff: Handoff,
+}
+
+/// What an ending with a [stop](Handoff::stop) means for the call's batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
+pub enum InBatch {
+    /// The batch goes on, unless [`Command::StopBatch`] follows.
+    GoesOn,
+    /// The same, and the item counts as skipped: it ran only to find that its scope had stopped.
+    Skipped,
+    /// The batch, or this scope's part of it, starts nothing more.
+    Stops,
+}
+
+/// What a call that has ended tells the call that submitted it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
+pub struct Handoff {
+    pub kind: Kind,
+    pub status: Option<u16>,
+    /// The scope of the request that this ending comes from, if it comes from one.
+    pub request: Option<ScopeKey>,
+    /// False if nothing that the call did reached a provider.
+    pub was_sent: bool,
+    /// The retries were this layer's to make, so no other makes more.
+    pub is_spent: bool,
+    /// A limiter that will see the next call has learned from it.
+    pub is_remembered: bool,
+    /// Why more calls like it would be in vain.
+    pub stop: Option<Failure>,
+}
+
+/// A reason of the limiter's own to end a call.
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub struct Failure {
+    pub code: FailureCode,
+    /// Set when it stops one scope, until then.
+    pub retry_at: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
+pub enum FailureCode {
+    Cancelled,
+    TotalTimeout,
+    Quota,
+    WaitTooLong,
+    Stalled,
+    QueueFull,
+    /// The stated cost exceeds a whole token ceiling.
+    TooLarge,
+    /// The store has been silent for longer than `max_wait`.
+    StoreUnavailable,
+}
+
+impl FailureCode {
+    pub fn until(self, retry_at: Instant) -> Failure {
+        Failure { code: self, retry_at: Some(retry_at) }
+    }
+
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Quota => Kind::Quota,
+            Self::WaitTooLong => Kind::Throttled,
+            Self::TotalTimeout | Self::Stalled | Self::QueueFull | Self::StoreUnavailable => {
+                Kind::Transient
+            }
+            Self::Cancelled | Self::TooLarge => Kind::Permanent,
+        }
+    }
+
+    /// Whether it is about more than the one call.
+    pub fn is_stop(self) -> bool {
+        !matches!(self, Self::Cancelled | Self::TotalTimeout | Self::QueueFull | Self::TooLarge)
+    }
+}
+
+impl From<FailureCode> for Failure {
+    fn from(code: FailureCode) -> Self {
+        Self { code, retry_at: None }
+    }
+}

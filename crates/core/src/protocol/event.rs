@@ -1,0 +1,151 @@
+//! What a driver tells a limiter.
+
+use super::{BatchFacts, Handoff, Limits, Order, ScopeLimits};
+use crate::classify::{Evidence, Kind};
+use crate::fleet::Report;
+use crate::ids::{BatchId, CallId, LeaseId};
+use crate::time::Millis;
+use crate::wire::Wire;
+
+#[derive(Clone, Debug, Wire)]
+pub enum Event {
+    /// Always a limiter's first event.
+    Configure {
+        limits: Limits,
+    },
+    ConfigureScope {
+        name: String,
+        limits: ScopeLimits,
+    },
+    SetPaused {
+        is_paused: bool,
+    },
+
+    OpenBatch {
+        batch: BatchId,
+        facts: BatchFacts,
+    },
+    /// The batch will submit nothing until more of its calls finish.
+    Drained {
+        batch: BatchId,
+    },
+    /// The reply to [`Scout`](super::Command::Scout): the call just submitted, if there was an item.
+    Scouted {
+        batch: BatchId,
+        call: Option<CallId>,
+        is_last: bool,
+    },
+
+    Order {
+        order: Box<Order>,
+    },
+    Submit {
+        call: CallId,
+    },
+    /// On the fast path: a task that has started and is still running.
+    Started {
+        call: CallId,
+    },
+    /// On the fast path: so many tasks have started and succeeded, at about this time on
+    /// the driver's clock.
+    Passed {
+        count: u32,
+        at: f64,
+    },
+
+    /// The attempt gave a value that needs no classifying.
+    Succeeded {
+        call: CallId,
+    },
+    /// The head of an answer is in, but its body or the user's `verdict` is still to come.
+    HeadReceived {
+        call: CallId,
+        head: Box<RawAnswer>,
+    },
+    Answered {
+        call: CallId,
+        answer: Box<AnswerReport>,
+    },
+    /// A call that `parent` submitted to another limiter has ended.
+    ChildEnded {
+        parent: CallId,
+        child: Box<Handoff>,
+    },
+    Usage {
+        call: CallId,
+        tokens: f64,
+    },
+    /// The work is over: an attempt that was given up on has settled, or a call has drained.
+    Release {
+        call: CallId,
+        jitter: f64,
+    },
+
+    /// Make no more attempts, but let a running one finish.
+    Withdraw {
+        call: CallId,
+    },
+    Abort {
+        call: CallId,
+    },
+    /// Nothing more will be heard of the call or its work.
+    Drop {
+        call: CallId,
+    },
+
+    /// Someone has begun to read the body of a draining request.
+    BodyOpened {
+        call: CallId,
+    },
+    /// More of it has arrived, or has been read from a full buffer.
+    BodyProgress {
+        call: CallId,
+    },
+    /// Its buffer is full. `is_unread`: nobody has claimed it.
+    BodyFull {
+        call: CallId,
+        is_unread: bool,
+    },
+
+    Renew {
+        lease: LeaseId,
+    },
+    EndLease {
+        lease: LeaseId,
+    },
+    Store {
+        report: Box<Report>,
+    },
+}
+
+/// An answer or an error, as the driver saw it.
+#[derive(Clone, Debug, Default, Wire)]
+pub struct RawAnswer {
+    /// Zero when there is none.
+    pub status: u32,
+    pub headers: String,
+    pub body: String,
+    pub error: String,
+    /// Milliseconds since the Unix epoch.
+    pub wall_clock: f64,
+}
+
+#[derive(Clone, Debug, Wire)]
+pub struct AnswerReport {
+    pub raw: RawAnswer,
+    /// What the user's `verdict` said.
+    pub kind: Option<Kind>,
+    pub wait: Option<Millis>,
+    /// Set when it is, or was caused by, the very failure that an inner call ended with.
+    pub rethrown: Option<Handoff>,
+    pub redirected: bool,
+    /// Uniform in `0..1`.
+    pub jitter: f64,
+}
+
+impl RawAnswer {
+    pub fn evidence(&self) -> Evidence<'_> {
+        let Self { status, headers, body, error, .. } = self;
+        Evidence { status: Some(*status as u16).filter(|&it| it != 0), headers, body, error }
+    }
+}

@@ -1,0 +1,105 @@
+//! What the user has asked for.
+
+use crate::attempt::Cost;
+use crate::ids::{BatchId, CallId};
+use crate::time::Millis;
+use crate::wire::Wire;
+use std::ops::{Index, IndexMut};
+
+/// Tasks and requests are each held to the cap, so a task can always make a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lane {
+    #[default]
+    Task,
+    Request,
+}
+
+impl Lane {
+    pub const BOTH: [Self; 2] = [Self::Task, Self::Request];
+}
+
+/// One for tasks and one for requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PerLane<T>(pub [T; 2]);
+
+impl<T> Index<Lane> for PerLane<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, lane: Lane) -> &T {
+        &self.0[lane as usize]
+    }
+}
+
+impl<T> IndexMut<Lane> for PerLane<T> {
+    #[inline]
+    fn index_mut(&mut self, lane: Lane) -> &mut T {
+        &mut self.0[lane as usize]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub struct Limits {
+    pub concurrency: u32,
+    pub rates: Rates,
+    pub max_wait: Millis,
+    pub max_queue: u32,
+    /// False for the limiter of a single batch, whose lessons end with it.
+    pub is_shared: bool,
+}
+
+/// Ceilings, which hold over every sliding window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
+pub struct Rates {
+    pub requests_per_second: Option<f64>,
+    pub requests_per_minute: Option<f64>,
+    pub tokens_per_minute: Option<f64>,
+}
+
+/// The limits of one scope, beside the limiter's own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
+pub struct ScopeLimits {
+    pub concurrency: Option<u32>,
+    pub rates: Rates,
+}
+
+/// The options of the calls that are submitted next.
+#[derive(Clone, Debug, Wire)]
+pub struct Order {
+    /// `None` for a task.
+    pub request: Option<RequestFacts>,
+    pub scope: String,
+    pub tenant: String,
+    pub priority: f64,
+    pub cost: Cost,
+    pub batch: Option<BatchId>,
+    /// The running call of this limiter that submits them.
+    pub parent: Option<CallId>,
+    pub timeout: Millis,
+    pub total_timeout: Millis,
+    pub idle_timeout: Millis,
+    pub max_attempts: u32,
+    pub idempotent: Option<bool>,
+    /// Keep the slot after the outcome, until [`Release`](super::Event::Release).
+    pub drains: bool,
+}
+
+/// What decides whether a request may be sent again.
+#[derive(Clone, Debug, Wire)]
+pub struct RequestFacts {
+    pub method: String,
+    pub has_idempotency_key: bool,
+    pub has_one_shot_body: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, Wire)]
+pub struct BatchFacts {
+    /// Its source may never end.
+    pub is_lazy: bool,
+    /// Someone takes its outcomes at their own pace, and may stop.
+    pub has_reader: bool,
+    /// Its items each name a scope.
+    pub varies_in_scope: bool,
+    /// Its items each name a priority or a tenant.
+    pub varies_in_order: bool,
+}

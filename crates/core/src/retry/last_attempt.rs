@@ -1,0 +1,134 @@
+//! A call's last attempt is not spent on finding out whether the provider will take it.
+//!
+//! There are four ways to save it, and their rules are all here:
+//! - while a gate is testing the provider, a retry *yields* to calls that have attempts to spare;
+//! - if there are none, the task that waits for it *asks for a tester*: one more worker;
+//! - in a batch, a refused item's last attempt is *deferred* until the other items are done;
+//! - with a store, the *fleet pauses* before it, as this replica cannot know what others have sent.
+
+use crate::attempt::AttemptRisk;
+use crate::classify::Kind;
+use crate::ids::CallId;
+use crate::schedule::List;
+use crate::time::{MINUTE, Millis};
+
+/// How long a retry yields, so that steady traffic cannot starve it.
+const LONGEST_YIELD: Millis = MINUTE;
+/// Each deferred item stays in memory, and has its batch pull another.
+const MOST_DEFERRED: u32 = 1024;
+/// Twice the time that a pause takes to reach every replica.
+const FLEET_PAUSE: Millis = 500.0;
+
+/// What a call has used of its attempts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attempts {
+    made: u32,
+    most: u32,
+    /// Of the last attempt that failed.
+    pub kind: Kind,
+    pub status: Option<u16>,
+    /// It has yielded, or been deferred, for as long as it may.
+    pub is_out_of_patience: bool,
+    has_paused_fleet: bool,
+}
+
+impl Attempts {
+    pub fn at_most(most: u32) -> Self {
+        Self { most, ..Self::default() }
+    }
+
+    pub fn made(&self) -> u32 {
+        self.made
+    }
+
+    #[inline]
+    pub fn on_start(&mut self) {
+        self.made += 1;
+    }
+
+    pub fn are_left(&self) -> bool {
+        self.made < self.most
+    }
+
+    #[inline]
+    pub fn risk(&self) -> AttemptRisk {
+        if self.is_on_last_retry() { AttemptRisk::Last } else { AttemptRisk::Fresh }
+    }
+
+    /// How long to yield while a gate is testing, if a refusal would lose the call or defer it.
+    #[inline]
+    pub fn yields_for(&self, is_in_batch: bool, max_wait: Millis) -> Option<Millis> {
+        let is_at_risk = self.made > 0 && (self.is_on_last_retry() || is_in_batch);
+        (is_at_risk && !self.is_out_of_patience).then(|| max_wait.min(LONGEST_YIELD))
+    }
+
+    /// Without a hint nothing says when the refusals end, so a fresh call should find out.
+    pub fn asks_for_tester(&self, is_paced: bool, has_hint: bool) -> bool {
+        self.is_on_last_retry() && is_paced && !has_hint
+    }
+
+    /// How long the fleet should pause before the next attempt. It does so once for each call.
+    pub fn take_fleet_pause(&mut self, max_wait: Millis) -> Option<Millis> {
+        (self.is_one_refusal_from_loss() && !std::mem::replace(&mut self.has_paused_fleet, true))
+            .then(|| FLEET_PAUSE.min(max_wait))
+    }
+
+    fn is_on_last_retry(&self) -> bool {
+        self.made > 0 && self.made + 1 == self.most
+    }
+
+    fn is_one_refusal_from_loss(&self) -> bool {
+        self.kind == Kind::Throttled && self.is_on_last_retry()
+    }
+}
+
+/// The items of one batch that wait for the rest. They are let go one at a time.
+#[derive(Debug, Default)]
+pub struct Deferred {
+    pub calls: List,
+    released: Option<CallId>,
+}
+
+impl Deferred {
+    pub fn takes(&self, attempts: &Attempts) -> bool {
+        attempts.is_one_refusal_from_loss() && self.calls.len() < MOST_DEFERRED
+    }
+
+    pub fn next(&self) -> Option<CallId> {
+        self.calls.first().filter(|_| self.released.is_none())
+    }
+
+    pub fn release(&mut self, call: CallId) {
+        self.released = Some(call);
+    }
+
+    pub fn on_finished(&mut self, call: CallId) {
+        self.released.take_if(|released| *released == call);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refused(times: u32) -> Attempts {
+        Attempts { made: times, kind: Kind::Throttled, ..Attempts::at_most(3) }
+    }
+
+    #[test]
+    fn a_lone_call_yields_only_its_last_attempt_and_an_item_every_retry() {
+        let yields = |in_batch| [0, 1, 2].map(|n| refused(n).yields_for(in_batch, 1e9).is_some());
+        assert_eq!((yields(false), yields(true)), ([false, false, true], [false, true, true]));
+    }
+
+    #[test]
+    fn a_call_with_one_attempt_in_all_has_nothing_to_save() {
+        assert_eq!(Attempts::at_most(1).risk(), AttemptRisk::Fresh);
+    }
+
+    #[test]
+    fn the_fleet_pauses_once_for_a_call() {
+        let mut attempts = refused(2);
+        assert_eq!([0, 1].map(|_| attempts.take_fleet_pause(1e9)), [Some(FLEET_PAUSE), None]);
+    }
+}

@@ -1,0 +1,56 @@
+//! Whether a call may run again, and how soon.
+
+use crate::classify::Kind;
+use crate::protocol::{Order, RequestFacts};
+use crate::time::Millis;
+
+const FIRST_BACKOFF: Millis = 500.0;
+const LONGEST_BACKOFF: Millis = 30_000.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Repeat {
+    /// The caller forbade it.
+    Forbidden,
+    /// Nothing says that it is safe.
+    Unsafe,
+    /// Only when the provider turned it away without acting on it.
+    IfRefused,
+    Safe,
+}
+
+impl Repeat {
+    pub fn of(order: &Order) -> Self {
+        match (order.idempotent, &order.request) {
+            (Some(false), _) => Self::Forbidden,
+            (_, Some(RequestFacts { has_one_shot_body: true, .. })) => Self::Unsafe,
+            (Some(true), _) => Self::Safe,
+            (None, None) => Self::Unsafe,
+            (None, Some(request)) if request.is_idempotent() => Self::Safe,
+            (None, Some(_)) => Self::IfRefused,
+        }
+    }
+
+    pub fn allows(self, kind: Kind, redirected: bool) -> bool {
+        match kind {
+            // The first hop of a redirected request may have acted on it.
+            Kind::Throttled => self == Self::Safe || (self == Self::IfRefused && !redirected),
+            Kind::Transient => self == Self::Safe,
+            Kind::Ok | Kind::Quota | Kind::Permanent => false,
+        }
+    }
+}
+
+impl RequestFacts {
+    fn is_idempotent(&self) -> bool {
+        self.has_idempotency_key
+            || ["GET", "HEAD", "OPTIONS", "TRACE", "PUT", "DELETE"]
+                .iter()
+                .any(|method| method.eq_ignore_ascii_case(&self.method))
+    }
+}
+
+/// Doubles with each attempt made. Half of it is jitter, so that failures do not return together.
+pub fn backoff(attempts: u32, jitter: f64) -> Millis {
+    let doubled = FIRST_BACKOFF * f64::from(1u32 << attempts.saturating_sub(1).min(16));
+    (doubled.min(LONGEST_BACKOFF) * (1.0 + jitter) / 2.0).ceil()
+}

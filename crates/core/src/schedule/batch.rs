@@ -1,0 +1,174 @@
+//! What the core knows of a batch, and how many items it should have unfinished.
+
+use super::Phase;
+use super::stop_search::StopSearch;
+use crate::collections::Timetable;
+use crate::ids::{BatchId, CohortId, Id};
+use crate::protocol::BatchFacts;
+use crate::retry::Deferred;
+use std::ops::Index;
+
+/// Each item that waits between attempts lets the batch pull one more, up to this many.
+const MOST_RESTING: u32 = 256;
+/// How far a batch reads ahead to have items to choose from. A collection is in memory already.
+const LAZY_READ_AHEAD: u32 = 1024;
+const COLLECTION_READ_AHEAD: u32 = 100_000;
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub facts: BatchFacts,
+    /// Tells it from earlier batches with the same id.
+    pub serial: u64,
+    pub deferred: Deferred,
+    pub search: StopSearch,
+    /// It will submit nothing until more of its calls finish.
+    pub is_drained: bool,
+    pub is_nested: bool,
+    /// Its latest cohort, which would otherwise forget what it knows between two items.
+    pub cohort: Option<CohortId>,
+    /// What its cohorts may have beyond the cap.
+    pub extra_workers: u32,
+    unfinished: u32,
+    queued: u32,
+    resting: u32,
+    /// Queued items that the scopes they name have held back while slots stood free.
+    held: u32,
+    /// As last told. A batch that has just opened is told in any case, and may wait for that.
+    lookahead: Option<Option<u32>>,
+    is_changed: bool,
+}
+
+impl Batch {
+    pub fn counts(&self) -> [u32; 3] {
+        [self.unfinished, self.queued, self.resting]
+    }
+
+    /// Only its deferred items are left, for now.
+    pub fn is_down_to_deferred(&self) -> bool {
+        (self.is_drained || self.search.is_on()) && self.unfinished == self.deferred.calls.len()
+    }
+
+    pub fn furthest_scout(&self) -> u32 {
+        if self.facts.is_lazy || self.facts.has_reader { LAZY_READ_AHEAD } else { u32::MAX }
+    }
+
+    /// What is read ahead gets to run, which a reader that has stopped would not want. So a stream
+    /// reads ahead only to get past items whose scopes are held, and has to be watched for them.
+    pub fn is_watched(&self) -> bool {
+        self.facts.has_reader && self.facts.varies_in_scope && self.queued > 0
+    }
+
+    /// The new lookahead, if it has changed. `has_idle_slot`: after admission, one is still free.
+    pub fn poll_lookahead(&mut self, has_idle_slot: bool) -> Option<Option<u32>> {
+        self.held = if has_idle_slot && self.is_watched() { self.queued } else { self.held };
+        self.held = self.held.min(self.queued).min(LAZY_READ_AHEAD);
+        let BatchFacts { is_lazy, has_reader, varies_in_scope, varies_in_order } = self.facts;
+        let to_choose_from = match (varies_in_scope || varies_in_order) && !has_reader {
+            false => self.held,
+            true if is_lazy => LAZY_READ_AHEAD,
+            true => COLLECTION_READ_AHEAD,
+        };
+        let items = to_choose_from
+            + self.resting.min(MOST_RESTING)
+            + self.deferred.calls.len()
+            + self.extra_workers
+            // Its parent's deadline stands still only while an item can be seen to queue.
+            + u32::from(self.is_nested);
+        let lookahead = (!self.search.is_on()).then_some(items);
+        (self.lookahead.replace(lookahead) != Some(lookahead)).then_some(lookahead)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Batches {
+    entries: Vec<Batch>,
+    changed: Vec<BatchId>,
+    /// When each batch has waited long enough for its source to bring a scout.
+    pub scouts_due: Timetable<BatchId>,
+}
+
+impl Batches {
+    /// Returns the batch that last had the id.
+    pub fn open(&mut self, id: BatchId, facts: BatchFacts, serial: u64) -> Batch {
+        if self.entries.len() <= id.index() {
+            self.entries.resize_with(id.index() + 1, Batch::default);
+        }
+        let batch = self.change(id);
+        std::mem::replace(batch, Batch { facts, serial, is_changed: true, ..Batch::default() })
+    }
+
+    /// Has it reviewed in this step.
+    #[inline]
+    pub fn change(&mut self, id: BatchId) -> &mut Batch {
+        let batch = &mut self.entries[id.index()];
+        if !std::mem::replace(&mut batch.is_changed, true) {
+            self.changed.push(id);
+        }
+        batch
+    }
+
+    /// For what cannot affect its lookahead or its deferred items.
+    #[inline]
+    pub fn quietly(&mut self, id: BatchId) -> &mut Batch {
+        &mut self.entries[id.index()]
+    }
+
+    #[inline]
+    pub fn on_submit(&mut self, id: BatchId) {
+        let batch = self.quietly(id);
+        (batch.unfinished, batch.is_drained) = (batch.unfinished + 1, false);
+    }
+
+    #[inline]
+    pub fn on_finished(&mut self, id: BatchId) {
+        let batch = self.quietly(id);
+        batch.unfinished -= 1;
+        if batch.deferred.calls.len() > 0 {
+            self.change(id);
+        }
+    }
+
+    /// One of its calls has entered `phase` (a step of 1) or left it (-1).
+    #[inline]
+    pub fn on_moved(&mut self, id: BatchId, phase: Phase, step: i32) {
+        if phase.is_queued() {
+            let batch = self.quietly(id);
+            batch.queued = batch.queued.strict_add_signed(step);
+            if batch.is_watched() || batch.held > 0 {
+                self.change(id);
+            }
+        } else if matches!(phase, Phase::YieldingToFresh | Phase::BackingOff) {
+            let batch = self.change(id);
+            batch.resting = batch.resting.strict_add_signed(step);
+        }
+    }
+
+    /// The batches to review, which stay so until `settle`.
+    #[inline]
+    pub fn changed(&self, index: usize) -> Option<BatchId> {
+        self.changed.get(index).copied()
+    }
+
+    /// Ends a step.
+    #[inline]
+    pub fn settle(&mut self) {
+        self.changed.retain(|id| {
+            let batch = &mut self.entries[id.index()];
+            batch.is_changed = batch.is_watched();
+            batch.is_changed
+        });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (BatchId, &Batch)> {
+        self.entries.iter().enumerate().map(|(index, batch)| (BatchId::at(index), batch))
+    }
+}
+
+impl Index<BatchId> for Batches {
+    type Output = Batch;
+
+    #[inline]
+    fn index(&self, id: BatchId) -> &Batch {
+        &self.entries[id.index()]
+    }
+}

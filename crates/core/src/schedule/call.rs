@@ -1,0 +1,223 @@
+//! One call, from its submission until its work is over.
+
+use super::{Family, Link, Parent, Reading, Slot, Standing};
+use crate::attempt::{Cost, Ticket};
+use crate::ids::{BatchId, CallId, CohortId, Id, ScopeId};
+use crate::protocol::Lane;
+use crate::retry::{Attempts, Repeat};
+use crate::scope::Route;
+use crate::time::{Instant, Millis};
+use std::ops::{Index, IndexMut};
+use std::rc::Rc;
+
+/// An [`Order`](crate::protocol::Order), resolved once and shared by its calls.
+#[derive(Debug)]
+pub struct Terms {
+    pub lane: Lane,
+    pub route: Route,
+    /// Who takes turns with whom: the tenant, else the batch, else everyone else.
+    pub share: u64,
+    pub priority: f64,
+    pub cost: Cost,
+    pub batch: Option<BatchId>,
+    pub parent: Option<Parent>,
+    pub timeout: Millis,
+    pub total_timeout: Millis,
+    pub idle_timeout: Millis,
+    pub max_attempts: u32,
+    pub repeat: Repeat,
+    pub drains: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Between two of the other phases, within one event.
+    Moving,
+
+    Queued,
+    /// Queued, with a slot promised to it.
+    Entitled,
+    /// Out of the queue, while its cohort has as many workers as it may.
+    SetAside,
+    /// A retry that lets calls with more attempts to spare test the provider.
+    YieldingToFresh,
+    BackingOff,
+    /// On its last attempt, which waits for the rest of its batch.
+    DeferredToBatchEnd,
+
+    Running,
+    /// Timed out, and to be retried once the attempt settles.
+    Expired,
+    /// Finished, but the attempt has not settled.
+    Abandoned,
+    /// Finished, but its body is still arriving or its record is being written.
+    Draining,
+}
+
+impl Phase {
+    /// It would start if it were its turn. `maxQueue` counts these.
+    #[inline]
+    pub fn is_queued(self) -> bool {
+        matches!(self, Self::Queued | Self::Entitled | Self::SetAside)
+    }
+
+    #[inline]
+    pub fn is_waiting(self) -> bool {
+        self.is_queued()
+            || matches!(self, Self::YieldingToFresh | Self::BackingOff | Self::DeferredToBatchEnd)
+    }
+
+    /// Its caller has its result.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Abandoned | Self::Draining)
+    }
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub terms: Rc<Terms>,
+    pub phase: Phase,
+    pub slot: Slot,
+    pub attempts: Attempts,
+    /// The scope of its running or next attempt.
+    pub scope: ScopeId,
+    /// Of a task.
+    pub cohort: CohortId,
+    /// When the phase runs out, and when the whole call does.
+    pub deadline: Instant,
+    pub total_deadline: Instant,
+    /// When its backoff ends.
+    pub retry_at: Instant,
+    /// Of its running or last attempt.
+    pub ticket: Ticket,
+    /// Its place in the order in which calls were queued.
+    pub turn: u64,
+    pub link: Link,
+    /// Made when the running attempt submits a call.
+    pub family: Option<Box<Family>>,
+    /// How its parent counts it.
+    pub standing: Standing,
+    /// Made when a request's answer is in its caller's hands while it still has its slot.
+    pub reading: Option<Box<Reading>>,
+    /// Counted in its scope's calls in flight.
+    pub is_in_flight: bool,
+    pub is_withdrawn: bool,
+    /// See [`Attempts::asks_for_tester`].
+    pub wants_tester: bool,
+    /// Sent ahead of its batch's other items, to learn something for them.
+    pub is_scout: bool,
+    /// Its head is in, and it waits for its body or the user's `verdict`.
+    pub is_being_judged: bool,
+    /// Counted by its scope as a refusal that is still being judged.
+    pub is_pending_refusal: bool,
+}
+
+impl Call {
+    #[inline]
+    pub fn new(terms: Rc<Terms>, cohort: CohortId, now: Instant) -> Self {
+        Self {
+            phase: Phase::Moving,
+            slot: Slot::None,
+            attempts: Attempts::at_most(terms.max_attempts),
+            scope: terms.route.choose(),
+            cohort,
+            deadline: Instant::NEVER,
+            total_deadline: now + terms.total_timeout,
+            retry_at: now,
+            ticket: Ticket::default(),
+            turn: 0,
+            link: Link::default(),
+            family: None,
+            standing: Standing::default(),
+            reading: None,
+            wants_tester: false,
+            is_in_flight: false,
+            is_withdrawn: false,
+            is_scout: false,
+            is_being_judged: false,
+            is_pending_refusal: false,
+            terms,
+        }
+    }
+
+    pub fn has_waiting_children(&self) -> bool {
+        self.family.as_ref().is_some_and(|family| family.has_waiting())
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Calls {
+    entries: Vec<Option<Call>>,
+    len: u32,
+}
+
+impl Calls {
+    pub fn len(&self) -> u32 {
+        self.len
+    }
+
+    /// Every id that may be in use.
+    pub fn ids(&self) -> impl Iterator<Item = CallId> + use<> {
+        (0..self.entries.len()).map(CallId::at)
+    }
+
+    #[inline]
+    pub fn get(&self, id: CallId) -> Option<&Call> {
+        self.entries.get(id.index())?.as_ref()
+    }
+
+    #[inline]
+    pub fn phase(&self, id: CallId) -> Option<Phase> {
+        self.get(id).map(|call| call.phase)
+    }
+
+    /// Whether it has been in its scope's queue ever since it was given `turn`.
+    pub fn is_queued_as(&self, id: CallId, turn: u64) -> bool {
+        self.get(id).is_some_and(|call| call.phase == Phase::Queued && call.turn == turn)
+    }
+
+    /// The call that submitted `child`, while the attempt that did so lasts.
+    #[inline]
+    pub fn parent_of(&self, child: CallId) -> Option<CallId> {
+        let parent = self[child].terms.parent?;
+        self.get(parent.id)?.family.as_ref()?.is_of(parent).then_some(parent.id)
+    }
+
+    /// Of a call that is known to have one.
+    pub fn family(&mut self, id: CallId) -> &mut Family {
+        self[id].family.as_mut().expect("a call with children")
+    }
+
+    #[inline]
+    pub fn insert(&mut self, id: CallId, call: Call) {
+        if self.entries.len() <= id.index() {
+            self.entries.resize_with(id.index() + 1, || None);
+        }
+        let place = &mut self.entries[id.index()];
+        assert!(place.is_none(), "a call's id was used twice");
+        *place = Some(call);
+        self.len += 1;
+    }
+
+    #[inline]
+    pub fn remove(&mut self, id: CallId) {
+        self.entries[id.index()] = None;
+        self.len -= 1;
+    }
+}
+
+impl Index<CallId> for Calls {
+    type Output = Call;
+
+    #[inline]
+    fn index(&self, id: CallId) -> &Call {
+        self.get(id).expect("a known call")
+    }
+}
+
+impl IndexMut<CallId> for Calls {
+    #[inline]
+    fn index_mut(&mut self, id: CallId) -> &mut Call {
+        self.entries[id.index()].as_mut().expect("a known call")
+    }
+}

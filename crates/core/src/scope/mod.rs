@@ -1,0 +1,97 @@
+//! A scope is the calls that share a provider's limits and troubles. It serves both lanes, and owns
+//! its gates, its retry budget and its waiting calls. Nothing in one scope refers to another.
+
+mod line;
+mod route;
+mod table;
+
+pub use line::Line;
+pub use route::Route;
+pub use table::Scopes;
+
+use crate::attempt::{Cost, Ticket};
+use crate::gate::{Gate, Gates, Observation, Reaction, View};
+use crate::ids::{CallId, ScopeKey};
+use crate::protocol::{Failure, Lane, PerLane};
+use crate::retry::RetryBudget;
+use crate::time::{Instant, Millis};
+
+#[derive(Debug, Default)]
+pub struct Scope {
+    pub key: ScopeKey,
+    pub gates: Gates,
+    pub retry_budget: RetryBudget,
+    pub lines: PerLane<Line>,
+}
+
+/// What an answer has done to its scope.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Effect {
+    /// Set when the pause has begun or grown.
+    pub paused_until: Option<Instant>,
+    /// For the limiter to put in force.
+    pub stop: Option<Failure>,
+}
+
+impl Scope {
+    #[inline]
+    pub fn view(&self, now: Instant, lane: Lane, max_wait: Millis) -> View {
+        View { now, lane, in_flight: self.lines[lane].in_flight(), max_wait }
+    }
+
+    /// The tokens to reserve for `cost`.
+    #[inline]
+    pub fn tokens(&self, lane: Lane, cost: Cost) -> f64 {
+        self.gates.pace[lane].tokens(cost)
+    }
+
+    /// Charges every gate for a start, which is the limiter's `number`th.
+    #[inline]
+    pub fn on_start(&mut self, view: &View, number: u32, cost: Cost) -> Ticket {
+        let ticket = Ticket {
+            sent_at: view.now,
+            number,
+            serial: self.lines[view.lane].enter_flight(),
+            beside: view.in_flight,
+            size: cost.size(),
+            tokens: self.tokens(view.lane, cost),
+        };
+        self.gates.on_start(view, &ticket);
+        ticket
+    }
+
+    #[inline]
+    pub fn on_answer(&mut self, view: &View, seen: &Observation) -> Effect {
+        match self.gates.on_answer(view, seen) {
+            None => Effect::default(),
+            Some(Reaction::Stop(stop)) => Effect { paused_until: None, stop: Some(stop) },
+            Some(Reaction::PauseUntil(until)) => {
+                let pause = &mut self.gates.pause;
+                let paused_until = Some(until).filter(|&until| until > pause.until());
+                Effect { paused_until, stop: pause.on_refusal(view, seen, until) }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn stop(&self, now: Instant) -> Option<Failure> {
+        self.gates.stop.in_force(now)
+    }
+
+    pub fn on_stop(&mut self, failure: Failure) {
+        self.gates.stop.extend(failure);
+        self.gates.pause.on_stop();
+    }
+
+    /// Any call that waits here. Requests come first, so that a task hears of its request's end.
+    pub fn any_waiting(&self) -> Option<CallId> {
+        self.lines[Lane::Request].any_waiting().or(self.lines[Lane::Task].any_waiting())
+    }
+
+    /// Whether forgetting it now would break a promise, and not only lose a lesson.
+    fn is_binding(&self, now: Instant) -> bool {
+        self.stop(now).is_some()
+            || now < self.gates.pause.until()
+            || self.gates.ceilings.0.iter().any(|ceilings| ceilings.has_charges(now))
+    }
+}

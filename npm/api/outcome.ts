@@ -1,0 +1,25 @@
+/** What an answer or an error means. */
+export type Kind = "ok" | "throttled" | "quota" | "transient" | "permanent";
+
+/** A kind, with the least time to wait before the next call if there is one. */
+export type Verdict = Kind | { kind: Kind; waitMs?: number | undefined };
+
+export interface AttemptRecord {
+  kind: Kind;
+  /** The HTTP status, if there was one. */
+  status?: number;
+  error?: unknown;
+  /** The delay set before the next attempt or, after the last, the provider's hint. */
+  waitMs?: number;
+  durationMs: number;
+}
+
+/** A `PromiseSettledResult`, with how it came about. */
+export type Outcome<Item = unknown, Result = unknown> = (
+  | (PromiseFulfilledResult<Result> & { kind: Kind })
+  | (PromiseRejectedResult & { kind: Exclude<Kind, "ok"> })
+) & {
+  item: Item;
+  index: number;
+  attempts: readonly Readonly<AttemptRecord>[];
+};

@@ -1,0 +1,45 @@
+export interface Counts {
+  /** Slots in use. */
+  running: number;
+  /** Calls that are queued, or between attempts. */
+  waiting: number;
+  succeeded: number;
+  failed: number;
+  retries: number;
+  /** Refusals, such as 429s. */
+  throttled: number;
+}
+
+export type Obstacle =
+  | "concurrency"
+  | "paused"
+  | "throttled"
+  | "pace"
+  | "backoff"
+  | "requestsPerSecond"
+  | "requestsPerMinute"
+  | "tokensPerMinute"
+  | "quota"
+  | "store";
+
+export type PaceSource = "options" | "headers" | "refusals" | "overload";
+
+/** The pace in use. A rate is absent while nothing is known to limit it. */
+export interface Pace {
+  concurrency: number;
+  requestsPerSecond: number | undefined;
+  tokensPerMinute: number | undefined;
+  /** Where the limit that sets this pace is known from. Absent when it is just the cap. */
+  source: PaceSource | undefined;
+}
+
+export interface Stats extends Pace, Pick<Counts, "running" | "waiting" | "retries" | "throttled"> {
+  /** Why the next call cannot start now. */
+  limitedBy: Obstacle | undefined;
+  /** When that ends, if it is known, in milliseconds since the epoch. */
+  limitedUntil: number | undefined;
+  /** Workers and `run`. */
+  tasks: Counts;
+  /** `fetch`. */
+  requests: Counts;
+}

@@ -1,0 +1,159 @@
+// What users see: types, errors and option rules. This folder imports nothing outside itself.
+
+import type { Checkpoint } from "./checkpoint.ts";
+import type { Listener } from "./events.ts";
+import type { Verdict } from "./outcome.ts";
+import type { Progress } from "./progress.ts";
+import type { Stats } from "./stats.ts";
+
+/** Options of one call. A limiter or a batch sets their defaults. Times are milliseconds. */
+export interface CallOptions {
+  /** For each attempt, from its start. Default: 10 minutes. `Infinity` turns it off. */
+  timeout?: number | undefined;
+  /** For the whole call, queueing and retries included. Default: none. */
+  totalTimeout?: number | undefined;
+  /** The longest silence in the body of a response to `fetch`. Default: `timeout`. */
+  idleTimeout?: number | undefined;
+  /** The first call counts, and so do 429s. Default: 3. */
+  maxAttempts?: number | undefined;
+  /** `true` if running twice is harmless. A worker is retried only then. `false` forbids it. */
+  idempotent?: boolean | undefined;
+  /** Sees each thrown error and each `Response`. Returns `undefined` to leave it to `classify`. */
+  verdict?:
+    | ((result: unknown) => Verdict | undefined | PromiseLike<Verdict | undefined>)
+    | undefined;
+  /** Who shares a pause, a stop and a learned rate. Default: the origin for `fetch`, else one. */
+  scope?: string | undefined;
+  /** Tokens to reserve. Default: an estimate for `fetch`, else none. */
+  cost?: number | undefined;
+  /** Higher goes first. Default: 0. */
+  priority?: number | undefined;
+  /** Tenants of the same priority take turns. */
+  tenant?: string | undefined;
+  /** Aborts now, running attempts too. */
+  signal?: AbortSignal | undefined;
+  onEvent?: Listener | undefined;
+}
+
+/** What `configure` can change while calls are running. */
+export interface Limits {
+  /** The most calls at once. */
+  concurrency: number;
+  /** Ceilings that hold over every sliding window. Default: what the provider turns out to allow. */
+  requestsPerSecond?: number | undefined;
+  requestsPerMinute?: number | undefined;
+  tokensPerMinute?: number | undefined;
+  /** The longest pause, and the longest run of refusals with no success. Default: 5 minutes. */
+  maxWait?: number | undefined;
+  /** The most calls that may wait, batches aside. Default: 1,000,000. */
+  maxQueue?: number | undefined;
+}
+
+/** The limits of one scope, beside the limiter's own. */
+export interface ScopeLimits {
+  concurrency?: number | undefined;
+  requestsPerSecond?: number | undefined;
+  requestsPerMinute?: number | undefined;
+  tokensPerMinute?: number | undefined;
+}
+
+export interface LimiterOptions extends Limits, CallOptions {
+  /** Limits for each scope that has a name, such as a cap for each origin. */
+  perScope?: ((name: string) => ScopeLimits | undefined) | undefined;
+  /** What the limiter's `fetch` wraps. Default: the global, looked up at each call. */
+  fetch?: typeof fetch | undefined;
+  /** Options for each request, for when an SDK is the one that calls `fetch`. */
+  perRequest?: ((request: RequestSummary) => CallOptions | undefined) | undefined;
+  /** Shares the cap, the ceilings, pauses and quota stops with other processes. */
+  store?: Store | undefined;
+}
+
+/** Made by `redisStore` or `durableObjectStore`. */
+export interface Store {
+  readonly name: string;
+}
+
+export interface RequestSummary {
+  url: string;
+  method: string;
+  headers: Headers;
+  /** The body, if it was given as text. */
+  body: string | undefined;
+}
+
+/** `fetch`, with call options under `init.paceline`. */
+export type Fetch = (
+  input: string | URL | Request,
+  init?: RequestInit & { paceline?: CallOptions | undefined },
+) => Promise<Response>;
+
+export type Task<Result> = (call: Call) => Result | PromiseLike<Result>;
+export type Run = <Result>(task: Task<Result>, options?: CallOptions) => Promise<Result>;
+
+/** One attempt, as its worker or task sees it. */
+export interface Call {
+  /** Aborts at the deadline, or when the caller aborts. Pass it to whatever does the work. */
+  readonly signal: AbortSignal;
+  /** From 1. */
+  readonly attempt: number;
+  /** The same on every attempt, and safe to put in a header. */
+  readonly idempotencyKey: string;
+  /** Replaces the reserved `cost` with the tokens that were really used. */
+  readonly reportUsage: (tokens: number) => void;
+  /** Bound to this call's limiter and signal. */
+  readonly fetch: Fetch;
+  readonly run: Run;
+}
+
+export interface Limiter {
+  readonly run: Run;
+  readonly fetch: Fetch;
+  /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
+  readonly stats: (scope?: string) => Stats;
+  /** Limits apply at once; call options apply to the calls submitted afterwards. */
+  readonly configure: (options: Partial<Omit<LimiterOptions, "store">>) => void;
+  /** Starts nothing until `resume`. Running calls go on. */
+  readonly pause: () => void;
+  readonly resume: () => void;
+}
+
+export type Items<Item> = Iterable<Item> | AsyncIterable<Item>;
+
+/** A cap, the options of a limiter for this batch alone, a limiter, or the enclosing call. */
+export type Limit = number | LimiterOptions | Limiter | Call;
+
+export type Worker<Item, Result> = (
+  item: Item,
+  index: number,
+  call: Call,
+) => Result | PromiseLike<Result>;
+
+export type PerItemOption = "scope" | "cost" | "priority" | "tenant";
+
+type PerItem<Item> = {
+  [Name in PerItemOption]?: CallOptions[Name] | ((item: Item, index: number) => CallOptions[Name]);
+};
+
+export interface BatchOptions<Item = unknown>
+  extends Omit<CallOptions, PerItemOption>,
+    PerItem<Item> {
+  /** Starts nothing new, and keeps what finishes. */
+  stopSignal?: AbortSignal | undefined;
+  /** Refuses a longer input. An array is refused before any call. */
+  maxItems?: number | undefined;
+  /** Names the batch. Default: random. */
+  job?: string | undefined;
+  /** Names each item. Default: its index. */
+  key?: ((item: Item, index: number) => string | number) | undefined;
+  /** Records each item, so that a rerun skips those that are done. Needs `job` and `key`. */
+  checkpoint?: Checkpoint | undefined;
+  /** Called at the start, four times a second, on a stop, and at the end. */
+  onProgress?: ((progress: Progress) => unknown) | undefined;
+}
+
+export interface StreamOptions<Item = unknown> extends BatchOptions<Item> {
+  /** Yields in input order rather than as calls finish. */
+  ordered?: boolean | undefined;
+  /** With `ordered`, how many outcomes may wait behind a slow item. Default: 1,000. */
+  buffer?: number | undefined;
+}

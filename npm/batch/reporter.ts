@@ -1,0 +1,123 @@
+import { notify } from "../api/events.ts";
+import type { Progress } from "../api/progress.ts";
+import type { BatchPort } from "./plan.ts";
+import { type Ended, isDone, Relay, type Sink, type Stop } from "./sink.ts";
+
+/** Often enough to look live, and seldom enough that a slow observer costs the batch nothing. */
+const INTERVAL = 250;
+/** The rate looks back this long, or further if it takes that to see enough items end. */
+const RATE_SPAN = 30_000;
+const RATE_ITEMS = 20;
+
+/** Counts what passes on its way to the sink, and reports it to `onProgress`. */
+export class Reporter<Item> extends Relay<Item> {
+  private readonly batch: BatchPort<Item>;
+  private readonly observer: (progress: Progress) => unknown;
+  private readonly counts = {
+    done: 0,
+    restored: 0,
+    failed: 0,
+    skipped: 0,
+    retries: 0,
+    throttled: 0,
+  };
+  /** How many calls had ended, and when, from the start of the rate's span. */
+  private readonly samples: { at: number; ended: number }[] = [];
+  private state: Progress["state"] = "running";
+  private startedAt = 0;
+  private reportedAt = 0;
+  private timer: ReturnType<typeof setTimeout> | undefined = undefined;
+
+  constructor(batch: BatchPort<Item>, observer: (progress: Progress) => unknown, sink: Sink<Item>) {
+    super(sink);
+    this.batch = batch;
+    this.observer = observer;
+    // By event, because the requests and tasks that a worker submits inherit its listeners.
+    batch.terms.listeners = batch.terms.listeners.concat(({ type, attempt }) => {
+      if (type === "throttled") this.counts.throttled++;
+      else if (type === "attempt" && attempt > 1) this.counts.retries++;
+    });
+  }
+
+  override onStart(): void {
+    super.onStart();
+    this.startedAt = this.batch.runtime.clock.read();
+    this.report();
+  }
+
+  override put(ended: Ended<Item>): void {
+    this.counts[isDone(ended) ? "done" : ended.isSkipped ? "skipped" : "failed"]++;
+    if (ended.isRestored) this.counts.restored++;
+    super.put(ended);
+    // Workers that never wait for I/O leave the timer no turn.
+    if (this.batch.runtime.clock.now - this.reportedAt >= INTERVAL) this.report();
+  }
+
+  override onStop(stop: Stop): void {
+    const isNews = this.state === "running";
+    this.state = "stopping";
+    super.onStop(stop);
+    if (isNews && this.state === "stopping") this.report();
+  }
+
+  override end(cut: Stop | undefined): void {
+    this.state = "ended";
+    this.report();
+    super.end(cut);
+  }
+
+  private report(): void {
+    clearTimeout(this.timer);
+    this.reportedAt = this.batch.runtime.clock.read();
+    if (this.state !== "ended") {
+      this.timer = setTimeout(() => this.report(), INTERVAL);
+      // Reporting is no reason for a process to stay alive.
+      this.timer.unref?.();
+    }
+    notify(this.observer, this.measure(this.reportedAt));
+  }
+
+  private measure(now: number): Progress {
+    const { batch, counts, state } = this;
+    const { total, pulled, running } = batch.census();
+    const { concurrency, limitedBy, limitedUntil } = batch.runtime.stats(batch.terms.scope);
+    const isOver = state === "ended";
+    const left = (total ?? pulled) - counts.done - counts.failed - counts.skipped;
+    const elapsedMs = now - this.startedAt;
+    const ended = counts.done - counts.restored + counts.failed;
+    const rate = isOver ? perSecond(ended, elapsedMs) : this.recentRate(now, ended);
+    const canTell = total !== undefined && rate > 0 && state === "running";
+    return {
+      state,
+      total,
+      ...counts,
+      // A mapLimit that has failed does not go through the items that are left.
+      skipped: counts.skipped + (isOver ? left : 0),
+      running,
+      waiting: isOver ? 0 : left - running,
+      rate,
+      concurrency,
+      elapsedMs,
+      etaMs: isOver ? 0 : canTell ? (left / rate) * 1_000 : undefined,
+      limitedBy: isOver ? undefined : limitedBy,
+      limitedUntil: isOver ? undefined : limitedUntil,
+    };
+  }
+
+  private recentRate(at: number, ended: number): number {
+    const { samples } = this;
+    if (samples.at(-1)?.ended !== ended) samples.push({ at, ended });
+    while (
+      samples[1] &&
+      at - samples[1].at >= RATE_SPAN &&
+      ended - samples[1].ended >= RATE_ITEMS
+    ) {
+      samples.shift();
+    }
+    return perSecond(ended - samples[0]!.ended, at - samples[0]!.at);
+  }
+}
+
+function perSecond(items: number, ms: number): number {
+  return ms > 0 ? (items / ms) * 1_000 : 0;
+}

@@ -1,0 +1,44 @@
+// Questions that the core answers at once, changing nothing.
+
+import * as wire from "../generated/wire.ts";
+import { cross, op, recover } from "./crossing.ts";
+import type { Reader } from "./words.ts";
+
+export function classifyAnswer(answer: wire.RawAnswer): wire.Classification {
+  op.classify(answer);
+  return wire.readClassification(ask());
+}
+
+export function digest(text: string): string {
+  op.digest(text);
+  return ask().text();
+}
+
+export function heartbeat(): number {
+  op.heartbeat();
+  return ask().number();
+}
+
+export function isBlank(limiter: number): boolean {
+  op.isBlank(limiter);
+  return ask().flag();
+}
+
+export function review(policy: wire.RetryCase): wire.Review {
+  op.review(policy);
+  return wire.readReview(ask());
+}
+
+export function stats(limiter: number, now: number, scope: string | undefined): wire.Stats {
+  op.stats(limiter, now, scope);
+  return wire.readStats(ask());
+}
+
+function ask(): Reader {
+  try {
+    return cross();
+  } catch (error) {
+    recover();
+    throw error;
+  }
+}

@@ -1,0 +1,45 @@
+// `limiter.fetch`: the request lane.
+
+import { CALL_RULES, checkOptions, checkReturned } from "../api/options.ts";
+import type { Call, Fetch } from "../api/types.ts";
+import { Attempt, callOf, ownerOf } from "../runtime/attempt.ts";
+import { currentAncestor } from "../runtime/lineage.ts";
+import type { Runtime } from "../runtime/ports.ts";
+import { override, requestTerms } from "../runtime/terms.ts";
+import { prepare, signalOf, urlOf } from "./prepare.ts";
+import { refuseRepeat } from "./repeats.ts";
+import { RequestCall } from "./request.ts";
+
+/** `fetch` under the limiter. `through` is the attempt whose `fetch` was used. */
+export function limitedFetch(
+  runtime: Runtime,
+  args: Parameters<Fetch>,
+  through?: Call,
+): Promise<Response> {
+  try {
+    const [input, init] = args;
+    const signal = signalOf(input, init);
+    const ancestor = currentAncestor(through ?? ownerOf(signal));
+    let terms = requestTerms(runtime, ancestor, through);
+    const outer = terms.parent && callOf(terms.parent);
+    if (outer instanceof RequestCall && outer.isSending(urlOf(input), signal)) {
+      // The request may have passed through other limiters, and the last of them is the one to go on.
+      const innermost = ancestor instanceof Attempt && callOf(ancestor);
+      return (innermost instanceof RequestCall ? innermost : outer).sendPastGlobal(args);
+    }
+
+    const request = prepare(input, init);
+    const owner = ancestor instanceof Attempt ? ancestor : runtime;
+    refuseRepeat(owner, request, runtime.clock);
+    const chosen = runtime.options.perRequest?.(request.summary());
+    checkReturned("perRequest", chosen, CALL_RULES);
+    checkOptions(init?.paceline, CALL_RULES);
+    for (const options of [chosen, init?.paceline]) if (options) terms = override(terms, options);
+    terms = override(terms, { signal, scope: terms.scope ?? request.origin });
+    terms.request = request.facts;
+    terms.drains = true;
+    return new RequestCall(runtime, terms, ancestor, request, owner).submit();
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}

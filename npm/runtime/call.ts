@@ -1,0 +1,361 @@
+import { codeOf, internalError, type PacelineError } from "../api/errors.ts";
+import { type EventDetail, notify } from "../api/events.ts";
+import type { AttemptRecord, Kind } from "../api/outcome.ts";
+import { discard, isResponse } from "../evidence/response.ts";
+import type { Deadline, Ending, EventWriter, Handoff, Notice } from "../generated/wire.ts";
+import { Attempt, abortAttempt } from "./attempt.ts";
+import { type Context, within } from "./context.ts";
+import { Details, successAfter } from "./details.ts";
+import { errorOf, timeoutError } from "./failures.ts";
+import { type Judged, judgeError, judgeResponse } from "./judge.ts";
+import { handOver, inside, invokeTracked, isTracked, rethrown } from "./lineage.ts";
+import { idempotencyKeyOf, randomName } from "./names.ts";
+import { eventOf } from "./notices.ts";
+import { Offspring } from "./offspring.ts";
+import type { Ancestor, Runtime, StandIn, Submission, Terms } from "./ports.ts";
+
+/** Where calls are submitted from. The items of a batch share one. */
+export interface Origin {
+  readonly ancestor: Ancestor | undefined;
+  /** `attemptsStarted` at the time. */
+  readonly submittedAfter: number;
+  /** Stands for the calls' attempts while those are not tracked. */
+  readonly standIn?: StandIn | undefined;
+}
+
+/** On every limiter. */
+export let attemptsStarted = 0;
+let lastEventId = 0;
+
+/** The JavaScript side of one call: it runs the attempts, and holds their results. */
+export abstract class Call implements Submission, Judged {
+  readonly runtime: Runtime;
+  readonly terms: Terms;
+  readonly context: Context | undefined;
+  id = -1;
+  next: Submission | undefined = undefined;
+  attempts = 0;
+  /** The value or the error of the last attempt, and in the end of the call. */
+  result: unknown = undefined;
+  rejected = false;
+  /** Set once the call has its result. */
+  kind: Kind = "ok";
+  protected isConcluded = false;
+  protected readonly origin: Origin;
+  private someDetails: Details | undefined = undefined;
+  /** The attempt whose result is still wanted. */
+  private attempt: Attempt | undefined = undefined;
+  private startedAt = 0;
+  private startedAs = 0;
+
+  constructor(runtime: Runtime, terms: Terms, context: Context | undefined, origin: Origin) {
+    this.context = context;
+    this.origin = origin;
+    this.runtime = runtime;
+    this.terms = terms;
+  }
+
+  abstract invoke(attempt: Attempt): unknown;
+
+  /** Hands over the result. `stop` is set when calls like this one are in vain for now. */
+  protected abstract deliver(ending: Ending | undefined, stop: PacelineError | undefined): void;
+
+  get ancestor(): Ancestor | undefined {
+    return this.origin.ancestor;
+  }
+
+  get isAttempting(): boolean {
+    return this.attempt !== undefined;
+  }
+
+  isRunning(attempt: object): boolean {
+    return (this.attempt ?? this.someDetails?.unsettled) === attempt && this.id >= 0;
+  }
+
+  offspring(): Offspring {
+    return (this.details().offspring ??= new Offspring());
+  }
+
+  /** A call that has just succeeded gets its last record here, as most are never asked for one. */
+  records(): readonly AttemptRecord[] {
+    const records = this.someDetails?.records;
+    if (records?.length === this.attempts) return records;
+    if (this.attempts === 0) return [];
+    const success = successAfter(this.runtime.clock.now - this.startedAt);
+    return records ? [...records, ...success] : success;
+  }
+
+  idempotencyKey(): string {
+    return (this.details().key ??= idempotencyKeyOf(this.names()));
+  }
+
+  emit(detail: EventDetail): void {
+    const { listeners, request, scope = "" } = this.terms;
+    if (listeners.length === 0) return;
+    const callId = (this.details().eventId ??= ++lastEventId);
+    const lane = request ? ("request" as const) : ("task" as const);
+    const event = { ...detail, callId, lane, scope, index: this.place(), attempt: this.attempts };
+    for (const listener of listeners) notify(listener, event);
+  }
+
+  // What the call tells the core.
+
+  events(): EventWriter | undefined {
+    return this.id < 0 ? undefined : this.runtime.events();
+  }
+
+  /** The work is over, and its slot is free. */
+  release(): void {
+    this.events()?.release(this.id, Math.random());
+  }
+
+  /** As `release`, but an attempt that was interrupted keeps the slot until it settles. */
+  endDraining(): void {
+    if (!this.someDetails?.unsettled) this.release();
+  }
+
+  /** Makes no more attempts, but lets a running one finish. */
+  withdraw(reason: unknown): void {
+    this.details().cancelled ??= { reason, isAbort: false };
+    this.events()?.withdraw(this.id);
+  }
+
+  abort(reason: unknown): void {
+    this.details().cancelled = { reason, isAbort: true };
+    this.events()?.abort(this.id);
+    if (this.attempt) this.interrupt(reason, "permanent");
+  }
+
+  private drop(): void {
+    this.events()?.drop(this.id);
+  }
+
+  // What the driver tells the call.
+
+  start(): void {
+    // It was cancelled after the core had chosen it.
+    if (this.someDetails?.cancelled) return this.drop();
+    if (this.attempts > 0) this.discardResult();
+    const attempt = (this.attempt = new Attempt(this, ++this.attempts));
+    this.startedAt = this.runtime.clock.now;
+    this.startedAs = ++attemptsStarted;
+    if (this.terms.listeners.length > 0) this.emit({ type: "attempt" });
+    try {
+      const work = isTracked(this, this.origin.standIn)
+        ? invokeTracked(this, attempt)
+        : this.invoke(attempt);
+      Promise.resolve(work).then(this.onValue.bind(this), this.onError.bind(this));
+    } catch (error) {
+      this.onError(error);
+    }
+  }
+
+  onDone(): void {
+    const needsContext = this.terms.listeners.length > 0 || this.runtime.host.isRemote;
+    if (needsContext) within(this.context, this.conclude, this);
+    else this.conclude();
+  }
+
+  onFinish(ending: Ending): void {
+    this.inContext(() => this.end(ending));
+  }
+
+  onNotice(notice: Notice): void {
+    this.inContext(() => {
+      if (notice.type === "expired") return this.onExpire(notice.deadline);
+      if (notice.type === "judged") this.record(notice.kind, notice.status, notice.wait);
+      if (notice.type === "retry") this.details().records.at(-1)!.waitMs = notice.delay;
+      const event = eventOf(notice, this.details().records.at(-1), this.runtime.options);
+      if (event) this.emit(event);
+      if (notice.type === "retry") this.onRetry();
+    });
+  }
+
+  onLapse(reason: PacelineError): void {
+    this.details().cancelled = { reason, isAbort: true };
+    this.drop();
+  }
+
+  onOrphaned(error: PacelineError): void {
+    this.inContext(() => {
+      const { attempts, attempt, rejected, result, someDetails } = this;
+      const isUnjudged = !attempt && (someDetails?.records.length ?? 0) < attempts;
+      const isDone =
+        isUnjudged && !rejected && !isResponse(result) && !someDetails?.offspring?.hasFailed;
+      if (isDone || this.isConcluded) this.conclude();
+      else this.onBroken(error);
+    });
+  }
+
+  onBroken(cause: unknown): void {
+    if (this.isConcluded) return this.onUndeliverable(internalError(cause));
+    const error = internalError(cause);
+    // Unless the core has gone too, a running attempt keeps its slot until it settles.
+    if (this.attempt) this.abort(error);
+    else this.onLapse(error);
+    this.fail(error);
+    if (this.details().records.length < this.attempts) this.record("permanent");
+    this.kind = "permanent";
+    this.conclude();
+  }
+
+  // An attempt's result.
+
+  /** Takes it, unless it comes too late. */
+  settle(result: unknown, rejected: boolean): boolean {
+    if (this.attempt) {
+      this.attempt = undefined;
+      this.result = result;
+      this.rejected = rejected;
+      return true;
+    }
+    this.details().unsettled = undefined;
+    this.onLate(result, rejected);
+    this.release();
+    return false;
+  }
+
+  rethrown(sources: readonly object[]): Handoff | undefined {
+    return rethrown(this, this.origin.standIn, sources, this.startedAs);
+  }
+
+  onBehalf<Result>(action: () => Result): Result {
+    return this.attempt && isTracked(this, this.origin.standIn)
+      ? inside(this.attempt, action)
+      : action();
+  }
+
+  // What each sort of call may change.
+
+  /** What the idempotency key is made from. */
+  protected names(): string[] {
+    return [randomName()];
+  }
+
+  protected place(): number | undefined {
+    return undefined;
+  }
+
+  /** The call is as good as done, and others are competing for its slot. */
+  protected onSuccess(): void {}
+
+  protected onRetry(): void {}
+
+  protected onExpire(deadline: Deadline): void {
+    if (this.details().records.length === this.attempts) return;
+    // On Workers an attempt can settle while its expiry is on the way to its request.
+    if (!this.attempt) this.onLate(this.result, this.rejected);
+    this.interrupt(timeoutError(this.terms, deadline), "transient");
+  }
+
+  protected onLate(result: unknown, rejected: boolean): void {
+    if (!rejected) this.emit({ type: "late", value: result });
+  }
+
+  /** A last change to a result that the core has given up on. */
+  protected onGivenUp(_handoff: Handoff): void {}
+
+  /** Something broke during or after `deliver`. */
+  protected abstract onUndeliverable(error: PacelineError): void;
+
+  private details(): Details {
+    return (this.someDetails ??= new Details());
+  }
+
+  private inContext(action: () => void): void {
+    const guarded = () => {
+      try {
+        action();
+      } catch (cause) {
+        this.onBroken(cause);
+      }
+    };
+    within(this.context, guarded, this);
+  }
+
+  private onValue(value: unknown): void {
+    if (this.attempt && isResponse(value)) return judgeResponse(this, value);
+    if (!this.settle(value, false)) return;
+    this.runtime.succeed(this);
+    if (this.runtime.isContested) this.onSuccess();
+  }
+
+  private onError(error: unknown): void {
+    judgeError(this, error);
+  }
+
+  /** Ends the attempt with `error`. Its own result will be late. */
+  private interrupt(error: unknown, kind: Kind): void {
+    const attempt = (this.details().unsettled = this.attempt);
+    this.attempt = undefined;
+    this.fail(error);
+    this.record(kind);
+    if (attempt) abortAttempt(attempt, error);
+  }
+
+  private record(kind: Kind, status?: number, waitMs?: number): void {
+    const durationMs = Math.round(this.runtime.clock.read() - this.startedAt);
+    const record: AttemptRecord = { kind, durationMs };
+    if (status !== undefined) record.status = status;
+    if (this.rejected) record.error = this.result;
+    if (waitMs !== undefined) record.waitMs = waitMs;
+    this.details().records.push(record);
+  }
+
+  private discardResult(): void {
+    discard(this.result);
+    this.details().offspring = undefined;
+  }
+
+  private fail(error: unknown): void {
+    this.result = error;
+    this.rejected = true;
+  }
+
+  private end(ending: Ending): void {
+    if (this.isConcluded) return;
+    const { failure, handoff } = ending;
+    this.kind = handoff.kind;
+    if (failure?.code === "cancelled") return this.endCancelled();
+    const reason = failure ?? handoff.stop;
+    const cause = reason?.code === "storeUnavailable" ? this.runtime.link?.lastError : this.result;
+    const error = reason && errorOf(reason, this.terms, cause);
+    if (failure) this.fail(error);
+    if (handoff.kind !== "ok") this.onGivenUp(handoff);
+    this.conclude(ending, handoff.stop && error);
+  }
+
+  /** A call that is only withdrawn keeps the result of its last attempt. */
+  private endCancelled(): void {
+    const { cancelled, records } = this.details();
+    if (cancelled!.isAbort || records.length === 0) this.fail(cancelled!.reason);
+    else this.kind = records.at(-1)!.kind;
+    this.conclude();
+  }
+
+  private conclude(ending?: Ending, stop?: PacelineError): void {
+    if (this.isConcluded) return;
+    this.isConcluded = true;
+    try {
+      if (this.terms.listeners.length > 0) this.emitOutcome();
+      if (this.origin.ancestor) this.tellAncestor(ending?.handoff);
+      this.deliver(ending, stop);
+    } catch (cause) {
+      this.onBroken(cause);
+    }
+  }
+
+  private emitOutcome(): void {
+    const { kind, rejected, result } = this;
+    const code = rejected ? codeOf(result) : undefined;
+    this.emit({ type: "outcome", status: rejected ? "rejected" : "fulfilled", kind, code });
+  }
+
+  private tellAncestor(handoff: Handoff | undefined): void {
+    const { result, rejected, kind } = this;
+    // A plain value says nothing of the failure, and may be shared with calls that succeed.
+    const results =
+      kind === "ok" ? [] : isResponse(result) ? [result, result.headers] : rejected ? [result] : [];
+    handOver(this, handoff, results, this.origin.submittedAfter);
+  }
+}

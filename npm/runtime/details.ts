@@ -1,0 +1,24 @@
+import type { AttemptRecord } from "../api/outcome.ts";
+import type { Attempt } from "./attempt.ts";
+import type { Offspring } from "./offspring.ts";
+
+/** What most calls never need, kept apart so that they are quick to make. */
+export class Details {
+  readonly records: AttemptRecord[] = [];
+  /** Of the running attempt. */
+  offspring: Offspring | undefined = undefined;
+  cancelled: { reason: unknown; isAbort: boolean } | undefined = undefined;
+  /** An attempt that was interrupted, while its work goes on. */
+  unsettled: Attempt | undefined = undefined;
+  key: string | undefined = undefined;
+  eventId: number | undefined = undefined;
+}
+
+let lastSuccess: readonly AttemptRecord[] | undefined;
+
+/** Quick calls that took equally long share one record, which halves their outcomes' memory. */
+export function successAfter(time: number): readonly AttemptRecord[] {
+  const durationMs = Math.round(time);
+  if (lastSuccess?.[0]?.durationMs === durationMs) return lastSuccess;
+  return (lastSuccess = Object.freeze([Object.freeze({ kind: "ok", durationMs } as const)]));
+}

@@ -1,0 +1,328 @@
+import { internalError } from "../api/errors.ts";
+import { type EventDetail, notify } from "../api/events.ts";
+import type { Stats } from "../api/stats.ts";
+import type { LimiterOptions } from "../api/types.ts";
+import { binding } from "../engine/binding.ts";
+import { dispatch, recover, step } from "../engine/crossing.ts";
+import { freeLimiter, newLimiterId, noteResting } from "../engine/lifetime.ts";
+import { isBlank, stats } from "../engine/queries.ts";
+import { type BatchFacts, EventWriter } from "../generated/wire.ts";
+import { Clock } from "./clock.ts";
+import { within } from "./context.ts";
+import { FastPath } from "./fast-path.ts";
+import { LocalHost } from "./host.ts";
+import { limitsOf, scopeLimitsOf } from "./limits.ts";
+import type * as ports from "./ports.ts";
+import { Roster } from "./roster.ts";
+import { noCounts, statsOf } from "./stats.ts";
+import { defaultTerms, orderOf } from "./terms.ts";
+import { isWorkers, WorkersHost } from "./workers.ts";
+
+const resolved = Promise.resolve();
+/** Of any driver: they share the buffer that holds the commands being carried out. */
+let isInTurn = false;
+
+/** Runs one limiter of the core: gathers its events, crosses once a turn, and passes on the commands. */
+export class Driver implements ports.Runtime, ports.Stepper {
+  readonly isShared: boolean;
+  readonly lanes: ports.Lanes;
+  readonly clock = new Clock();
+  options: LimiterOptions;
+  defaults: ports.Terms;
+  /** In the core, where it exists from its first step. */
+  id = -1;
+  link: ports.StoreLink | undefined = undefined;
+  isContested = false;
+  private readonly roster = new Roster(this);
+  private readonly fastPath = new FastPath();
+  private outbox: EventWriter | undefined = undefined;
+  /** Those that the core was told last. */
+  private terms: ports.Terms | undefined = undefined;
+  /** Calls in the outbox. */
+  private unsentTasks = 0;
+  private unsentRequests = 0;
+  /** As they stood when the core last forgot this limiter. */
+  private earlier: Stats | undefined = undefined;
+  private isPaused = false;
+  private hasScopeLimits = false;
+  /** The batches that have asked for `afterCommands`, linked. */
+  private refills: ports.Feeder | undefined = undefined;
+  private isActing = false;
+  private isScheduled = false;
+  /** When the core asked for its next step. */
+  private due = Infinity;
+  private isDue = false;
+  /** The last turn left nothing to do, so any time may have passed since. */
+  private wasQuiet = false;
+  private hasRested = false;
+  private chosenHost: ports.Host | undefined = undefined;
+
+  constructor(options: LimiterOptions, isShared: boolean, lanes: ports.Lanes) {
+    this.lanes = lanes;
+    this.options = options;
+    this.defaults = defaultTerms(options);
+    this.isShared = isShared;
+  }
+
+  get host(): ports.Host {
+    return (this.chosenHost ??=
+      this.isShared && isWorkers() ? new WorkersHost(this) : new LocalHost(this));
+  }
+
+  get streak(): number {
+    return this.fastPath.streak;
+  }
+
+  // What the limiter's own methods do.
+
+  configure(options: LimiterOptions): void {
+    const isNew = options.perScope !== this.options.perScope;
+    const live = isNew ? [...this.roster.calls, ...this.fastPath] : [];
+    const names = [...new Set(live.map(({ terms }) => terms.scope ?? ""))].filter(Boolean);
+    // First, so that nothing has changed if `perScope` throws.
+    const scopes = names.map((name) => [name, scopeLimitsOf(options, name)] as const);
+    this.options = options;
+    this.defaults = defaultTerms(options);
+    if (this.outbox) this.events().configure(limitsOf(options, this.isShared));
+    for (const [name, limits] of scopes) this.events().configureScope(name, limits);
+    this.terms = undefined;
+    for (const batch of this.roster.batches) within(batch.context, batch.fill, batch);
+  }
+
+  setPaused(isPaused: boolean): void {
+    this.isPaused = isPaused;
+    if (this.outbox) this.events().setPaused(isPaused);
+  }
+
+  stats(scope?: string): Stats {
+    const tasks = { ...noCounts(), ...this.earlier?.tasks };
+    const requests = { ...noCounts(), ...this.earlier?.requests };
+    // What the core has yet to hear of.
+    tasks.waiting += this.unsentTasks;
+    requests.waiting += this.unsentRequests;
+    tasks.succeeded += this.fastPath.passed;
+    for (const call of this.fastPath) tasks[call.attempts > 0 ? "running" : "waiting"]++;
+    const core = this.id < 0 ? undefined : stats(this.id, this.clock.read(), scope);
+    return statsOf(core, { tasks, requests }, this.options.concurrency, this.isPaused);
+  }
+
+  // What calls, batches, hosts and stores ask of it.
+
+  events(): EventWriter {
+    const outbox = this.outbox ?? this.open();
+    if (outbox.length === 0) this.fastPath.report(outbox, this);
+    this.schedule();
+    return outbox;
+  }
+
+  order(terms: ports.Terms): void {
+    if (terms === this.terms) return;
+    // Once set, a scope's limits have to be taken away again if `perScope` is.
+    if (terms.scope && (this.hasScopeLimits ||= this.options.perScope !== undefined)) {
+      const limits = scopeLimitsOf(this.options, terms.scope);
+      this.events().configureScope(terms.scope, limits);
+    }
+    this.events().order(orderOf(terms));
+    this.terms = terms;
+  }
+
+  submit(call: ports.Submission): void {
+    if (call.terms === this.terms && this.fastPath.admit(call)) return this.schedule();
+    this.order(call.terms);
+    this.events().submit(this.enter(call));
+    this.host.retain?.(call.context!);
+  }
+
+  succeed(call: ports.Submission): void {
+    if (this.fastPath.succeed(call)) this.schedule();
+    else call.events()?.succeeded(call.id);
+  }
+
+  openBatch(batch: ports.Feeder, facts: BatchFacts): number {
+    const events = this.events();
+    const id = this.roster.batches.add(batch);
+    events.openBatch(id, facts);
+    return id;
+  }
+
+  closeBatch(id: number): void {
+    this.roster.closeBatch(id);
+    this.schedule();
+  }
+
+  afterCommands(batch: ports.Feeder): boolean {
+    if (!this.isActing) return false;
+    batch.next = this.refills;
+    this.refills = batch;
+    return true;
+  }
+
+  emit(detail: EventDetail): boolean {
+    const call = this.roster.calls.values.find((call) => call?.terms.listeners.length);
+    if (call) within(call.context, () => call.emit(detail), call);
+    return this.roster.calls.size > 0;
+  }
+
+  wake(): void {
+    this.isDue = true;
+    // A worker can advance fake timers from inside a turn.
+    if (isInTurn || this.isScheduled) this.schedule();
+    else this.turn();
+  }
+
+  retire(): boolean {
+    if (this.id < 0) return true;
+    if (!this.isIdle || !isBlank(this.id)) return false;
+    this.earlier = this.stats();
+    this.leaveCore();
+    return true;
+  }
+
+  // The turn.
+
+  /** It never runs inside another, whose commands it would overwrite. Nothing is thrown past it. */
+  private readonly turn = (): void => {
+    const { fastPath, outbox } = this;
+    if (!outbox) return void (this.isScheduled = false);
+    try {
+      // The next turn is scheduled last, behind the workers that settle at once.
+      this.isScheduled = isInTurn = true;
+      if (this.wasQuiet) this.catchUp();
+      // Reading the clock costs as much as the rest of a turn, and only records need it.
+      const now = this.terms?.keepsRecords ? this.time() : undefined;
+      let hasStarted = this.needsStep(outbox) ? this.step(outbox, now) : this.skipStep();
+      // Calls that have ended make room for others, which can start in the same turn.
+      if (!hasStarted)
+        hasStarted = this.needsStep(outbox) ? this.step(outbox, now) : fastPath.start();
+      this.isScheduled = isInTurn = false;
+      if (hasStarted || fastPath.waiting || this.needsStep(outbox)) return this.schedule();
+      this.wasQuiet = true;
+      this.host.wakeAt(this.due);
+      if (this.due === Infinity) this.rest();
+    } catch (cause) {
+      this.isScheduled = isInTurn = false;
+      this.startAfresh(cause);
+    }
+  };
+
+  /** Any time may have passed since the last turn, which the fast path would not notice. */
+  private catchUp(): void {
+    const { fastPath } = this;
+    const now = this.time();
+    this.wasQuiet = false;
+    if (fastPath.passed === 0) fastPath.passedAt = now;
+    this.isDue ||= now >= this.due || now >= fastPath.passedAt + 1;
+  }
+
+  private needsStep(outbox: EventWriter): boolean {
+    return this.isDue || outbox.length > 0 || this.fastPath.needsStep;
+  }
+
+  /** True if any call has started. */
+  private skipStep(): boolean {
+    this.isActing = true;
+    const hasStarted = this.fastPath.turn();
+    this.endActing();
+    return hasStarted;
+  }
+
+  private endActing(): void {
+    this.isActing = false;
+    for (let batch = this.refills; batch; batch = this.refills) {
+      this.refills = batch.next;
+      batch.next = undefined;
+      batch.onCommandsDone();
+    }
+  }
+
+  /** A batch's opening step has no call to time, and Node takes milliseconds to set up its clock. */
+  private time(): number {
+    const isOpening = this.id < 0 && this.roster.calls.size === 0 && !this.link;
+    return isOpening ? this.clock.now : this.clock.read();
+  }
+
+  /** True if any call has started. */
+  private step(outbox: EventWriter, now = this.time()): boolean {
+    if (this.id < 0) this.id = newLimiterId();
+    if (outbox.length === 0) this.fastPath.report(outbox, this);
+    this.unsentTasks = this.unsentRequests = 0;
+    this.roster.onStep();
+    const reply = step(this.id, now, outbox);
+    this.due = reply.due;
+    this.isContested = reply.isContested;
+    this.isDue = this.due <= now;
+    // A call that has to be sent to its own request cannot start on the spot.
+    this.fastPath.allowance = this.host.isRemote ? -1 : reply.allowance;
+    this.fastPath.passedAt = now;
+    this.isActing = true;
+    dispatch(this.id, reply, this.roster);
+    this.endActing();
+    return this.isDue;
+  }
+
+  /** Gives a call its id in the core. */
+  enter(call: ports.Submission): number {
+    if (call.terms.request) this.unsentRequests++;
+    else this.unsentTasks++;
+    return (call.id = this.roster.calls.add(call));
+  }
+
+  private schedule(): void {
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    // Not `queueMicrotask`, which fake timers replace.
+    void resolved.then(this.turn);
+  }
+
+  // Its life in the core.
+
+  private open(): EventWriter {
+    // If the core cannot load, the submitter hears of it rather than a microtask.
+    binding();
+    const outbox = (this.outbox = new EventWriter());
+    outbox.configure(limitsOf(this.options, this.isShared));
+    if (this.isPaused) outbox.setPaused(true);
+    this.link = (this.options.store as ports.LinkedStore | undefined)?.link(this);
+    return outbox;
+  }
+
+  private get isIdle(): boolean {
+    const { calls, batches } = this.roster;
+    return calls.size === 0 && batches.size === 0 && !this.isScheduled && !this.link;
+  }
+
+  /** Nothing is due. A batch's own limiter is freed as soon as the batch and its work are over. */
+  private rest(): void {
+    if (this.hasRested || (!this.isShared && this.roster.batches.size > 0)) return;
+    if (!this.isShared && this.isIdle) return this.leaveCore();
+    this.hasRested = true;
+    noteResting(this);
+  }
+
+  private leaveCore(): void {
+    const { id } = this;
+    this.id = -1;
+    this.outbox = this.terms = undefined;
+    this.hasRested = false;
+    this.fastPath.clear();
+    if (id >= 0) freeLimiter(id, this);
+  }
+
+  /** The two sides no longer agree. Fails every call, and leaves a new limiter for later ones. */
+  private startAfresh(cause: unknown): void {
+    const [error, { roster }] = [internalError(cause), this];
+    const [known, unreported] = [[...roster.calls], [...this.fastPath]];
+    for (const call of known) roster.forget(call.id);
+    for (const call of unreported) call.id = -1;
+    this.link?.close();
+    this.link = undefined;
+    this.unsentTasks = this.unsentRequests = 0;
+    this.isDue = this.isActing = false;
+    this.host.wakeAt((this.due = Infinity));
+    // A core that fails even at this fails the next turn too, and is dealt with then.
+    for (const action of [recover, () => this.leaveCore()]) notify(action, undefined);
+    for (const batch of [...roster.batches]) batch.onDropped(error);
+    this.endActing();
+    for (const call of [...known, ...unreported]) call.onOrphaned(error);
+  }
+}

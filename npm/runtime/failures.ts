@@ -1,0 +1,47 @@
+// The words for each way in which the core can end a call.
+
+import { type ErrorCode, PacelineError } from "../api/errors.ts";
+import type { Deadline, Failure, FailureCode } from "../generated/wire.ts";
+import type { Terms } from "./ports.ts";
+
+export function timeoutError(terms: Terms, deadline: Deadline, cause?: unknown): PacelineError {
+  const subject = { timeout: "attempt", totalTimeout: "call", idleTimeout: "response body" };
+  const limit = terms[deadline] ?? terms.timeout;
+  const message = `the ${subject[deadline]} ran past its ${deadline} of ${limit} ms`;
+  return new PacelineError("TIMEOUT", message, { cause });
+}
+
+type Worded = Exclude<FailureCode, "cancelled" | "totalTimeout">;
+
+const WORDS: Record<Worded, (seconds: number) => [ErrorCode, string]> = {
+  quota: () => [
+    "QUOTA",
+    "a quota or balance is spent; calls can go on once it is topped up or reset",
+  ],
+  waitTooLong: (seconds) => [
+    "WAIT_TOO_LONG",
+    `the provider is refusing calls for longer than maxWait; the next may go in ${seconds} s`,
+  ],
+  stalled: () => [
+    "STALLED",
+    "calls that were told to stop are still running: pass call.signal to the work that they do",
+  ],
+  queueFull: () => ["QUEUE_FULL", "more than maxQueue calls are waiting"],
+  tooLarge: () => [
+    "TOO_LARGE",
+    "the call's cost is more than tokensPerMinute, so it can never start",
+  ],
+  storeUnavailable: () => [
+    "STORE_UNAVAILABLE",
+    "the store has not answered for longer than maxWait",
+  ],
+};
+
+/** `cause` is how the last attempt ended, if there was one. */
+export function errorOf(failure: Failure, terms: Terms, cause: unknown): PacelineError {
+  if (failure.code === "totalTimeout") return timeoutError(terms, failure.code, cause);
+  const waitMs = failure.retryAt;
+  const retryAt = waitMs === undefined ? undefined : Math.ceil(Date.now() + waitMs);
+  const [code, message] = WORDS[failure.code as Worded](Math.ceil((waitMs ?? 0) / 1000));
+  return new PacelineError(code, message, { cause, retryAt });
+}

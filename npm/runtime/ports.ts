@@ -1,0 +1,171 @@
+// The runtime carries out the core's decisions: it runs attempts, keeps the timer, and holds the
+// promises. This file has the interfaces through which its parts, and the folders above it, see
+// each other. Only `limiter.ts` knows the driver itself.
+
+import type { PacelineError } from "../api/errors.ts";
+import type { EventDetail, Listener } from "../api/events.ts";
+import type { Stats } from "../api/stats.ts";
+import type { Call, CallOptions, Fetch, LimiterOptions, Store, Task } from "../api/types.ts";
+import type * as wire from "../generated/wire.ts";
+import type { Clock } from "./clock.ts";
+import type { Context } from "./context.ts";
+import type { Offspring } from "./offspring.ts";
+
+/** One limiter, as its calls and batches see it. */
+export interface Runtime {
+  /** False for the limiter of a single batch, which nothing else can reach. */
+  readonly isShared: boolean;
+  readonly options: LimiterOptions;
+  readonly defaults: Terms;
+  readonly clock: Clock;
+  readonly host: Host;
+  readonly lanes: Lanes;
+  readonly link: StoreLink | undefined;
+  /** As of the last step: a slot that comes free goes to someone else, unless it is asked for. */
+  readonly isContested: boolean;
+  /** The tasks that have lately succeeded within their turn, one after another. */
+  readonly streak: number;
+  /** Where to write events. Every live call has its id by then, and a step follows in a microtask. */
+  events(): wire.EventWriter;
+  /** Tells the core the terms of the calls to come. Throws what `perScope` does. */
+  order(terms: Terms): void;
+  submit(call: Submission): void;
+  /** The attempt gave a plain value. */
+  succeed(call: Submission): void;
+  openBatch(batch: Feeder, facts: wire.BatchFacts): number;
+  closeBatch(id: number): void;
+  /** Has the batch told when the commands at hand are done. False if there are none at hand. */
+  afterCommands(batch: Feeder): boolean;
+  stats(scope?: string): Stats;
+}
+
+/** The ways to submit a call. `through` is the attempt whose `run` or `fetch` was used. */
+export interface Lanes {
+  run<Result>(
+    runtime: Runtime,
+    task: Task<Result>,
+    options: CallOptions | undefined,
+    through?: Call,
+  ): Promise<Result>;
+  fetch(runtime: Runtime, args: Parameters<Fetch>, through?: Call): Promise<Response>;
+  /** The global `fetch` when the limiter was made, in case the limiter's own has replaced it. */
+  readonly earlierFetch: typeof fetch;
+}
+
+/** A call's options with every default filled in. Calls that are alike share one. */
+export interface Terms {
+  timeout: number;
+  totalTimeout: number;
+  idleTimeout: number | undefined;
+  maxAttempts: number;
+  idempotent: boolean | undefined;
+  verdict: CallOptions["verdict"];
+  scope: string | undefined;
+  cost: number | undefined;
+  priority: number;
+  tenant: string | undefined;
+  /** Those of the limiter, the batch and the call all count. */
+  signals: readonly AbortSignal[];
+  listeners: readonly Listener[];
+  /** The attempt on the same limiter that waits for the call. */
+  parent: Call | undefined;
+  batch: number | undefined;
+  /** The slot is kept after the outcome, until `release`. */
+  drains: boolean;
+  /** Someone will read how long its attempts took. */
+  keepsRecords: boolean;
+  request: RequestFacts | undefined;
+}
+
+export interface RequestFacts extends wire.RequestFacts {
+  /** The body's size and the output limit that it asks for, to estimate its tokens from. */
+  bytes: number;
+  maxOutput: number;
+}
+
+/** What a call was submitted inside: an attempt, or where that is not known, a stand-in for many. */
+export type Ancestor = Call | StandIn;
+
+export interface StandIn {
+  readonly offspring: Offspring;
+  readonly ancestor: Ancestor | undefined;
+}
+
+/** A call, as its driver and its relatives see it. None of the `on` methods throws. */
+export interface Submission {
+  readonly runtime: Runtime;
+  readonly terms: Terms;
+  readonly context: Context | undefined;
+  readonly ancestor: Ancestor | undefined;
+  readonly attempts: number;
+  /** In the core, while it knows of the call. */
+  id: number;
+  /** Among the calls on the fast path. */
+  next: Submission | undefined;
+  /** Whether `attempt` is still at work, wanted or not. */
+  isRunning(attempt: Call): boolean;
+  offspring(): Offspring;
+  idempotencyKey(): string;
+  emit(detail: EventDetail): void;
+  /** Where to write an event about it, after which its `id` is good. None once it is forgotten. */
+  events(): wire.EventWriter | undefined;
+  /** In the current async context, which has to be its own. */
+  start(): void;
+  onDone(): void;
+  onFinish(ending: wire.Ending): void;
+  onNotice(notice: wire.Notice): void;
+  /** Its host has gone, so nothing of the call's own may be touched. */
+  onLapse(error: PacelineError): void;
+  /** The core has lost track of it. */
+  onOrphaned(error: PacelineError): void;
+  /** Something has gone wrong in paceline itself while handling it. */
+  onBroken(cause: unknown): void;
+}
+
+/** A batch, as its driver sees it. None of these throws. */
+export interface Feeder {
+  readonly context: Context | undefined;
+  /** Among the batches that wait for the commands at hand to be done. */
+  next: Feeder | undefined;
+  fill(): void;
+  onCommandsDone(): void;
+  onLookahead(items: number | undefined): void;
+  onScout(distance: number): void;
+  onStopFound(): void;
+  /** The core will say no more of it. */
+  onDropped(error: PacelineError): void;
+}
+
+/** How a driver keeps time and gets back to its submitters, which Workers do differently. */
+export interface Host {
+  /** A context can be entered only from its own turn, so even a result has to be sent there. */
+  readonly isRemote: boolean;
+  context(): Context | undefined;
+  /** The next step is due at `due`, or never. */
+  wakeAt(due: number): void;
+  /** A call or a batch of this context has begun or ended. */
+  retain?(context: Context): void;
+  release?(context: Context): void;
+  /** Ends a lease, and gives a test for the contexts that it stood for. */
+  lapse?(lease: number): (context: Context | undefined) => boolean;
+}
+
+/** A driver, as its host and its link to a store see it. */
+export interface Stepper extends Pick<Runtime, "clock" | "options" | "events"> {
+  /** The time that the core asked to be woken at has come. */
+  wake(): void;
+  /** Events belong to calls, so this goes to any that has a listener. False if there is no call. */
+  emit(detail: EventDetail): boolean;
+}
+
+export interface LinkedStore extends Store {
+  link(driver: Stepper): StoreLink;
+}
+
+export interface StoreLink {
+  /** Why the store is not answering, if it has said. */
+  readonly lastError: Error | undefined;
+  onMessage(message: wire.Message): void;
+  /** Its limiter has left the core, so replies that are on their way are for nobody. */
+  close(): void;
+}

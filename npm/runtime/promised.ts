@@ -1,0 +1,44 @@
+import type { PacelineError } from "../api/errors.ts";
+import { attemptsStarted, Call, type Origin } from "./call.ts";
+import type { Ancestor, Runtime, Terms } from "./ports.ts";
+import { unwatch, type Watcher, watch } from "./signals.ts";
+
+const NOWHERE: Origin = { ancestor: undefined, submittedAfter: 0 };
+
+/** A call that stands alone, with its own promise and signals. */
+export abstract class PromisedCall<Result> extends Call implements Watcher {
+  private resolve: ((result: Result | Promise<never>) => void) | undefined = undefined;
+
+  constructor(runtime: Runtime, terms: Terms, ancestor: Ancestor | undefined) {
+    const origin = ancestor ? { ancestor, submittedAfter: attemptsStarted } : NOWHERE;
+    super(runtime, terms, runtime.host.context(), origin);
+  }
+
+  submit(): Promise<Result> {
+    try {
+      this.runtime.submit(this);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    if (this.terms.signals.length > 0) watch(this.terms.signals, this);
+    return new Promise((resolve) => (this.resolve = resolve));
+  }
+
+  onAbort(signal: AbortSignal): void {
+    this.abort(signal.reason);
+  }
+
+  protected deliver(): void {
+    const { resolve, result } = this;
+    if (this.terms.signals.length > 0) unwatch(this.terms.signals, this);
+    // A timer or a socket made in an attempt's async context keeps the call, but need not keep these.
+    this.resolve = this.result = undefined;
+    resolve!(this.rejected ? Promise.reject(result) : (result as Result));
+  }
+
+  protected onUndeliverable(error: PacelineError): void {
+    this.resolve?.(Promise.reject(error));
+    this.resolve = undefined;
+    this.endDraining();
+  }
+}

@@ -1,0 +1,41 @@
+import type { Counts, Pace, Stats } from "../api/stats.ts";
+import type * as wire from "../generated/wire.ts";
+
+export function noCounts(): Counts {
+  return { running: 0, waiting: 0, succeeded: 0, failed: 0, retries: 0, throttled: 0 };
+}
+
+export function paceOf(pace: wire.Pace | undefined, cap: number): Pace {
+  return {
+    concurrency: Math.min(pace?.concurrency ?? cap, cap),
+    requestsPerSecond: pace?.requestsPerSecond,
+    tokensPerMinute: pace?.tokensPerMinute,
+    source: pace?.source,
+  };
+}
+
+/** `tasks` and `requests` have what the core does not know of, and get what it does added. */
+export function statsOf(
+  core: wire.Stats | undefined,
+  { tasks, requests }: Pick<Stats, "tasks" | "requests">,
+  cap: number,
+  isPaused: boolean,
+): Stats {
+  for (const name of Object.keys(tasks) as (keyof Counts)[]) {
+    tasks[name] += core?.tasks[name] ?? 0;
+    requests[name] += core?.requests[name] ?? 0;
+  }
+  const { limitedBy, limitedUntil } = core ?? {};
+  return {
+    // A task and the request that it is waiting for are one call at the provider.
+    running: Math.max(tasks.running, requests.running),
+    waiting: tasks.waiting + requests.waiting,
+    retries: tasks.retries + requests.retries,
+    throttled: tasks.throttled + requests.throttled,
+    ...paceOf(core?.pace, cap),
+    limitedBy: isPaused ? "paused" : limitedBy === "paused" ? undefined : limitedBy,
+    limitedUntil: limitedUntil === undefined ? undefined : Math.ceil(Date.now() + limitedUntil),
+    tasks,
+    requests,
+  };
+}

@@ -1,0 +1,106 @@
+// A call's options, from the limiter's defaults down to its own.
+
+import type { Call, CallOptions } from "../api/types.ts";
+import type { Order } from "../generated/wire.ts";
+import { callOf, runningId } from "./attempt.ts";
+import { enclosing } from "./lineage.ts";
+import type { Ancestor, Runtime, Terms } from "./ports.ts";
+
+const TEN_MINUTES = 600_000;
+
+const BUILT_IN: Terms = {
+  timeout: TEN_MINUTES,
+  totalTimeout: Infinity,
+  idleTimeout: undefined,
+  maxAttempts: 3,
+  idempotent: undefined,
+  verdict: undefined,
+  scope: undefined,
+  cost: undefined,
+  priority: 0,
+  tenant: undefined,
+  signals: [],
+  listeners: [],
+  parent: undefined,
+  batch: undefined,
+  drains: false,
+  keepsRecords: false,
+  request: undefined,
+};
+
+export function defaultTerms(options: CallOptions): Terms {
+  return override(BUILT_IN, options);
+}
+
+/** New terms: `base`, with what `options` sets. */
+export function override(base: Terms, options: CallOptions = {}): Terms {
+  return {
+    timeout: options.timeout ?? base.timeout,
+    totalTimeout: options.totalTimeout ?? base.totalTimeout,
+    idleTimeout: options.idleTimeout ?? base.idleTimeout,
+    maxAttempts: options.maxAttempts ?? base.maxAttempts,
+    idempotent: options.idempotent ?? base.idempotent,
+    verdict: options.verdict ?? base.verdict,
+    scope: options.scope ?? base.scope,
+    cost: options.cost ?? base.cost,
+    priority: options.priority ?? base.priority,
+    tenant: options.tenant ?? base.tenant,
+    signals: including(base.signals, options.signal),
+    listeners: including(base.listeners, options.onEvent),
+    parent: base.parent,
+    batch: base.batch,
+    drains: base.drains,
+    keepsRecords: base.keepsRecords,
+    request: base.request,
+  };
+}
+
+/** A task takes its scope and its place in line from its parent, but not the claim of being idempotent. */
+export function taskTerms(runtime: Runtime, ancestor: Ancestor | undefined, through?: Call): Terms {
+  const parent = enclosing(runtime, ancestor, "task") ?? through;
+  if (!parent) return runtime.defaults;
+  const { scope, priority, tenant, listeners } = callOf(parent).terms;
+  const signals = including(runtime.defaults.signals, through?.signal);
+  return { ...runtime.defaults, scope, priority, tenant, listeners, signals, parent };
+}
+
+/** A request is its task's own work, so it is made on the same terms. */
+export function requestTerms(
+  runtime: Runtime,
+  ancestor: Ancestor | undefined,
+  through?: Call,
+): Terms {
+  const parent = enclosing(runtime, ancestor) ?? through;
+  if (!parent) return runtime.defaults;
+  const task = enclosing(runtime, ancestor, "task") ?? through;
+  const { totalTimeout, cost, batch } = runtime.defaults;
+  const signals = including(runtime.defaults.signals, through?.signal);
+  const base = task ? callOf(task).terms : runtime.defaults;
+  return { ...base, totalTimeout, cost, signals, batch, parent };
+}
+
+export function orderOf(terms: Terms): Order {
+  const { request, cost } = terms;
+  return {
+    request,
+    scope: terms.scope ?? "",
+    tenant: terms.tenant ?? "",
+    priority: terms.priority,
+    cost:
+      request && cost === undefined
+        ? { type: "request", bytes: request.bytes, maxOutput: request.maxOutput }
+        : { type: "stated", tokens: cost ?? 0 },
+    batch: terms.batch,
+    parent: terms.parent && runningId(terms.parent),
+    timeout: terms.timeout,
+    totalTimeout: terms.totalTimeout,
+    idleTimeout: terms.idleTimeout ?? terms.timeout,
+    maxAttempts: terms.maxAttempts,
+    idempotent: terms.idempotent,
+    drains: terms.drains,
+  };
+}
+
+function including<Value>(values: readonly Value[], value: Value | undefined): readonly Value[] {
+  return value === undefined || values.includes(value) ? values : [...values, value];
+}
