@@ -5,6 +5,10 @@ export type ErrorCode =
   | "TIMEOUT"
   /** The provider says that a quota or a balance is spent. */
   | "QUOTA"
+  /** The provider keeps answering 401. */
+  | "UNAUTHORIZED"
+  /** The provider has been down for `maxWait`. */
+  | "UNAVAILABLE"
   /** The provider will not take calls within `maxWait`. */
   | "WAIT_TOO_LONG"
   /** Work that ignores its signal has held every slot for too long. */

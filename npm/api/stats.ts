@@ -20,9 +20,12 @@ export type Obstacle =
   | "requestsPerMinute"
   | "tokensPerMinute"
   | "quota"
+  | "unauthorized"
+  | "outage"
+  | "latency"
   | "store";
 
-export type PaceSource = "options" | "headers" | "refusals" | "overload";
+export type PaceSource = "options" | "headers" | "refusals" | "overload" | "latency";
 
 /** The pace in use. A rate is absent while nothing is known to limit it. */
 export interface Pace {
@@ -36,7 +39,7 @@ export interface Pace {
 export interface Stats extends Pace, Pick<Counts, "running" | "waiting" | "retries" | "throttled"> {
   /** Why the next call cannot start now. */
   limitedBy: Obstacle | undefined;
-  /** When that ends, if it is known, in milliseconds since the epoch. */
+  /** When that ends or is next tested, if it is known, in milliseconds since the epoch. */
   limitedUntil: number | undefined;
   /** Workers and `run`. */
   tasks: Counts;

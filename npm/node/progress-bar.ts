@@ -76,6 +76,8 @@ function waiting({ limitedBy, limitedUntil }: Progress): string | false {
   // Full slots are how a healthy batch looks.
   if (limitedBy === undefined || limitedBy === "concurrency") return false;
   const left = limitedUntil === undefined ? 0 : limitedUntil - Date.now();
+  if (limitedBy === "outage") return left > 0 ? `outage, next test in ${duration(left)}` : "outage";
+  if (limitedBy === "latency") return "latency: the server is queueing";
   // A wait for the next turn of a steady pace is over before it could be read.
   return left >= 1_000 ? `waiting ${duration(left)}: ${limitedBy}` : `waiting: ${limitedBy}`;
 }

@@ -18,6 +18,11 @@ const WORDS: Record<Worded, (seconds: number) => [ErrorCode, string]> = {
     "QUOTA",
     "a quota or balance is spent; calls can go on once it is topped up or reset",
   ],
+  unauthorized: () => [
+    "UNAUTHORIZED",
+    "the provider answers every call with 401; calls can go on once the key is valid",
+  ],
+  unavailable: () => ["UNAVAILABLE", "the provider has failed every call for longer than maxWait"],
   waitTooLong: (seconds) => [
     "WAIT_TOO_LONG",
     `the provider is refusing calls for longer than maxWait; the next may go in ${seconds} s`,

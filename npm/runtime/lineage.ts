@@ -135,6 +135,7 @@ const SUCCESS: Handoff = {
   status: undefined,
   request: undefined,
   wasSent: true,
+  wasServed: false,
   isSpent: false,
   isRemembered: false,
   stop: undefined,

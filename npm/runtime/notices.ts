@@ -18,6 +18,8 @@ export function eventOf(
       return { type: "retry", kind: lastAttempt!.kind, waitMs: notice.delay };
     case "paused":
       return { type: "pause", waitMs: notice.until };
+    case "down":
+      return { type: "outage", waitMs: notice.testAt };
     case "paced":
       return { type: "rate", ...paceOf(notice.pace, concurrency) };
     case "overruled": {

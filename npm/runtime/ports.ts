@@ -55,10 +55,13 @@ export interface Lanes {
 /** A call's options with every default filled in. Calls that are alike share one. */
 export interface Terms {
   timeout: number;
+  /** Set on the batch or the call, and not by the limiter or by default. */
+  isTimeoutOwn: boolean;
   totalTimeout: number;
   idleTimeout: number | undefined;
   maxAttempts: number;
   idempotent: boolean | undefined;
+  isIdempotentOwn: boolean;
   verdict: CallOptions["verdict"];
   scope: string | undefined;
   cost: number | undefined;

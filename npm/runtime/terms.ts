@@ -10,10 +10,12 @@ const TEN_MINUTES = 600_000;
 
 const BUILT_IN: Terms = {
   timeout: TEN_MINUTES,
+  isTimeoutOwn: false,
   totalTimeout: Infinity,
   idleTimeout: undefined,
   maxAttempts: 3,
   idempotent: undefined,
+  isIdempotentOwn: false,
   verdict: undefined,
   scope: undefined,
   cost: undefined,
@@ -29,17 +31,21 @@ const BUILT_IN: Terms = {
 };
 
 export function defaultTerms(options: CallOptions): Terms {
-  return override(BUILT_IN, options);
+  const terms = override(BUILT_IN, options);
+  terms.isTimeoutOwn = terms.isIdempotentOwn = false;
+  return terms;
 }
 
 /** New terms: `base`, with what `options` sets. */
 export function override(base: Terms, options: CallOptions = {}): Terms {
   return {
     timeout: options.timeout ?? base.timeout,
+    isTimeoutOwn: base.isTimeoutOwn || options.timeout !== undefined,
     totalTimeout: options.totalTimeout ?? base.totalTimeout,
     idleTimeout: options.idleTimeout ?? base.idleTimeout,
     maxAttempts: options.maxAttempts ?? base.maxAttempts,
     idempotent: options.idempotent ?? base.idempotent,
+    isIdempotentOwn: base.isIdempotentOwn || options.idempotent !== undefined,
     verdict: options.verdict ?? base.verdict,
     scope: options.scope ?? base.scope,
     cost: options.cost ?? base.cost,
@@ -93,10 +99,12 @@ export function orderOf(terms: Terms): Order {
     batch: terms.batch,
     parent: terms.parent && runningId(terms.parent),
     timeout: terms.timeout,
+    isTimeoutOwn: terms.isTimeoutOwn,
     totalTimeout: terms.totalTimeout,
     idleTimeout: terms.idleTimeout ?? terms.timeout,
     maxAttempts: terms.maxAttempts,
     idempotent: terms.idempotent,
+    isIdempotentOwn: terms.isIdempotentOwn,
     drains: terms.drains,
   };
 }

@@ -78,20 +78,20 @@ scenario("after a quota answer, calls fail with QUOTA until one finds it topped 
 });
 
 scenario(
-  "a wait of 30 days fails later calls at once with retryAt, and then ends",
+  "a wait of 30 days fails later calls at once with retryAt, and is checked after a day",
   async (clock) => {
     const { vendor, get } = limitedVendor({
       faults: [{ status: 429, waitMs: 30 * DAY }],
       latency: 0,
     });
-    const retryAt = Date.now() + 30 * DAY;
+    const retryAt = Date.now() + DAY;
     assert.equal((await get()).status, 429);
     const error = await failure(get());
     assert.deepEqual([error.code, error.retryAt, clock.elapsed], ["WAIT_TOO_LONG", retryAt, 0]);
 
-    for (const _ of range(29)) await sleep(DAY);
+    await sleep(DAY - 1);
     assert.equal((await failure(get())).retryAt, retryAt);
-    await sleep(DAY);
+    await sleep(1);
     assert.deepEqual([(await get()).status, vendor.count()], [200, 2]);
   },
 );

@@ -47,6 +47,8 @@ pub struct Ticket {
     pub serial: u32,
     /// The other calls of its scope and lane that were in flight.
     pub beside: u32,
+    /// An earlier attempt of the call has failed.
+    pub is_retry: bool,
     /// Its [`Cost::size`], and the tokens that were reserved for it.
     pub size: f32,
     pub tokens: f64,

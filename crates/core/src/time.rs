@@ -7,6 +7,7 @@ pub type Millis = f64;
 
 pub const SECOND: Millis = 1000.0;
 pub const MINUTE: Millis = 60.0 * SECOND;
+pub const DAY: Millis = 1440.0 * MINUTE;
 
 /// A moment, in milliseconds from an arbitrary origin. Never NaN.
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]

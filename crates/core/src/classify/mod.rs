@@ -52,7 +52,10 @@ pub enum Signal {
     Overloaded,
     /// A server error, or a connection that broke.
     Failed,
+    /// No connection was made, so nothing was sent.
+    Unreachable,
     TimedOut,
+    Unauthorized,
     /// A quota or a balance is spent.
     Exhausted,
     /// Nothing: the call was cancelled, or failed on our side.
@@ -139,6 +142,14 @@ pub fn published_limits(evidence: &Evidence, now: f64) -> Vec<PublishedLimit> {
 
 impl Verdict {
     pub const SUCCESS: Self = rule::Rule::new(Kind::Ok, "success", &[]).verdict;
+}
+
+impl Signal {
+    /// Whether a run of them means that no call will succeed for now.
+    pub fn is_trouble(self) -> bool {
+        use Signal::{Failed, Overloaded, TimedOut, Unauthorized, Unreachable};
+        matches!(self, Overloaded | Failed | Unreachable | TimedOut | Unauthorized)
+    }
 }
 
 impl Kind {

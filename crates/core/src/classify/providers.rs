@@ -3,7 +3,7 @@
 //! Text is matched in any letter case. `|` separates choices, and `*` at an end is a wildcard.
 
 use super::Kind::{Ok, Permanent, Quota, Throttled, Transient};
-use super::Signal::{Overloaded, TimedOut};
+use super::Signal::{Overloaded, TimedOut, Unauthorized, Unreachable};
 use super::facts::Field;
 use super::rule::Rule;
 use super::rule::Sign::{
@@ -60,6 +60,8 @@ pub static RULES: &[Rule] = &[
     // Our own errors, as an outer limiter or an SDK's `cause` shows them.
     Rule::new(Quota, "stopped by a quota", &[Code("PacelineError"), Code("QUOTA")]),
     Rule::new(Throttled, "wait is too long", &[Code("PacelineError"), Code("WAIT_TOO_LONG")]),
+    Rule::new(Transient, "provider is down", &[Code("PacelineError"), Code("UNAVAILABLE")]),
+    Rule::new(Permanent, "not authorised", &[Code("PacelineError"), Code("UNAUTHORIZED")]).signals(Unauthorized),
     Rule::new(Transient, "timed out", &[Code("PacelineError"), Code("TIMEOUT")]).signals(TimedOut),
 
     // No answer. What retrying cannot mend comes first, as it arrives inside "fetch failed".
@@ -67,6 +69,8 @@ pub static RULES: &[Rule] = &[
     Rule::new(Permanent, "request cannot be sent", &[Unanswered, Code(UNSENDABLE_CODES)]).silent(),
     Rule::new(Permanent, "request cannot be sent", &[Unanswered, Message(UNSENDABLE_MESSAGES)]).silent(),
     Rule::new(Permanent, "Durable Object is overloaded", &[Unanswered, Flag("overloaded")]).silent(),
+    Rule::new(Transient, "could not connect", &[Unanswered, Code(CONNECT_FAILURES)]).signals(Unreachable),
+    Rule::new(Transient, "could not connect", &[Unanswered, Code("TypeError"), Message(DENO_CONNECT)]).signals(Unreachable),
     Rule::new(Transient, "timed out", &[Unanswered, Code(TIMEOUTS)]).signals(TimedOut),
     Rule::new(Permanent, "cancelled", &[Unanswered, Code(CANCELLATIONS)]).silent(),
     Rule::new(Transient, "network failure", &[Unanswered, Code(NETWORK_CODES)]),
@@ -84,8 +88,10 @@ pub static RULES: &[Rule] = &[
     Rule::new(Transient, "timed out", &[Code("RequestTimeout|RequestTimeoutException")]).signals(TimedOut),
     Rule::new(Transient, "sent too early", &[Status(&[425])]).silent(),
     Rule::new(Permanent, "not implemented", &[Status(&[501])]),
+    Rule::new(Transient, "gateway timed out", &[Status(&[504, 524])]).signals(TimedOut),
     Rule::new(Transient, "server error", &[StatusFrom(500)]),
-    Rule::new(Permanent, "not authorised", &[Status(&[401, 403])]),
+    Rule::new(Permanent, "not authorised", &[Status(&[401])]).signals(Unauthorized),
+    Rule::new(Permanent, "not authorised", &[Status(&[403])]),
     Rule::new(Permanent, "request rejected", &[StatusFrom(400)]),
     Rule::new(Permanent, "redirected", &[StatusFrom(300)]),
     Rule::new(Transient, "marked as retryable", &[Flag("retryable|isRetryable")]),
@@ -117,13 +123,16 @@ const UNSENDABLE_CODES: &str = "ERR_INVALID_URL|UND_ERR_INVALID_ARG|UND_ERR_NOT_
 const UNSENDABLE_MESSAGES: &str =
     "bad port|unknown scheme|redirect count exceeded|unexpected redirect";
 const TIMEOUTS: &str = "TimeoutError|APIConnectionTimeoutError|ETIMEDOUT|ESOCKETTIMEDOUT|\
-    ECONNABORTED|UND_ERR_CONNECT_TIMEOUT|UND_ERR_HEADERS_TIMEOUT|UND_ERR_BODY_TIMEOUT";
+    ECONNABORTED|UND_ERR_HEADERS_TIMEOUT|UND_ERR_BODY_TIMEOUT";
 const CANCELLATIONS: &str = "AbortError|APIUserAbortError|ERR_CANCELED|ERR_ABORTED";
-/// Node, undici, axios, ky, the model SDKs, Stripe and Bun. `connect` is the failed system call.
-const NETWORK_CODES: &str = "ECONNREFUSED|ECONNRESET|EPIPE|ENOTFOUND|EAI_AGAIN|ENETUNREACH|\
-    ENETDOWN|EHOSTUNREACH|EHOSTDOWN|EADDRNOTAVAIL|ERR_STREAM_PREMATURE_CLOSE|UND_ERR_SOCKET|\
-    ERR_NETWORK|NetworkError|APIConnectionError|StripeConnectionError|ConnectionRefused|\
-    ConnectionClosed|FailedToOpenSocket|connect";
+/// Only what cannot happen once a request has left. `connect` is the failed system call.
+const CONNECT_FAILURES: &str = "ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|connect|\
+    ConnectionRefused|FailedToOpenSocket";
+const DENO_CONNECT: &str = "*: client error (Connect):*";
+/// Node, undici, axios, ky, the model SDKs, Stripe and Bun.
+const NETWORK_CODES: &str = "ECONNRESET|EPIPE|ENETUNREACH|ENETDOWN|EHOSTUNREACH|EHOSTDOWN|\
+    EADDRNOTAVAIL|ERR_STREAM_PREMATURE_CLOSE|UND_ERR_SOCKET|ERR_NETWORK|NetworkError|\
+    APIConnectionError|StripeConnectionError|ConnectionClosed";
 /// Node, Chrome, Firefox, Safari and Deno.
 const FETCH_FAILURES: &str = "fetch failed|terminated|Failed to fetch|Failed to fetch (*|\
     network error|NetworkError when attempting to fetch resource.|Load failed|Load failed (*|\
@@ -138,7 +147,8 @@ pub const IMPLIED_STATUSES: &[(&str, u16)] = &[
     ("ServiceUnavailableException", 503),
     ("timeout_error|ModelTimeoutException", 408),
     ("api_error|server_error|InternalServerException", 500),
-    ("authentication_error|permission_error", 403),
+    ("authentication_error", 401),
+    ("permission_error", 403),
     ("invalid_request_error|not_found_error|request_too_large|ValidationException", 400),
 ];
 

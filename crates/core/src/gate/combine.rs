@@ -1,6 +1,6 @@
 //! Several gates as one.
 
-use super::{Admission, Candidate, Gate, Observation, Reaction, View};
+use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, View};
 use crate::attempt::{Cost, Ticket};
 use crate::pace::Pace;
 use crate::protocol::{Lane, PerLane, ScopeLimits};
@@ -38,6 +38,10 @@ macro_rules! gates {
                 reaction
             }
 
+            fn on_body_ended(&mut self, view: &View, sent: &Ticket) {
+                $(self.$name.on_body_ended(view, sent);)*
+            }
+
             fn on_usage(&mut self, view: &View, sent: &Ticket, cost: Cost, tokens: f64) {
                 $(self.$name.on_usage(view, sent, cost, tokens);)*
             }
@@ -47,8 +51,8 @@ macro_rules! gates {
             }
 
             #[inline]
-            fn is_testing(&mut self, view: &View) -> bool {
-                $(self.$name.is_testing(view))||*
+            fn testing(&mut self, view: &View) -> Testing {
+                Testing::Nothing$(.max(self.$name.testing(view)))*
             }
 
             fn tighten(&self, lane: Lane, pace: &mut Pace) {
@@ -81,6 +85,10 @@ impl<G: Gate> Gate for PerLane<G> {
         self[view.lane].on_answer(view, seen)
     }
 
+    fn on_body_ended(&mut self, view: &View, sent: &Ticket) {
+        self[view.lane].on_body_ended(view, sent);
+    }
+
     fn on_usage(&mut self, view: &View, sent: &Ticket, cost: Cost, tokens: f64) {
         self[view.lane].on_usage(view, sent, cost, tokens);
     }
@@ -90,8 +98,8 @@ impl<G: Gate> Gate for PerLane<G> {
     }
 
     #[inline]
-    fn is_testing(&mut self, view: &View) -> bool {
-        self[view.lane].is_testing(view)
+    fn testing(&mut self, view: &View) -> Testing {
+        self[view.lane].testing(view)
     }
 
     fn tighten(&self, lane: Lane, pace: &mut Pace) {

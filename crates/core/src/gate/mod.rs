@@ -7,10 +7,11 @@
 mod cap;
 mod ceilings;
 mod combine;
+mod latency;
+mod outage;
 mod pace;
 mod pause;
 mod pending;
-
 mod stop;
 
 pub use ceilings::Ceilings;
@@ -28,6 +29,8 @@ combine::gates! {
     // A gate that counts calls is `PerLane`, or a task and its request would count as two.
     cap: PerLane<cap::Cap>,
     ceilings: PerLane<Ceilings>,
+    outage: PerLane<outage::Outage>,
+    latency: PerLane<latency::Latency>,
     pace: PerLane<crate::pace::Pacer>,
 }
 
@@ -47,14 +50,16 @@ pub trait Gate {
         None
     }
 
+    /// A request's body has ended, some time after its answer.
+    fn on_body_ended(&mut self, _view: &View, _sent: &Ticket) {}
+
     /// The tokens that an attempt has really used.
     fn on_usage(&mut self, _view: &View, _sent: &Ticket, _cost: Cost, _tokens: f64) {}
 
     fn configure(&mut self, _limits: &ScopeLimits) {}
 
-    /// Whether the next call tests the provider, and so is best one with attempts to spare.
-    fn is_testing(&mut self, _view: &View) -> bool {
-        false
+    fn testing(&mut self, _view: &View) -> Testing {
+        Testing::Nothing
     }
 
     /// Lowers the pace that `stats()` reports to what this gate allows.
@@ -68,6 +73,7 @@ pub struct View {
     pub lane: Lane,
     /// Calls that the provider is thought to be working on. One that is being answered counts.
     pub in_flight: u32,
+    pub cap: u32,
     pub max_wait: Millis,
 }
 
@@ -77,11 +83,27 @@ pub struct Candidate {
     /// As on its [`Ticket`].
     pub size: f32,
     pub tokens: f64,
+    pub is_retry: bool,
     pub risk: AttemptRisk,
+    /// The attempts that calls like it can spend on tests, before their last ones.
+    pub spare_attempts: u32,
     /// The scope's slots in use, less one that this call would take over from its parent.
     pub slots_in_use: u32,
     /// A `verdict` is waiting for it.
     pub is_for_verdict: bool,
+}
+
+/// What the next call would find out. Whatever it is, it is best one with attempts to spare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Testing {
+    Nothing,
+    /// Where a limit is. Retries that are at risk let fresh calls go first, for a while.
+    Limit,
+    /// Whether some failures are the provider's. Last attempts let other calls go first for as long
+    /// as it takes, and no retry is dropped for the budget.
+    Health,
+    /// Whether an outage is over. Every retry lets other calls go first, unless it is chosen.
+    Outage(Tester),
 }
 
 /// How an attempt ended, as far as its scope is concerned.
@@ -89,6 +111,8 @@ pub struct Candidate {
 pub struct Observation<'a> {
     pub sent: Ticket,
     pub latency: Millis,
+    /// False if the latency includes calls that the attempt submitted, and their waits.
+    pub is_direct: bool,
     pub signal: Signal,
     /// The provider's hint.
     pub wait: Option<Millis>,
@@ -100,7 +124,7 @@ pub struct Observation<'a> {
 pub enum Admission {
     Start,
     Wait(Wait),
-    /// Waiting would be in vain: stop the scope.
+    /// Waiting would be in vain: stop the scope. With no `retry_at`, until a call checks on it.
     Stop(Failure),
 }
 
@@ -117,7 +141,29 @@ pub struct Wait {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reaction {
     PauseUntil(Instant),
+    /// The provider is down, or has failed another test.
+    Down(Down),
     Stop(Failure),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Down {
+    pub test_at: Instant,
+    pub tester: Tester,
+    /// The failures are known to be the provider's, and not the items'.
+    pub is_confirmed: bool,
+}
+
+/// The call to test with. If there is no such call, the next will do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tester {
+    Next,
+    /// In case the next items are at fault.
+    FarAhead,
+    Furthest,
+    /// In case every call fails at first.
+    Retry,
+    LastAttempt,
 }
 
 impl Admission {
@@ -152,7 +198,8 @@ impl Reaction {
             (Some(Self::PauseUntil(a)), Some(Self::PauseUntil(b))) => {
                 Some(Self::PauseUntil(a.max(b)))
             }
-            (Some(Self::Stop(_)), _) | (_, None) => first,
+            (_, Some(Self::Stop(_))) if !matches!(first, Some(Self::Stop(_))) => second,
+            (Some(Self::Stop(_) | Self::Down(_)), _) | (_, None) => first,
             _ => second,
         }
     }
@@ -165,11 +212,12 @@ pub mod testing {
     pub const MAX_WAIT: Millis = 300_000.0;
 
     pub fn at(now: Millis, in_flight: u32) -> View {
-        View { now: Instant(now), lane: Lane::Request, in_flight, max_wait: MAX_WAIT }
+        View { now: Instant(now), lane: Lane::Request, in_flight, cap: 256, max_wait: MAX_WAIT }
     }
 
     pub fn seen(signal: Signal, sent: Ticket, view: &View) -> Observation<'static> {
-        Observation { sent, latency: view.now - sent.sent_at, signal, wait: None, published: &[] }
+        let latency = view.now - sent.sent_at;
+        Observation { sent, latency, is_direct: true, signal, wait: None, published: &[] }
     }
 
     /// When the gate would let an ordinary call start.

@@ -2,7 +2,7 @@
 //! them out from one history of calls, so here they are one gate.
 
 use super::pause::within_max_wait;
-use super::{Admission, Candidate, Gate, Observation, Reaction, View};
+use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, View};
 use crate::attempt::{Cost, Ticket};
 use crate::classify::Signal;
 use crate::pace::{Feedback, Pace, Pacer};
@@ -34,7 +34,7 @@ impl Gate for Pacer {
     #[inline]
     fn on_answer(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
         let feedback = match seen.signal {
-            Signal::Served => Feedback::Accepted,
+            Signal::Served | Signal::Unauthorized => Feedback::Accepted,
             Signal::Refused => Feedback::Refused { wait: seen.wait },
             Signal::Overloaded => Feedback::Overloaded,
             _ => Feedback::Ignored,
@@ -50,10 +50,10 @@ impl Gate for Pacer {
     }
 
     #[inline]
-    fn is_testing(&mut self, view: &View) -> bool {
+    fn testing(&mut self, view: &View) -> Testing {
         let pacer = self.with_in_flight(view.in_flight);
         pacer.review(view.now);
-        pacer.is_probing(view.now)
+        if pacer.is_probing(view.now) { Testing::Limit } else { Testing::Nothing }
     }
 
     fn tighten(&self, _: Lane, pace: &mut Pace) {

@@ -2,10 +2,10 @@
 
 use super::{Admission, Candidate, Gate, Observation, Reaction, View};
 use crate::classify::Signal;
-use crate::protocol::{Failure, FailureCode, Obstacle};
+use crate::protocol::{Failure, FailureCode};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 
-/// How long a spent quota is taken on trust before one call checks it. Doubles up to the longest.
+/// How long a stop with no known end lasts before one call checks it. Doubles up to the longest.
 const FIRST_STOP: Millis = 5.0 * SECOND;
 const LONGEST_STOP: Millis = MINUTE;
 
@@ -22,19 +22,23 @@ impl Stop {
         self.failure.filter(|failure| Some(now) < failure.retry_at)
     }
 
+    /// Gives a stop with no known end a time at which one call will check on it. Answers of one
+    /// wave share one.
+    pub fn timed(&mut self, now: Instant, failure: Failure) -> Failure {
+        if failure.retry_at.is_some() {
+            return failure;
+        }
+        self.in_force(now).filter(|it| it.code == failure.code).unwrap_or_else(|| {
+            self.length = (self.length * 2.0).clamp(FIRST_STOP, LONGEST_STOP);
+            failure.code.until(now + self.length)
+        })
+    }
+
     /// A stop is never shortened.
     pub fn extend(&mut self, failure: Failure) {
         if self.failure.and_then(|it| it.retry_at) < failure.retry_at {
             self.failure = Some(failure);
         }
-    }
-
-    /// A stop with no known end, which one call will check. Answers of one wave share one.
-    pub fn until_checked(&mut self, now: Instant, code: FailureCode) -> Failure {
-        self.in_force(now).filter(|failure| failure.code == code).unwrap_or_else(|| {
-            self.length = (self.length * 2.0).clamp(FIRST_STOP, LONGEST_STOP);
-            code.until(now + self.length)
-        })
     }
 }
 
@@ -44,7 +48,8 @@ impl Gate for Stop {
         match self.in_force(view.now) {
             Some(failure) => Admission::Stop(failure),
             None if self.length > 0.0 && view.in_flight > 0 => {
-                Admission::after_a_call(Obstacle::Quota, Instant::NEVER)
+                let code = self.failure.map_or(FailureCode::Quota, |it| it.code);
+                Admission::after_a_call(code.obstacle(), Instant::NEVER)
             }
             None => Admission::Start,
         }
@@ -58,9 +63,7 @@ impl Gate for Stop {
     #[inline]
     fn on_answer(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
         match seen.signal {
-            Signal::Exhausted => {
-                return Some(Reaction::Stop(self.until_checked(view.now, FailureCode::Quota)));
-            }
+            Signal::Exhausted => return Some(Reaction::Stop(FailureCode::Quota.into())),
             // While the stop lasts, only calls sent before it can answer.
             Signal::Served if self.failure.is_some() && self.in_force(view.now).is_none() => {
                 *self = Self::default();
@@ -85,6 +88,7 @@ mod tests {
         else {
             return None;
         };
+        let failure = stop.timed(view.now, failure);
         stop.extend(failure);
         failure.retry_at.map(|at| at.0)
     }

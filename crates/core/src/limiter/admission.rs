@@ -3,7 +3,7 @@
 
 use super::Limiter;
 use crate::classify::Kind;
-use crate::gate::{Admission, Candidate, Gate, View, Wait};
+use crate::gate::{Admission, Candidate, Gate, Testing, View, Wait};
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Command, Lane, Obstacle};
 use crate::schedule::{Phase, Slot, Track};
@@ -92,9 +92,15 @@ impl Limiter {
     /// Starts the scope's next call, or moves whatever is in the way of the others.
     #[inline]
     fn admit_from(&mut self, scope: ScopeId, lane: Lane, track: Track) {
-        let id = self.scopes[scope].lines[lane].next(track).expect("a listed scope's next call");
         let view = self.view(scope, lane);
-        if self.makes_way(id, &view) {
+        let testing = self.scopes[scope].gates.testing(&view);
+        let line = &self.scopes[scope].lines[lane];
+        let chosen = match (testing, track) {
+            (Testing::Outage(tester), Track::Open) => line.find(tester),
+            _ => None,
+        };
+        let id = chosen.or(line.next(track)).expect("a listed scope's next call");
+        if self.makes_way(id, &view, testing) {
             return;
         }
         let lender = self.lender_of(id);
@@ -109,7 +115,9 @@ impl Limiter {
                 self.scopes[scope].lines[lane].wait = Some(wait);
                 self.ready.hold(scope, lane, track, wait.until);
             }
-            Admission::Start if self.is_over_retry_budget(id) => self.give_up(id),
+            Admission::Start if testing < Testing::Health && self.is_over_retry_budget(id) => {
+                self.give_up(id);
+            }
             Admission::Start if self.pauses_fleet_for(id) => {}
             Admission::Start => {
                 // The whole lane waits behind this call, so that small ones do not starve a large one.
@@ -131,21 +139,20 @@ impl Limiter {
 
     /// Moves a call that should not be next after all, and says whether it did.
     #[inline]
-    fn makes_way(&mut self, id: CallId, view: &View) -> bool {
+    fn makes_way(&mut self, id: CallId, view: &View, testing: Testing) -> bool {
         let call = &self.calls[id];
-        let scope = &mut self.scopes[call.scope];
-        let is_testing = scope.gates.is_testing(view);
-        let yields_for = call.attempts.yields_for(call.terms.batch.is_some(), view.max_wait);
-        if let Some(yielding) = scope.lines[view.lane].yielding.first().filter(|_| !is_testing) {
+        let yielding = self.scopes[call.scope].lines[view.lane].next_yielding();
+        let yields_for = call.attempts.yields_for(testing, call.terms.batch.is_some(), view.max_wait);
+        if let Some(yielding) = yielding.filter(|_| testing == Testing::Nothing) {
             self.stop_yielding(yielding);
         } else if call.phase == Phase::Entitled && !self.is_still_entitled(id) {
             self.place(id, Phase::Queued, Instant::NEVER);
         } else if view.lane == Lane::Task
+            && !call.is_scout
             && self.cohorts[call.cohort].room(self.cap_in_force(Lane::Task)) == 0
         {
             self.place(id, Phase::SetAside, Instant::NEVER);
-        } else if let Some(span) = yields_for.filter(|_| is_testing && call.phase == Phase::Queued)
-        {
+        } else if let Some(span) = yields_for.filter(|_| call.phase == Phase::Queued) {
             self.place(id, Phase::YieldingToFresh, self.now + span);
         } else {
             return false;
@@ -166,7 +173,9 @@ impl Limiter {
         Candidate {
             size: call.terms.cost.size(),
             tokens: scope.tokens(lane, call.terms.cost),
+            is_retry: call.attempts.tries() > 0,
             risk: call.attempts.risk(),
+            spare_attempts: scope.lines[lane].spare_attempts(&call.attempts),
             slots_in_use: scope.lines[lane].slots.in_use().saturating_sub(takes_over.into()),
             is_for_verdict: self
                 .calls
@@ -179,7 +188,7 @@ impl Limiter {
     #[inline]
     fn wait_for_slot(&mut self, id: CallId, lender: Option<CallId>) -> Admission {
         let call = &self.calls[id];
-        if call.terms.lane == Lane::Task && call.phase != Phase::Entitled {
+        if call.terms.lane == Lane::Task && call.phase != Phase::Entitled && !call.is_scout {
             // As in `has_slot_for_task`, for the requests that this scope itself is holding back.
             let request = self.scopes[call.scope].lines[Lane::Request].queue.first();
             if request.is_some_and(|it| self.calls[it].terms.priority >= call.terms.priority)
@@ -218,16 +227,16 @@ impl Limiter {
     pub(super) fn start(&mut self, id: CallId) {
         let call = &mut self.calls[id];
         let (lane, scope) = (call.terms.lane, &mut self.scopes[call.scope]);
-        let view = scope.view(self.now, lane, self.limits.max_wait);
-        call.ticket = scope.on_start(&view, self.counters.starts, call.terms.cost);
+        let (view, is_retry) = (scope.view(self.now, lane, &self.limits), call.attempts.tries() > 0);
+        call.ticket = scope.on_start(&view, self.counters.starts, call.terms.cost, is_retry);
         self.counters.starts = self.counters.starts.wrapping_add(1);
         self.lanes[lane].ceilings.on_start(&view, &call.ticket);
-        self.lanes[lane].totals.retries += u64::from(call.attempts.made() > 0);
-        call.attempts.on_start();
+        self.lanes[lane].totals.retries += u64::from(is_retry);
         (call.is_in_flight, call.wants_tester) = (true, false);
         self.step.starting.push((id, call.scope));
         let is_nested = call.terms.parent.is_some();
         self.place(id, Phase::Running, Instant::NEVER);
+        self.calls[id].attempts.on_start();
         self.set_slot(id, Slot::Taken);
         if is_nested {
             self.on_child_started(id);

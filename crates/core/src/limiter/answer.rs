@@ -4,12 +4,12 @@
 use super::Limiter;
 use crate::classify::{Kind, Mark, PublishedLimit, Signal, Verdict};
 use crate::classify::{classify, classify_as, published_limits};
-use crate::gate::{Gate, Observation};
+use crate::gate::{Down, Gate, Observation, Testing};
 use crate::ids::CallId;
 use crate::protocol::{AnswerReport, Failure, FailureCode, Handoff, Lane, Notice, RawAnswer};
-use crate::retry::{Repeat, Symptoms, backoff};
+use crate::retry::{Repeat, Setback, Symptoms, backoff};
 use crate::schedule::Phase;
-use crate::time::Millis;
+use crate::time::{DAY, Millis};
 
 /// For an attempt that settled just as it expired, and so came without randomness.
 const MEAN_JITTER: f64 = 0.5;
@@ -102,7 +102,10 @@ impl Limiter {
             published: &published_limits(&evidence, wall_clock),
             redirected: report.redirected,
             inherited: inherited.or(marked),
-            is_news: inherited.is_none_or(|inner| self.limits.is_shared && !inner.is_remembered),
+            is_news: match inherited {
+                Some(inner) => self.limits.is_shared && !inner.is_remembered,
+                None => verdict.kind == Kind::Ok || !self.has_made_requests(id),
+            },
             jitter: report.jitter,
         };
         self.on_answer(id, &answer);
@@ -151,7 +154,11 @@ impl Limiter {
         }
 
         let inner = inherited.unwrap_or_default();
-        let may_retry = self.on_failure(id, kind, status, answer.redirected) && !inner.is_spent;
+        let is_unsent = signal == Signal::Unreachable && lane == Lane::Request && answer.is_news;
+        let setback =
+            Setback { kind, status, is_unsent, redirected: answer.redirected, was_served: false };
+        let (may_retry, owns_retries) = self.on_failure(id, setback);
+        let may_retry = may_retry && !inner.is_spent;
         let too_long = wait.filter(|&wait| may_retry && wait > self.limits.max_wait);
         let failure = stop.or(too_long.map(|wait| FailureCode::WaitTooLong.until(self.now + wait)));
         if may_retry && failure.is_none() {
@@ -161,9 +168,7 @@ impl Limiter {
         let is_local_quota = kind == Kind::Quota && answer.is_news && stop.is_none();
         let own_stop = stop.or(is_local_quota.then(|| FailureCode::Quota.into()));
         let handoff = Handoff {
-            is_spent: inner.is_spent
-                || own_stop.is_some()
-                || self.owns_retries(id, answer.redirected),
+            is_spent: inner.is_spent || own_stop.is_some() || owns_retries,
             stop: own_stop.or(inner.stop),
             ..self.handoff(id, kind, inherited)
         };
@@ -176,46 +181,47 @@ impl Limiter {
         }
     }
 
-    /// Records a failed attempt, and says whether the call may have another.
-    pub(super) fn on_failure(
-        &mut self,
-        id: CallId,
-        kind: Kind,
-        status: Option<u16>,
-        redirected: bool,
-    ) -> bool {
+    /// Records a failed attempt. Says whether the call may have another, and whether the retries
+    /// were its to make: not if it only declined to repeat what an outer layer may know to be safe.
+    pub(super) fn on_failure(&mut self, id: CallId, mut setback: Setback) -> (bool, bool) {
+        let testing = self.testing(id);
         let call = &mut self.calls[id];
         let budget = &mut self.scopes[call.scope].retry_budget;
-        if kind == Kind::Transient && call.attempts.kind == Kind::Transient {
+        let is_transient = setback.kind == Kind::Transient;
+        if is_transient && call.attempts.kind == Kind::Transient && testing <= Testing::Health {
             budget.on_failed_retry(self.now);
         }
-        (call.attempts.kind, call.attempts.status) = (kind, status);
-        call.terms.repeat.allows(kind, redirected)
+        setback.was_served = call.family.as_ref().is_some_and(|it| it.children.was_any_served());
+        call.attempts.on_failure(&setback, testing);
+        let is_safe = call.terms.repeat.allows(&setback);
+        let may_retry = is_safe
             && call.attempts.are_left()
             && !call.is_withdrawn
-            && (kind != Kind::Transient || budget.has_room(self.now))
+            && (!is_transient || testing >= Testing::Health || budget.has_room(self.now));
+        (may_retry, is_safe || call.ticket.is_retry || call.terms.repeat == Repeat::Forbidden)
     }
 
-    /// False when the call only declined to repeat what an outer layer may know to be safe.
-    pub(super) fn owns_retries(&self, id: CallId, redirected: bool) -> bool {
-        let (attempts, repeat) = (&self.calls[id].attempts, self.calls[id].terms.repeat);
-        attempts.made() > 1
-            || repeat == Repeat::Forbidden
-            || repeat.allows(attempts.kind, redirected)
+    pub(super) fn testing(&mut self, id: CallId) -> Testing {
+        let call = &self.calls[id];
+        let view = self.view(call.scope, call.terms.lane);
+        self.scopes[call.scope].gates.testing(&view)
     }
 
     pub(super) fn retry(&mut self, id: CallId, hint: Option<Millis>, jitter: f64) {
         self.vacate(id);
+        let testing = self.testing(id);
         let call = &mut self.calls[id];
         let (scope, lane) = (&self.scopes[call.scope], call.terms.lane);
         if let Some(stop) = scope.stop(self.now) {
             return self.fail(id, stop);
         }
-        let delay = backoff(call.attempts.made(), jitter).max(hint.unwrap_or(0.0));
+        let delay = backoff(call.attempts.tries(), jitter).max(hint.unwrap_or(0.0));
         call.retry_at = self.now + delay;
         let is_paced = !scope.gates.pace[lane].is_free();
-        call.wants_tester =
-            lane == Lane::Request && call.attempts.asks_for_tester(is_paced, hint.is_some());
+        let has_tester = testing > Testing::Health && scope.lines[lane].queue.len() > 0;
+        call.wants_tester = lane == Lane::Request
+            && !has_tester
+            && call.attempts.asks_for_tester(testing, is_paced, hint.is_some());
         self.notify(id, Notice::Retry { delay });
         if !self.defer(id) {
             self.place(id, Phase::BackingOff, self.now + delay);
@@ -238,7 +244,10 @@ impl Limiter {
         let call = &self.calls[id];
         let (scope_id, lane, sent) = (call.scope, call.terms.lane, call.ticket);
         let view = self.view(scope_id, lane);
-        let seen = Observation { sent, latency: self.now - sent.sent_at, signal, wait, published };
+        let (latency, is_direct) = (self.now - sent.sent_at, call.family.is_none());
+        // However long the provider says, it is asked again within a day.
+        let wait = wait.map(|wait| wait.min(DAY));
+        let seen = Observation { sent, latency, is_direct, signal, wait, published };
         let scope = &mut self.scopes[scope_id];
         let effect = scope.on_answer(&view, &seen);
         self.ready.note_change(scope_id);
@@ -248,6 +257,13 @@ impl Limiter {
         self.share_effect(scope_id, &effect);
         if let Some(until) = effect.paused_until.filter(|_| effect.stop.is_none()) {
             self.notify(id, Notice::Paused { until });
+        }
+        if let Some(Down { test_at, tester, .. }) = effect.down {
+            self.notify(id, Notice::Down { test_at });
+            // No item is to blame for a request that never connected.
+            if signal != Signal::Unreachable || lane == Lane::Task {
+                self.ask_for_far_item(id, tester);
+            }
         }
         effect.stop
     }

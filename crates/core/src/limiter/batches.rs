@@ -2,6 +2,7 @@
 //! may go, and whether a stop ends it.
 
 use super::Limiter;
+use crate::gate::Tester;
 use crate::ids::{BatchId, CallId, CohortId};
 use crate::protocol::{BatchFacts, Command, Handoff, InBatch, Lane};
 use crate::schedule::{Move, Phase};
@@ -39,8 +40,26 @@ impl Limiter {
         let batch = self.batches.change(id);
         batch.search.on_scouted(call.is_some(), is_last, batch.furthest_scout());
         if let Some(call) = call {
-            self.calls[call].is_scout = true;
+            (self.calls[call].is_scout, self.calls[call].is_far_ahead) = (true, true);
+            if matches!(self.calls[call].phase, Phase::Queued | Phase::SetAside) {
+                self.enqueue(call);
+            }
         }
+    }
+
+    /// Has the batch that a failed call belongs to, or runs inside, send an item from far ahead.
+    /// If that is served, the failures were the items' and not the provider's.
+    pub(super) fn ask_for_far_item(&mut self, failed: CallId, from: Tester) {
+        let mut calls = std::iter::successors(Some(failed), |&id| self.calls.parent_of(id));
+        let Some(id) = calls.find_map(|id| self.calls[id].terms.batch) else { return };
+        if let Some(distance) = self.batches[id].far_item(from) {
+            self.send_for_scout(id, distance);
+        }
+    }
+
+    fn send_for_scout(&mut self, batch: BatchId, distance: u32) {
+        self.batches.scouts_due.set(batch, self.now + SCOUT_PATIENCE);
+        self.command(Command::Scout { batch, distance });
     }
 
     #[inline]
@@ -130,10 +149,7 @@ impl Limiter {
                 self.command(Command::Lookahead { batch: id, items });
             }
             match next {
-                Some(Move::Scout { distance }) => {
-                    self.batches.scouts_due.set(id, self.now + SCOUT_PATIENCE);
-                    self.command(Command::Scout { batch: id, distance });
-                }
+                Some(Move::Scout { distance }) => self.send_for_scout(id, distance),
                 Some(Move::StopBatch) => self.command(Command::StopBatch { batch: id }),
                 None => {}
             }

@@ -2,9 +2,10 @@
 
 use super::Limiter;
 use crate::classify::{Kind, Signal};
-use crate::gate::Gate;
+use crate::gate::{Gate, Testing};
 use crate::ids::{CallId, ScopeId};
-use crate::protocol::{Command, Deadline, Failure, FailureCode, Handoff, Lane, Notice};
+use crate::protocol::{Command, Deadline, Failure, FailureCode, Lane, Notice};
+use crate::retry::Setback;
 use crate::schedule::{Call, Phase, Slot};
 use crate::time::{Instant, Millis};
 
@@ -27,7 +28,7 @@ impl Limiter {
             let (id, scope) = self.step.starting[index];
             if let Some(call) = self.calls.get(id)
                 && call.phase == Phase::Running
-                && !call.has_waiting_children()
+                && !call.is_deadline_suspended()
             {
                 self.set_deadline(id, self.now + call.terms.timeout);
             }
@@ -87,7 +88,14 @@ impl Limiter {
                 self.fail(id, FailureCode::TotalTimeout.into());
             }
             Phase::Running => self.on_timeout(id),
-            Phase::BackingOff => self.enqueue(id),
+            Phase::BackingOff => {
+                self.enqueue(id);
+                let is_queued = self.calls.phase(id) == Some(Phase::Queued);
+                // So that the queue holds only fresh calls, and a retry is easy to find.
+                if is_queued && self.testing(id) > Testing::Health {
+                    self.place(id, Phase::YieldingToFresh, Instant::NEVER);
+                }
+            }
             Phase::DeferredToBatchEnd => self.on_deferred_too_long(id),
             Phase::YieldingToFresh => {
                 self.calls[id].attempts.is_out_of_patience = true;
@@ -103,15 +111,17 @@ impl Limiter {
 
     fn on_timeout(&mut self, id: CallId) {
         self.notify(id, Notice::Expired { deadline: Deadline::Timeout });
-        self.abandon(id, Signal::TimedOut);
-        if !self.on_failure(id, Kind::Transient, None, false) {
-            let handoff = self.handoff(id, Kind::Transient, None);
-            self.finish(
-                id,
-                None,
-                Handoff { is_spent: self.owns_retries(id, false), ..handoff },
-                false,
-            );
+        let signal = if self.has_made_requests(id) { Signal::None } else { Signal::TimedOut };
+        let (scope, stop) = (self.calls[id].scope, self.abandon(id, signal));
+        let setback = Setback { kind: Kind::Transient, ..Setback::default() };
+        let (may_retry, owns_retries) = self.on_failure(id, setback);
+        if !may_retry {
+            let mut handoff = self.handoff(id, Kind::Transient, None);
+            (handoff.is_spent, handoff.stop) = (owns_retries, stop);
+            self.finish(id, None, handoff, stop.is_some());
+        }
+        if let Some(stop) = stop {
+            self.stop_scope(scope, stop);
         }
     }
 

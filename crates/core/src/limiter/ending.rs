@@ -3,6 +3,7 @@
 use super::Limiter;
 use crate::classify::{Kind, Signal};
 use crate::collections::{Heap, Rank};
+use crate::gate::Gate;
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Command, Ending, Failure, FailureCode, Handoff, InBatch, Lane};
 use crate::schedule::{Call, Phase, Slot};
@@ -17,7 +18,7 @@ impl Limiter {
             self.cohorts.on_success(call.cohort, family.scopes());
         }
         let handoff = self.handoff(id, Kind::Ok, None);
-        if call.terms.drains || handoff.request.is_some() {
+        if call.terms.drains || handoff.request.is_some() || handoff.was_served {
             return self.finish(id, None, handoff, false);
         }
         self.count_finished(id, &handoff, false);
@@ -39,7 +40,7 @@ impl Limiter {
         let call = &self.calls[id];
         // A request that is stopped between attempts still has an answer to return.
         let keeps_result = call.terms.lane == Lane::Request
-            && call.attempts.made() > 0
+            && call.attempts.tries() > 0
             && failure.retry_at.is_some();
         let kind = if keeps_result { call.attempts.kind } else { failure.code.kind() };
         let stop = Some(failure).filter(|failure| failure.code.is_stop());
@@ -54,7 +55,7 @@ impl Limiter {
 
     /// Fails the scope's waiting calls, and those that come until the failure's `retry_at`.
     pub(super) fn stop_scope(&mut self, scope: ScopeId, failure: Failure) {
-        self.scopes[scope].on_stop(failure);
+        let failure = self.scopes[scope].on_stop(self.now, failure);
         while let Some(call) = self.scopes[scope].any_waiting() {
             self.fail(call, failure);
         }
@@ -95,6 +96,8 @@ impl Limiter {
                 1 => children.is_none_or(|it| it.may_have_sent()),
                 _ => true,
             },
+            was_served: (call.terms.lane == Lane::Request && kind == Kind::Ok)
+                || children.is_some_and(|it| it.was_any_served()),
             is_remembered: self.limits.is_shared || inherited.is_some_and(|it| it.is_remembered),
             is_spent: false,
             stop: None,
@@ -131,6 +134,12 @@ impl Limiter {
     pub(super) fn on_release(&mut self, id: CallId, jitter: f64) {
         match self.calls.phase(id) {
             Some(Phase::Expired) => self.retry(id, None, jitter),
+            Some(Phase::Draining) if self.calls[id].terms.lane == Lane::Request => {
+                let Call { scope, ticket, .. } = self.calls[id];
+                let view = self.view(scope, Lane::Request);
+                self.scopes[scope].gates.on_body_ended(&view, &ticket);
+                self.forget(id);
+            }
             Some(Phase::Abandoned | Phase::Draining) => self.forget(id),
             _ => {}
         }
@@ -139,7 +148,7 @@ impl Limiter {
     pub(super) fn on_withdraw(&mut self, id: CallId) {
         match self.calls.get(id) {
             Some(call) if call.phase == Phase::Running => self.calls[id].is_withdrawn = true,
-            Some(call) if call.attempts.made() == 0 => self.fail(id, FailureCode::Cancelled.into()),
+            Some(call) if call.attempts.tries() == 0 => self.fail(id, FailureCode::Cancelled.into()),
             Some(call) if !call.phase.is_finished() => self.give_up(id),
             _ => {}
         }

@@ -38,19 +38,20 @@ impl Limiter {
     pub(super) fn on_passed(&mut self, count: u32, now: Instant) {
         let terms = self.terms.as_deref().expect("the terms of the allowance");
         let scope = &mut self.scopes[terms.route.home()];
-        let (lane, max_wait) = (Lane::Task, self.limits.max_wait);
+        let (lane, limits) = (Lane::Task, &self.limits);
         for _ in 0..count {
-            let sent =
-                scope.on_start(&scope.view(now, lane, max_wait), self.counters.starts, terms.cost);
+            let view = scope.view(now, lane, limits);
+            let sent = scope.on_start(&view, self.counters.starts, terms.cost, false);
             self.counters.starts = self.counters.starts.wrapping_add(1);
             let seen = Observation {
                 sent,
                 latency: 0.0,
+                is_direct: true,
                 signal: Signal::Served,
                 wait: None,
                 published: &[],
             };
-            scope.on_answer(&scope.view(now, lane, max_wait), &seen);
+            scope.on_answer(&scope.view(now, lane, limits), &seen);
             scope.lines[lane].leave_flight();
             scope.retry_budget.on_success(false);
         }

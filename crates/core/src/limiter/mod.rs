@@ -240,7 +240,7 @@ impl Limiter {
 
     #[inline]
     fn view(&self, scope: ScopeId, lane: Lane) -> View {
-        self.scopes[scope].view(self.now, lane, self.limits.max_wait)
+        self.scopes[scope].view(self.now, lane, &self.limits)
     }
 
     #[inline]

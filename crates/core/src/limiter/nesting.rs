@@ -1,6 +1,7 @@
 //! Calls that submit calls to their own limiter. Such a call is taken to be waiting for them:
 //! - it *lends* its slot to one child in its own lane at a time, its *heir*;
-//! - its deadline stands still while any of them is queueing;
+//! - its deadline stands still while any of them is queueing, or with one that only detects a
+//!   stall, at work;
 //! - it is [parked](super::parking) while all of them are held.
 
 use super::Limiter;
@@ -39,7 +40,10 @@ impl Limiter {
     pub(super) fn on_child_submitted(&mut self, child: CallId) {
         let Some(parent) = self.calls.parent_of(child) else { return };
         let (scope, lane) = (self.calls[child].scope, self.calls[child].terms.lane);
-        self.calls.family(parent).note_scope(self.scopes[scope].key);
+        let family = self.calls.family(parent);
+        family.note_scope(self.scopes[scope].key);
+        family.has_made_requests |= lane == Lane::Request;
+        self.calls[child].is_far_ahead = self.calls[parent].is_far_ahead;
         // A scope that lets few calls be in flight must not count the one that waits for the next.
         if lane == self.calls[parent].terms.lane {
             self.leave_flight(parent);
@@ -69,15 +73,31 @@ impl Limiter {
 
     /// Also told by the driver, for a child on another limiter.
     pub(super) fn on_child_ended(&mut self, parent: CallId, child: Handoff) {
-        if self.adopt(parent).is_some() {
-            self.calls.family(parent).children.on_ended(child);
+        if self.adopt(parent).is_none() {
+            return;
         }
+        self.calls.family(parent).children.on_ended(child);
+        let call = &self.calls[parent];
+        if child.kind == Kind::Ok && call.terms.detects_stall && call.phase == Phase::Running {
+            let timeout = call.terms.timeout;
+            if !call.is_deadline_suspended() {
+                self.set_deadline(parent, self.now + timeout);
+            }
+            self.calls.family(parent).time_left = timeout;
+        }
+    }
+
+    /// The requests of such a task speak for their providers, so its own failures do not.
+    pub(super) fn has_made_requests(&self, id: CallId) -> bool {
+        let task = self.calls.get(id).filter(|call| call.terms.lane == Lane::Task);
+        task.and_then(|it| it.family.as_ref()).is_some_and(|family| family.has_made_requests)
     }
 
     /// Passes a child's ending, and the scopes that it used, to its parent.
     pub(super) fn hand_over(&mut self, child: CallId, handoff: Handoff) {
         let Some(parent) = self.calls.parent_of(child) else { return };
         self.on_child_ended(parent, handoff);
+        self.calls.family(parent).has_made_requests |= self.has_made_requests(child);
         let scopes = self.calls[child].family.as_ref().map(|it| it.scopes().to_vec());
         scopes.into_iter().flatten().for_each(|it| self.calls.family(parent).note_scope(it));
     }
@@ -113,15 +133,16 @@ impl Limiter {
                 Some(family) if call.slot == Slot::Parked => family.parked_on,
                 _ => self.scopes[call.scope].key,
             };
+            let was_suspended = self.calls[id].is_deadline_suspended();
             let family = self.calls.family(id);
-            let (had_waiting, wanted_tester) = (family.has_waiting(), family.wants_tester());
+            let wanted_tester = family.wants_tester();
             family.recount(lane, was, is);
             if is.is_held {
                 family.held_on = held_on;
             }
-            let (has_waiting, wants_tester) = (family.has_waiting(), family.wants_tester());
-            if has_waiting != had_waiting {
-                self.suspend_deadline(id, has_waiting);
+            let wants_tester = family.wants_tester();
+            if self.calls[id].is_deadline_suspended() != was_suspended {
+                self.suspend_deadline(id, !was_suspended);
             }
             if wants_tester != wanted_tester && self.calls[id].terms.lane == Lane::Task {
                 self.cohorts.on_tester_wanted(self.calls[id].cohort, wants_tester);

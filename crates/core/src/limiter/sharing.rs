@@ -60,7 +60,7 @@ impl Limiter {
         let Some(span) = call.attempts.take_fleet_pause(self.limits.max_wait) else { return false };
         let (scope, until) = (call.scope, self.now + span);
         self.scopes[scope].gates.pause.extend(until);
-        self.share_effect(scope, &Effect { paused_until: Some(until), stop: None });
+        self.share_effect(scope, &Effect { paused_until: Some(until), ..Effect::default() });
         true
     }
 
@@ -133,7 +133,7 @@ impl Limiter {
         let scope = &mut self.scopes[id];
         if is_quota {
             // So that one call, and not a burst, finds out whether the stop is over.
-            scope.gates.stop.until_checked(self.now, FailureCode::Quota);
+            scope.gates.stop.timed(self.now, FailureCode::Quota.into());
             self.stop_scope(id, FailureCode::Quota.until(until));
         } else if scope.gates.pause.extend(until)
             && let Some(call) = scope.any_waiting()

@@ -4,7 +4,7 @@ use super::Limiter;
 use crate::gate::{Ceilings, Gate};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::pace::Pace;
-use crate::protocol::{Counts, FailureCode, Lane, Notice, Obstacle, Stats};
+use crate::protocol::{Counts, Lane, Notice, Obstacle, Stats};
 use crate::time::Instant;
 
 impl Limiter {
@@ -100,8 +100,7 @@ impl Limiter {
         let (scope, shared) = (&self.scopes[id], &self.lanes[lane]);
         let (line, paused_until) = (&scope.lines[lane], scope.gates.pause.until());
         Some(if let Some(stop) = scope.stop(now) {
-            let is_quota = stop.code == FailureCode::Quota;
-            (if is_quota { Obstacle::Quota } else { Obstacle::Throttled }, stop.retry_at?)
+            (stop.code.obstacle(), stop.retry_at?)
         } else if now < paused_until {
             (Obstacle::Throttled, paused_until)
         } else if let Some(wait) = line.wait.or(shared.wait) {

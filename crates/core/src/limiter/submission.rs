@@ -30,6 +30,7 @@ impl Limiter {
             batch: order.batch,
             parent,
             timeout: order.timeout,
+            detects_stall: order.request.is_none() && !order.is_timeout_own,
             total_timeout: order.total_timeout,
             idle_timeout: order.idle_timeout,
             max_attempts: order.max_attempts,

@@ -21,10 +21,12 @@ pub fn task(scope: &str) -> Order {
         batch: None,
         parent: None,
         timeout: f64::INFINITY,
+        is_timeout_own: false,
         total_timeout: f64::INFINITY,
         idle_timeout: f64::INFINITY,
         max_attempts: 3,
         idempotent: None,
+        is_idempotent_own: false,
         drains: false,
     }
 }

@@ -164,6 +164,11 @@ impl Pacer {
         }
     }
 
+    pub fn forget_overload(&mut self) {
+        self.learned.take_if(|it| it.source == Source::Overload);
+        self.overload = Overload::default();
+    }
+
     /// The end of the pause that the last refusals have earned.
     pub fn paused_until(&self) -> Instant {
         self.paused_until

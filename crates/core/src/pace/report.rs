@@ -16,6 +16,7 @@ pub enum Source {
     #[default]
     Refusals,
     Overload,
+    Latency,
 }
 
 /// The pace in use. `None` means that nothing has been found to limit it.

@@ -1,5 +1,6 @@
 //! What a limiter tells its driver to do.
 
+use super::Obstacle;
 use crate::classify::{Kind, Unit};
 use crate::fleet::Message;
 use crate::ids::{BatchId, CallId, LeaseId, ScopeKey};
@@ -77,6 +78,10 @@ pub enum Notice {
     Paused {
         until: Instant,
     },
+    /// The scope's provider is down, and is next tested at `test_at`.
+    Down {
+        test_at: Instant,
+    },
     Paced {
         pace: Pace,
     },
@@ -125,6 +130,8 @@ pub struct Handoff {
     pub request: Option<ScopeKey>,
     /// False if nothing that the call did reached a provider.
     pub was_sent: bool,
+    /// A request that it made, or one that a call inside it made, has succeeded.
+    pub was_served: bool,
     /// The retries were this layer's to make, so no other makes more.
     pub is_spent: bool,
     /// A limiter that will see the next call has learned from it.
@@ -146,6 +153,10 @@ pub enum FailureCode {
     Cancelled,
     TotalTimeout,
     Quota,
+    /// The provider keeps answering 401.
+    Unauthorized,
+    /// An outage has lasted for `max_wait`.
+    Unavailable,
     WaitTooLong,
     Stalled,
     QueueFull,
@@ -164,10 +175,19 @@ impl FailureCode {
         match self {
             Self::Quota => Kind::Quota,
             Self::WaitTooLong => Kind::Throttled,
-            Self::TotalTimeout | Self::Stalled | Self::QueueFull | Self::StoreUnavailable => {
-                Kind::Transient
-            }
             Self::Cancelled | Self::TooLarge => Kind::Permanent,
+            // Nothing is wrong with the call itself.
+            _ => Kind::Transient,
+        }
+    }
+
+    /// Of a scope that is stopped for this.
+    pub fn obstacle(self) -> Obstacle {
+        match self {
+            Self::Quota => Obstacle::Quota,
+            Self::Unauthorized => Obstacle::Unauthorized,
+            Self::Unavailable => Obstacle::Outage,
+            _ => Obstacle::Throttled,
         }
     }
 

@@ -88,6 +88,9 @@ pub enum Obstacle {
     RequestsPerMinute,
     TokensPerMinute,
     Quota,
+    Unauthorized,
+    Outage,
+    Latency,
     Store,
 }
 

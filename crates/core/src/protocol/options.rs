@@ -76,10 +76,13 @@ pub struct Order {
     /// The running call of this limiter that submits them.
     pub parent: Option<CallId>,
     pub timeout: Millis,
+    /// It was set on the batch or the call, and does not come from the limiter.
+    pub is_timeout_own: bool,
     pub total_timeout: Millis,
     pub idle_timeout: Millis,
     pub max_attempts: u32,
     pub idempotent: Option<bool>,
+    pub is_idempotent_own: bool,
     /// Keep the slot after the outcome, until [`Release`](super::Event::Release).
     pub drains: bool,
 }

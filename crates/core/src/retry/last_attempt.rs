@@ -6,8 +6,10 @@
 //! - in a batch, a refused item's last attempt is *deferred* until the other items are done;
 //! - with a store, the *fleet pauses* before it, as this replica cannot know what others have sent.
 
+use super::Setback;
 use crate::attempt::AttemptRisk;
 use crate::classify::Kind;
+use crate::gate::Testing;
 use crate::ids::CallId;
 use crate::schedule::List;
 use crate::time::{MINUTE, Millis};
@@ -18,12 +20,17 @@ const LONGEST_YIELD: Millis = MINUTE;
 const MOST_DEFERRED: u32 = 1024;
 /// Twice the time that a pause takes to reach every replica.
 const FLEET_PAUSE: Millis = 500.0;
+/// Failing to connect costs no attempt. But outside an outage, a call gives up after this many
+/// tries, or as many as it has attempts.
+const CONNECTIONS: u32 = 3;
 
 /// What a call has used of its attempts.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Attempts {
     made: u32,
     most: u32,
+    /// Tries that never connected, and so are not among those made.
+    unsent: u32,
     /// Of the last attempt that failed.
     pub kind: Kind,
     pub status: Option<u16>,
@@ -42,12 +49,31 @@ impl Attempts {
     }
 
     #[inline]
+    pub fn tries(&self) -> u32 {
+        self.made + self.unsent
+    }
+
+    /// Those that are left, less the last.
+    #[inline]
+    pub fn spare(&self) -> u32 {
+        self.most.saturating_sub(self.made + 1)
+    }
+
+    #[inline]
     pub fn on_start(&mut self) {
         self.made += 1;
     }
 
+    pub fn on_failure(&mut self, setback: &Setback, testing: Testing) {
+        (self.kind, self.status) = (setback.kind, setback.status);
+        if setback.is_unsent {
+            self.made -= 1;
+            self.unsent = if testing > Testing::Health { 1 } else { self.unsent + 1 };
+        }
+    }
+
     pub fn are_left(&self) -> bool {
-        self.made < self.most
+        self.made < self.most && self.unsent < self.most.max(CONNECTIONS)
     }
 
     #[inline]
@@ -55,16 +81,32 @@ impl Attempts {
         if self.is_on_last_retry() { AttemptRisk::Last } else { AttemptRisk::Fresh }
     }
 
-    /// How long to yield while a gate is testing, if a refusal would lose the call or defer it.
-    #[inline]
-    pub fn yields_for(&self, is_in_batch: bool, max_wait: Millis) -> Option<Millis> {
-        let is_at_risk = self.made > 0 && (self.is_on_last_retry() || is_in_batch);
-        (is_at_risk && !self.is_out_of_patience).then(|| max_wait.min(LONGEST_YIELD))
+    /// How long to let fresh calls go first. Where a limit is tested, that is only if a refusal
+    /// would lose the call or defer it.
+    pub fn yields_for(
+        &self,
+        testing: Testing,
+        is_in_batch: bool,
+        max_wait: Millis,
+    ) -> Option<Millis> {
+        let is_at_risk = self.is_on_last_retry() || (self.made > 0 && is_in_batch);
+        match testing {
+            Testing::Limit if is_at_risk && !self.is_out_of_patience => {
+                Some(max_wait.min(LONGEST_YIELD))
+            }
+            Testing::Health if self.is_on_last_retry() => Some(f64::INFINITY),
+            Testing::Outage(_) if self.tries() > 0 => Some(f64::INFINITY),
+            _ => None,
+        }
     }
 
     /// Without a hint nothing says when the refusals end, so a fresh call should find out.
-    pub fn asks_for_tester(&self, is_paced: bool, has_hint: bool) -> bool {
-        self.is_on_last_retry() && is_paced && !has_hint
+    pub fn asks_for_tester(&self, testing: Testing, is_paced: bool, has_hint: bool) -> bool {
+        match testing {
+            Testing::Nothing | Testing::Limit => self.is_on_last_retry() && is_paced && !has_hint,
+            Testing::Health => self.is_on_last_retry(),
+            Testing::Outage(_) => true,
+        }
     }
 
     /// How long the fleet should pause before the next attempt. It does so once for each call.
@@ -74,7 +116,8 @@ impl Attempts {
     }
 
     fn is_on_last_retry(&self) -> bool {
-        self.made > 0 && self.made + 1 == self.most
+        (self.made > 0 && self.made + 1 == self.most)
+            || self.unsent + 1 == self.most.max(CONNECTIONS)
     }
 
     fn is_one_refusal_from_loss(&self) -> bool {
@@ -117,7 +160,9 @@ mod tests {
 
     #[test]
     fn a_lone_call_yields_only_its_last_attempt_and_an_item_every_retry() {
-        let yields = |in_batch| [0, 1, 2].map(|n| refused(n).yields_for(in_batch, 1e9).is_some());
+        let yields = |in_batch| {
+            [0, 1, 2].map(|n| refused(n).yields_for(Testing::Limit, in_batch, 1e9).is_some())
+        };
         assert_eq!((yields(false), yields(true)), ([false, false, true], [false, true, true]));
     }
 

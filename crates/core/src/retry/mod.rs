@@ -8,4 +8,4 @@ mod policy;
 pub use budget::RetryBudget;
 pub use last_attempt::{Attempts, Deferred};
 pub use ownership::{Children, Symptoms};
-pub use policy::{Repeat, backoff};
+pub use policy::{FIRST_BACKOFF, Repeat, Setback, backoff};

@@ -13,6 +13,7 @@ pub struct Children {
     last: Option<Handoff>,
     failures: Vec<Handoff>,
     was_any_sent: bool,
+    was_any_served: bool,
 }
 
 /// What an attempt's own failure looks like.
@@ -30,6 +31,7 @@ impl Children {
     pub fn on_ended(&mut self, child: Handoff) {
         self.last = Some(child);
         self.was_any_sent |= child.was_sent;
+        self.was_any_served |= child.was_served;
         if child.kind != Kind::Ok {
             self.failures.retain(|old| (old.kind, old.status) != (child.kind, child.status));
             self.failures.truncate(MOST_FAILURES - 1);
@@ -46,6 +48,10 @@ impl Children {
         self.last.is_none() || self.was_any_sent
     }
 
+    pub fn was_any_served(&self) -> bool {
+        self.was_any_served
+    }
+
     /// The inner failure that the attempt is only passing on.
     ///
     /// Clients wrap and copy errors, and some keep nothing but the status.
@@ -60,10 +66,10 @@ impl Children {
     }
 
     /// Set when the provider never served the last request, so that a value may be made of its
-    /// refusal. The worker has dealt with the failure, so it is not run again.
+    /// failure. The worker has dealt with the failure, so it is not run again.
     pub fn unserved_request(&self) -> Option<Handoff> {
         let is_unserved = |last: &Handoff| {
-            last.request.is_some() && matches!(last.kind, Kind::Throttled | Kind::Quota)
+            last.request.is_some() && !matches!(last.kind, Kind::Ok | Kind::Permanent)
         };
         self.last.filter(is_unserved).map(|last| Handoff { is_spent: true, ..last })
     }

@@ -4,7 +4,7 @@ use crate::classify::Kind;
 use crate::protocol::{Order, RequestFacts};
 use crate::time::Millis;
 
-const FIRST_BACKOFF: Millis = 500.0;
+pub const FIRST_BACKOFF: Millis = 500.0;
 const LONGEST_BACKOFF: Millis = 30_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,22 @@ pub enum Repeat {
     Unsafe,
     /// Only when the provider turned it away without acting on it.
     IfRefused,
+    /// A task that only its limiter calls idempotent, which speaks for requests and not for what
+    /// a worker does with their answers.
+    UntilServed,
     Safe,
+}
+
+/// An attempt that has failed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Setback {
+    pub kind: Kind,
+    pub status: Option<u16>,
+    pub redirected: bool,
+    /// A request that never connected.
+    pub is_unsent: bool,
+    /// A task that has had a request served.
+    pub was_served: bool,
 }
 
 impl Repeat {
@@ -23,6 +38,7 @@ impl Repeat {
         match (order.idempotent, &order.request) {
             (Some(false), _) => Self::Forbidden,
             (_, Some(RequestFacts { has_one_shot_body: true, .. })) => Self::Unsafe,
+            (Some(true), None) if !order.is_idempotent_own => Self::UntilServed,
             (Some(true), _) => Self::Safe,
             (None, None) => Self::Unsafe,
             (None, Some(request)) if request.is_idempotent() => Self::Safe,
@@ -30,13 +46,16 @@ impl Repeat {
         }
     }
 
-    pub fn allows(self, kind: Kind, redirected: bool) -> bool {
-        match kind {
-            // The first hop of a redirected request may have acted on it.
-            Kind::Throttled => self == Self::Safe || (self == Self::IfRefused && !redirected),
-            Kind::Transient => self == Self::Safe,
-            Kind::Ok | Kind::Quota | Kind::Permanent => false,
-        }
+    pub fn allows(self, setback: &Setback) -> bool {
+        let is_untouched = setback.kind == Kind::Throttled || setback.is_unsent;
+        matches!(setback.kind, Kind::Throttled | Kind::Transient)
+            && match self {
+                Self::Forbidden | Self::Unsafe => false,
+                // The first hop of a redirected request may have acted on it.
+                Self::IfRefused => is_untouched && !setback.redirected,
+                Self::UntilServed => !setback.was_served,
+                Self::Safe => true,
+            }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Phase;
 use super::stop_search::StopSearch;
 use crate::collections::Timetable;
+use crate::gate::Tester;
 use crate::ids::{BatchId, CohortId, Id};
 use crate::protocol::BatchFacts;
 use crate::retry::Deferred;
@@ -50,6 +51,16 @@ impl Batch {
 
     pub fn furthest_scout(&self) -> u32 {
         if self.facts.is_lazy || self.facts.has_reader { LAZY_READ_AHEAD } else { u32::MAX }
+    }
+
+    /// How far ahead to look for an item that is unlike those that are failing.
+    pub fn far_item(&self, from: Tester) -> Option<u32> {
+        let distance = match from {
+            Tester::FarAhead => LAZY_READ_AHEAD,
+            Tester::Furthest => COLLECTION_READ_AHEAD,
+            _ => return None,
+        };
+        (!self.search.is_on()).then(|| distance.min(self.furthest_scout()))
     }
 
     /// What is read ahead gets to run, which a reader that has stopped would not want. So a stream

@@ -22,6 +22,8 @@ pub struct Terms {
     pub batch: Option<BatchId>,
     pub parent: Option<Parent>,
     pub timeout: Millis,
+    /// The timeout only detects a stall, and so does not run while the call's children are at work.
+    pub detects_stall: bool,
     pub total_timeout: Millis,
     pub idle_timeout: Millis,
     pub max_attempts: u32,
@@ -106,6 +108,8 @@ pub struct Call {
     pub wants_tester: bool,
     /// Sent ahead of its batch's other items, to learn something for them.
     pub is_scout: bool,
+    /// It is a scout, or a call inside one, and goes before the rest of its scope.
+    pub is_far_ahead: bool,
     /// Its head is in, and it waits for its body or the user's `verdict`.
     pub is_being_judged: bool,
     /// Counted by its scope as a refusal that is still being judged.
@@ -134,10 +138,17 @@ impl Call {
             is_in_flight: false,
             is_withdrawn: false,
             is_scout: false,
+            is_far_ahead: false,
             is_being_judged: false,
             is_pending_refusal: false,
             terms,
         }
+    }
+
+    pub fn is_deadline_suspended(&self) -> bool {
+        self.family.as_ref().is_some_and(|family| {
+            family.has_waiting() || (self.terms.detects_stall && family.has_any_at_work())
+        })
     }
 
     pub fn has_waiting_children(&self) -> bool {

@@ -57,6 +57,8 @@ pub struct Family {
     scopes: Vec<ScopeKey>,
     /// What is left of its deadline while that stands still.
     pub time_left: Millis,
+    /// It, or a call inside it, has made a request through this limiter.
+    pub has_made_requests: bool,
     pub last_request: Option<SentRequest>,
     pub children: Children,
 }
@@ -89,6 +91,10 @@ impl Family {
         self.at_work[lane] > 0
     }
 
+    pub fn has_any_at_work(&self) -> bool {
+        self.at_work.0 != [0, 0]
+    }
+
     pub fn has_waiting(&self) -> bool {
         self.waiting > 0
     }
@@ -99,7 +105,7 @@ impl Family {
 
     /// Nothing is being done for it, and that may last.
     pub fn is_held_up(&self) -> bool {
-        self.held > 0 && self.at_work.0 == [0, 0]
+        self.held > 0 && !self.has_any_at_work()
     }
 
     pub fn counts(&self) -> [u32; 5] {

@@ -36,6 +36,10 @@ impl List {
         (self.len > 0).then_some(self.first)
     }
 
+    pub fn last(&self) -> Option<CallId> {
+        (self.len > 0).then_some(self.last)
+    }
+
     #[inline]
     pub fn set_member(&mut self, calls: &mut Calls, id: CallId, is_member: bool) {
         if is_member { self.push(calls, id) } else { self.remove(calls, id) }

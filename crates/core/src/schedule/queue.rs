@@ -32,6 +32,11 @@ impl Queue {
         self.flows[self.order.first()?.1].first()
     }
 
+    /// The latest call of the share whose turn it is.
+    pub fn last(&self) -> Option<CallId> {
+        self.flows[self.order.first()?.1].last()
+    }
+
     #[inline]
     pub fn set_member(&mut self, calls: &mut Calls, id: CallId, is_member: bool) {
         if is_member { self.push(calls, id) } else { self.remove(calls, id) }
@@ -53,7 +58,7 @@ impl Queue {
     #[inline]
     fn remove(&mut self, calls: &mut Calls, id: CallId) {
         let flow = calls[id].link.flow;
-        let had_turn = self.first() == Some(id);
+        let had_turn = self.first() == Some(id) || self.last() == Some(id);
         self.flows[flow].list_for(&calls[id]).set_member(calls, id, false);
         self.len -= 1;
         if self.flows[flow].first().is_none() {
@@ -87,6 +92,10 @@ impl Queue {
 impl Flow {
     fn first(&self) -> Option<CallId> {
         self.nested.first().or(self.others.first())
+    }
+
+    fn last(&self) -> Option<CallId> {
+        self.nested.last().or(self.others.last())
     }
 
     fn list_for(&mut self, call: &Call) -> &mut List {

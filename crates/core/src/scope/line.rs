@@ -1,15 +1,20 @@
 //! One lane's calls in one scope.
 
-use crate::gate::Wait;
+use crate::gate::{Tester, Wait};
 use crate::ids::CallId;
 use crate::pace::Pace;
+use crate::retry::Attempts;
 use crate::schedule::{List, Queue, SlotCount, Track};
 
 #[derive(Debug, Default)]
 pub struct Line {
     pub queue: Queue,
     pub entitled: Queue,
+    /// A queued call from far ahead in its batch, which goes before the others.
+    pub scout: Option<CallId>,
+    /// Retries that let fresh calls go first. Those on their last attempt let these go first too.
     pub yielding: List,
+    pub yielding_last: List,
     pub backing_off: List,
     pub slots: SlotCount,
     /// Why the gates last held its next call back, until they are asked again.
@@ -25,8 +30,22 @@ impl Line {
     #[inline]
     pub fn next(&self, track: Track) -> Option<CallId> {
         match track {
-            Track::Open => self.queue.first().or(self.yielding.first()),
+            Track::Open => self.scout.or(self.queue.first()).or_else(|| self.next_yielding()),
             Track::Entitled => self.entitled.first(),
+        }
+    }
+
+    #[inline]
+    pub fn next_yielding(&self) -> Option<CallId> {
+        self.yielding.first().or(self.yielding_last.first())
+    }
+
+    pub fn find(&self, tester: Tester) -> Option<CallId> {
+        match tester {
+            Tester::Next => None,
+            Tester::FarAhead | Tester::Furthest => self.scout.or(self.queue.last()),
+            Tester::Retry => self.yielding.first(),
+            Tester::LastAttempt => self.yielding_last.first().or(self.yielding.first()),
         }
     }
 
@@ -35,7 +54,18 @@ impl Line {
     }
 
     pub fn waiting(&self) -> u32 {
-        self.queue.len() + self.entitled.len() + self.yielding.len() + self.backing_off.len()
+        let resting = self.yielding.len() + self.yielding_last.len() + self.backing_off.len();
+        self.queue.len() + self.entitled.len() + resting
+    }
+
+    /// How many tests the retries here can afford, going by the one that is next. Nothing is saved
+    /// for one or two calls, whose failures may well be their own.
+    #[inline]
+    pub fn spare_attempts(&self, next: &Attempts) -> u32 {
+        if next.made() == 0 || self.queue.len() > 0 || self.waiting() + self.in_flight <= 2 {
+            return u32::MAX;
+        }
+        next.spare().saturating_mul(self.yielding.len().max(1))
     }
 
     pub fn is_used(&self) -> bool {

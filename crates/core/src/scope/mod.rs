@@ -10,11 +10,11 @@ pub use route::Route;
 pub use table::Scopes;
 
 use crate::attempt::{Cost, Ticket};
-use crate::gate::{Gate, Gates, Observation, Reaction, View};
+use crate::gate::{Down, Gate, Gates, Observation, Reaction, View};
 use crate::ids::{CallId, ScopeKey};
-use crate::protocol::{Failure, Lane, PerLane};
+use crate::protocol::{Failure, Lane, Limits, PerLane};
 use crate::retry::RetryBudget;
-use crate::time::{Instant, Millis};
+use crate::time::Instant;
 
 #[derive(Debug, Default)]
 pub struct Scope {
@@ -29,14 +29,16 @@ pub struct Scope {
 pub struct Effect {
     /// Set when the pause has begun or grown.
     pub paused_until: Option<Instant>,
+    pub down: Option<Down>,
     /// For the limiter to put in force.
     pub stop: Option<Failure>,
 }
 
 impl Scope {
     #[inline]
-    pub fn view(&self, now: Instant, lane: Lane, max_wait: Millis) -> View {
-        View { now, lane, in_flight: self.lines[lane].in_flight(), max_wait }
+    pub fn view(&self, now: Instant, lane: Lane, limits: &Limits) -> View {
+        let (cap, max_wait) = (limits.concurrency, limits.max_wait);
+        View { now, lane, in_flight: self.lines[lane].in_flight(), cap, max_wait }
     }
 
     /// The tokens to reserve for `cost`.
@@ -47,12 +49,13 @@ impl Scope {
 
     /// Charges every gate for a start, which is the limiter's `number`th.
     #[inline]
-    pub fn on_start(&mut self, view: &View, number: u32, cost: Cost) -> Ticket {
+    pub fn on_start(&mut self, view: &View, number: u32, cost: Cost, is_retry: bool) -> Ticket {
         let ticket = Ticket {
             sent_at: view.now,
             number,
             serial: self.lines[view.lane].enter_flight(),
             beside: view.in_flight,
+            is_retry,
             size: cost.size(),
             tokens: self.tokens(view.lane, cost),
         };
@@ -64,11 +67,19 @@ impl Scope {
     pub fn on_answer(&mut self, view: &View, seen: &Observation) -> Effect {
         match self.gates.on_answer(view, seen) {
             None => Effect::default(),
-            Some(Reaction::Stop(stop)) => Effect { paused_until: None, stop: Some(stop) },
+            Some(Reaction::Stop(stop)) => {
+                Effect { stop: Some(self.gates.stop.timed(view.now, stop)), ..Effect::default() }
+            }
+            Some(Reaction::Down(down)) => {
+                if down.is_confirmed {
+                    self.gates.pace[view.lane].forget_overload();
+                }
+                Effect { down: Some(down), ..Effect::default() }
+            }
             Some(Reaction::PauseUntil(until)) => {
                 let pause = &mut self.gates.pause;
                 let paused_until = Some(until).filter(|&until| until > pause.until());
-                Effect { paused_until, stop: pause.on_refusal(view, seen, until) }
+                Effect { paused_until, down: None, stop: pause.on_refusal(view, seen, until) }
             }
         }
     }
@@ -78,9 +89,11 @@ impl Scope {
         self.gates.stop.in_force(now)
     }
 
-    pub fn on_stop(&mut self, failure: Failure) {
+    pub fn on_stop(&mut self, now: Instant, failure: Failure) -> Failure {
+        let failure = self.gates.stop.timed(now, failure);
         self.gates.stop.extend(failure);
         self.gates.pause.on_stop();
+        failure
     }
 
     /// Any call that waits here. Requests come first, so that a task hears of its request's end.

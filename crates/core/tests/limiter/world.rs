@@ -164,10 +164,12 @@ impl World {
             batch: (!is_request && random.bool()).then(|| BatchId(random.u32(..BATCHES))),
             parent: parent.map(|_| maybe_parent),
             timeout: if random.bool() { 300.0 } else { f64::INFINITY },
+            is_timeout_own: random.bool(),
             total_timeout: if random.u8(..5) == 0 { 2000.0 } else { f64::INFINITY },
             idle_timeout: 1000.0,
             max_attempts: random.u32(1..5),
             idempotent: [None, Some(true), Some(true), Some(false)][random.usize(..4)],
+            is_idempotent_own: random.bool(),
             drains: is_request || random.u8(..5) == 0,
         };
         let may_repeat = order.idempotent.unwrap_or(is_request);

@@ -7,7 +7,7 @@ use paceline_core::ids::{BatchId, CallId};
 use paceline_core::limiter::{Answer, Limiter};
 use paceline_core::protocol::*;
 use paceline_core::time::{Instant, MINUTE, Millis};
-use std::collections::BTreeSet;
+use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 const BATCH: BatchId = BatchId(0);
@@ -16,10 +16,24 @@ const BATCH: BatchId = BatchId(0);
 pub struct Client {
     limiter: Limiter,
     pub wake_at: Millis,
-    unsent: Range<usize>,
+    unsent: VecDeque<usize>,
     unfinished: u32,
-    lookahead: u32,
-    pub lost: BTreeSet<u32>,
+    lookahead: Option<u32>,
+    /// How many of each call's attempts have timed out. Their answers are not waited for.
+    expired: HashMap<u32, u32>,
+    pub served: u32,
+}
+
+#[derive(Clone, Copy)]
+pub struct Send {
+    call: CallId,
+    expired: u32,
+}
+
+impl Send {
+    pub fn item(self) -> usize {
+        self.call.0 as usize / 2
+    }
 }
 
 impl Client {
@@ -36,28 +50,35 @@ impl Client {
         Self {
             limiter,
             wake_at: now,
-            unsent: items,
+            unsent: items.collect(),
             unfinished: 0,
-            lookahead: 0,
-            lost: BTreeSet::new(),
+            lookahead: Some(0),
+            expired: HashMap::new(),
+            served: 0,
         }
     }
 
+    pub fn describe(&self, now: Millis) -> String { let s = self.limiter.stats(Instant(now), None); format!("run {} wait {} rate {:.2?} c {:?} {:?}", s.tasks.running.max(s.requests.running), s.tasks.waiting + s.requests.waiting, s.pace.requests_per_second, s.pace.concurrency, s.limited_by) } // TRACE
     pub fn is_done(&self) -> bool {
         self.unsent.is_empty() && self.unfinished == 0
     }
 
-    pub fn answer(&mut self, now: Millis, id: CallId, answer: &Answer) {
-        self.limiter.begin(Instant(now));
-        self.limiter.on_answer(id, answer);
+    pub fn answer(&mut self, now: Millis, send: Send, answer: &Answer) {
+        if self.send(send.call).expired == send.expired {
+            self.limiter.begin(Instant(now));
+            self.limiter.on_answer(send.call, answer);
+            self.wake_at = now;
+        }
     }
 
     /// Runs until the limiter has nothing more to do now, and returns the calls to send.
-    pub fn step(&mut self, now: Millis, scenario: &Scenario, items: &[Item]) -> Vec<CallId> {
+    pub fn step(&mut self, now: Millis, scenario: &Scenario, items: &[Item]) -> Vec<Send> {
         let mut sends = Vec::new();
         loop {
             self.limiter.begin(Instant(now));
-            self.pull(scenario);
+            while self.lookahead.is_some_and(|more| self.unfinished < scenario.cap + more)
+                && self.pull(0, scenario).is_some()
+            {}
             let wake_at = self.limiter.finish_step().0;
             let commands: Vec<_> = std::iter::from_fn(|| self.limiter.poll_command()).collect();
             if commands.is_empty() {
@@ -68,27 +89,49 @@ impl Client {
             for command in commands {
                 match command {
                     Command::Start { call } if scenario.through_fetch && call.0 % 2 == 0 => {
-                        self.submit(CallId(call.0 + 1), request(call, &items[call.0 as usize / 2]));
+                        let item = &items[call.0 as usize / 2];
+                        self.submit(CallId(call.0 + 1), request(scenario, call, item));
                     }
-                    Command::Start { call } => sends.push(call),
-                    Command::Done { call } => self.on_finish(call, Kind::Ok),
-                    Command::Finish { call, ending } => self.on_finish(call, ending.handoff.kind),
-                    Command::Lookahead { items, .. } => self.lookahead = items.unwrap_or(0),
-                    _ => {}
+                    Command::Start { call } => sends.push(self.send(call)),
+                    other => self.obey(other, scenario),
                 }
             }
         }
     }
 
-    fn pull(&mut self, scenario: &Scenario) {
-        while self.unfinished < scenario.cap + self.lookahead {
-            let Some(item) = self.unsent.next() else { break };
-            self.unfinished += 1;
-            self.submit(CallId(2 * item as u32), task());
-            if self.unsent.is_empty() {
-                self.limiter.handle(Event::Drained { batch: BATCH });
+    fn obey(&mut self, command: Command, scenario: &Scenario) {
+        match command {
+            Command::Done { call } => self.on_finish(call, Kind::Ok, InBatch::GoesOn),
+            Command::Finish { call, ending } => {
+                self.on_finish(call, ending.handoff.kind, ending.in_batch);
             }
+            Command::Notify { call, notice: Notice::Expired { .. } } => {
+                *self.expired.entry(call.0).or_default() += 1;
+                self.limiter.handle(Event::Release { call, jitter: 0.5 });
+            }
+            Command::Lookahead { items, .. } => self.lookahead = items,
+            Command::Scout { distance, .. } => {
+                let is_last = distance as usize >= self.unsent.len();
+                let call = self.pull((distance as usize).min(self.unsent.len()).max(1) - 1, scenario);
+                self.limiter.handle(Event::Scouted { batch: BATCH, call, is_last });
+            }
+            Command::StopBatch { .. } => self.unsent.clear(),
+            _ => {}
         }
+    }
+
+    fn send(&self, call: CallId) -> Send {
+        Send { call, expired: self.expired.get(&call.0).copied().unwrap_or(0) }
+    }
+
+    fn pull(&mut self, place: usize, scenario: &Scenario) -> Option<CallId> {
+        let call = CallId(2 * self.unsent.remove(place)? as u32);
+        self.unfinished += 1;
+        self.submit(call, task(scenario));
+        if self.unsent.is_empty() {
+            self.limiter.handle(Event::Drained { batch: BATCH });
+        }
+        Some(call)
     }
 
     fn submit(&mut self, call: CallId, order: Order) {
@@ -97,17 +140,21 @@ impl Client {
     }
 
     /// A worker returns whatever its request has ended with.
-    fn on_finish(&mut self, id: CallId, kind: Kind) {
-        self.lost.extend((kind != Kind::Ok).then_some(id.0 / 2));
+    fn on_finish(&mut self, id: CallId, kind: Kind, in_batch: InBatch) {
+        if *super::TRACE && kind != Kind::Ok { println!("   LOST #{} {kind:?}", id.0 / 2); } // TRACE
+        if in_batch == InBatch::Stops {
+            self.unsent.clear();
+        }
         if id.0 % 2 == 1 {
             self.limiter.handle(Event::Succeeded { call: CallId(id.0 - 1) });
         } else {
             self.unfinished -= 1;
+            self.served += u32::from(kind == Kind::Ok);
         }
     }
 }
 
-fn task() -> Order {
+fn task(scenario: &Scenario) -> Order {
     Order {
         request: None,
         scope: String::new(),
@@ -116,16 +163,18 @@ fn task() -> Order {
         cost: Cost::Stated { tokens: 0.0 },
         batch: Some(BATCH),
         parent: None,
-        timeout: f64::INFINITY,
+        timeout: scenario.timeout,
+        is_timeout_own: false,
         total_timeout: f64::INFINITY,
         idle_timeout: f64::INFINITY,
         max_attempts: 3,
         idempotent: Some(true),
+        is_idempotent_own: false,
         drains: false,
     }
 }
 
-fn request(parent: CallId, item: &Item) -> Order {
+fn request(scenario: &Scenario, parent: CallId, item: &Item) -> Order {
     let facts =
         RequestFacts { method: "POST".into(), has_idempotency_key: true, has_one_shot_body: false };
     Order {
@@ -135,6 +184,6 @@ fn request(parent: CallId, item: &Item) -> Order {
         batch: None,
         parent: Some(parent),
         idempotent: None,
-        ..task()
+        ..task(scenario)
     }
 }

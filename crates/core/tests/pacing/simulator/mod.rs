@@ -3,18 +3,22 @@
 mod client;
 mod provider;
 mod random;
+mod server;
 
 pub use provider::{Limit, Shape, Tells};
-pub use random::{Summary, random_scenario};
+pub use random::{Summary, random_scenario, troubled_scenario};
+pub use server::{Fate, Outage, Proxy, Workers};
 
-use client::Client;
+use client::{Client, Send};
 use fastrand::Rng;
 use paceline_core::classify::{Evidence, Verdict, classify};
-use paceline_core::ids::CallId;
 use paceline_core::limiter::Answer;
 use paceline_core::time::{MINUTE, Millis};
-use provider::{Provider, Reply};
+use provider::Reply;
+use server::Server;
 use std::collections::BTreeMap;
+use std::iter::StepBy;
+use std::ops::Range;
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
@@ -24,7 +28,12 @@ pub struct Scenario {
     pub refuses_with: u16,
     /// The share of calls that get that status for no reason.
     pub strays: f64,
+    pub outages: Vec<Outage>,
+    /// Items that get this answer every time.
+    pub bad_items: Option<(StepBy<Range<usize>>, Fate)>,
+    pub workers: Option<Workers>,
     pub items: usize,
+    pub timeout: Millis,
     pub cap: u32,
     /// The median time that the provider works on a call.
     pub latency: Millis,
@@ -47,21 +56,26 @@ pub struct Report {
     pub is_limited: bool,
     /// Refusals by a limit, so not strays.
     pub refused: u32,
+    /// Items that could have succeeded, and did not.
     pub lost: u32,
+    /// The median wait for a worker over the last two thirds of the batch, in latencies.
+    pub queued: f64,
 }
 
 pub struct Item {
     latency: Millis,
     tokens: f64,
     bytes: f64,
+    fate: Option<Fate>,
 }
 
 /// The average of an item's tokens.
 pub const MEAN_TOKENS: f64 = 1000.0;
 
+static TRACE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var("TRACE").is_ok()); // TRACE
 enum Packet {
     Request,
-    Response(u16, Reply),
+    Response(Fate, Reply),
 }
 
 impl Default for Scenario {
@@ -71,7 +85,11 @@ impl Default for Scenario {
             tells: Tells::Nothing,
             refuses_with: 429,
             strays: 0.0,
+            outages: Vec::new(),
+            bad_items: None,
+            workers: None,
             items: 3000,
+            timeout: f64::INFINITY,
             cap: 64,
             latency: 1000.0,
             refusal_latency: 0.0,
@@ -86,102 +104,91 @@ impl Default for Scenario {
 impl Scenario {
     pub fn run(&self, seed: u64) -> Report {
         let mut rng = Rng::with_seed(seed);
-        let items: Vec<_> = (0..self.items).map(|_| self.item(&mut rng)).collect();
+        let mut items: Vec<_> = (0..self.items).map(|_| self.item(&mut rng)).collect();
+        if let Some((indexes, fate)) = self.bad_items.clone() {
+            indexes.for_each(|index| items[index].fate = Some(fate));
+        }
         let start = (rng.f64() * MINUTE).floor();
-        let (end, refused, lost) = self.send(&items, start, &mut rng);
-        let ideal = self.ideal_end(&self.limits, &items, start) - start;
-        let is_limited = ideal > 1.05 * (self.ideal_end(&[], &items, start) - start);
-        Report { slowdown: (end - start) / ideal, is_limited, refused, lost }
+        let mut server = Server::new(self, start);
+        let (end, served) = self.send(&mut server, &items, start, &mut rng);
+        let ideal = |scenario| Server::new(scenario, start).ideal_end(&items) - start;
+        let unlimited = Self { limits: Vec::new(), ..self.clone() };
+        let mut waits = server.waits.split_off(server.waits.len() / 3);
+        waits.sort_by(f64::total_cmp);
+        Report {
+            slowdown: (end - start) / ideal(self),
+            is_limited: ideal(self) > 1.05 * ideal(&unlimited),
+            refused: server.refused,
+            lost: items.iter().filter(|item| item.fate.is_none()).count() as u32 - served,
+            queued: waits.get(waits.len() / 2).map_or(0.0, |wait| wait / self.latency),
+        }
     }
 
     fn item(&self, rng: &mut Rng) -> Item {
         let bell = (0..3).map(|_| 2.0 * rng.f64() - 1.0).sum::<f64>();
         let tokens = (MEAN_TOKENS * (0.1 + 3.6 * rng.f64() * rng.f64())).round();
         let latency = (self.latency * (bell / 2.0).exp()).ceil();
-        Item { latency, tokens, bytes: tokens * (2.5 + 2.0 * rng.f64()) }
+        Item { latency, tokens, bytes: tokens * (2.5 + 2.0 * rng.f64()), fate: None }
     }
 
-    /// Returns the end, the refusals and the items lost.
-    fn send(&self, items: &[Item], start: Millis, rng: &mut Rng) -> (Millis, u32, u32) {
-        let mut provider = Provider::new(&self.limits, self.tells);
+    /// Returns the end, and the items that were served.
+    fn send(&self, server: &mut Server, items: &[Item], start: Millis, rng: &mut Rng) -> (f64, u32) {
         let bound = |process| items.len() * process / self.processes;
         let mut clients: Vec<_> =
             (0..self.processes).map(|n| Client::new(self, bound(n)..bound(n + 1), start)).collect();
         let (mut network, mut delays) = (Network::default(), Rng::with_seed(rng.get_seed()));
-        let (mut now, mut refused) = (start, 0);
+        let mut one_way = || self.round_trip / 2.0 + self.jitter * delays.f64().powi(2);
+        let mut now = start;
         while !clients.iter().all(Client::is_done) {
             let wake_at = clients.iter().map(|client| client.wake_at).fold(f64::INFINITY, f64::min);
             now = wake_at.min(network.next_arrival());
             assert!(now.is_finite(), "hung: {self:?}");
             match network.take_due(now) {
-                Some((process, id, Packet::Request)) => {
-                    let item = &items[id.0 as usize / 2];
-                    let (status, reply) = if rng.f64() < self.strays {
-                        (self.refuses_with, Reply { shut_for: 0.0, hint: None, budgets: vec![] })
-                    } else {
-                        let reply = provider.receive(now, item.tokens, item.latency);
-                        refused += u32::from(reply.shut_for > 0.0);
-                        (if reply.shut_for > 0.0 { self.refuses_with } else { 200 }, reply)
-                    };
-                    let work = if status == 200 { item.latency } else { self.refusal_latency };
-                    let delay = work + self.round_trip / 2.0 + self.jitter * delays.f64().powi(2);
-                    network.send(now + delay, process, id, Packet::Response(status, reply));
+                Some((process, send, Packet::Request)) => {
+                    let (fate, reply, time) = server.receive(now, &items[send.item()], rng);
+                    if *TRACE { println!("{:9.0} #{} {:?} +{:.0} {}", now - start, send.item(), fate, time, clients[process].describe(now)); } // TRACE
+                    if fate != Fate::Hang {
+                        network.send(now + time + one_way(), process, send, Packet::Response(fate, reply));
+                    }
                 }
-                Some((process, id, Packet::Response(status, reply))) => {
-                    clients[process].answer(now, id, &self.answer(status, &reply, rng.f64()));
-                    clients[process].wake_at = now;
+                Some((process, send, Packet::Response(fate, reply))) => {
+                    clients[process].answer(now, send, &self.answer(fate, &reply, rng.f64()));
                 }
                 None => {}
             }
             for (process, client) in clients.iter_mut().enumerate() {
                 if client.wake_at <= now {
-                    for id in client.step(now, self, items) {
-                        let delay = self.round_trip / 2.0 + self.jitter * delays.f64().powi(2);
-                        network.send(now + delay, process, id, Packet::Request);
+                    for send in client.step(now, self, items) {
+                        network.send(now + one_way(), process, send, Packet::Request);
                     }
                 }
             }
         }
-        (now, refused, clients.iter().map(|client| client.lost.len() as u32).sum())
+        (now, clients.iter().map(|client| client.served).sum())
     }
 
-    fn answer<'a>(&self, status: u16, reply: &'a Reply, jitter: f64) -> Answer<'a> {
-        if status == 200 && !self.through_fetch {
-            return Answer::new(Verdict::SUCCESS, jitter);
-        }
-        let verdict = classify(&Evidence { status: Some(status), ..Evidence::default() }, 0.0);
+    fn answer<'a>(&self, fate: Fate, reply: &'a Reply, jitter: f64) -> Answer<'a> {
+        let (status, error) = match fate {
+            Fate::Status(200) if !self.through_fetch => return Answer::new(Verdict::SUCCESS, jitter),
+            Fate::Status(status) => (Some(status), ""),
+            Fate::NoConnection => (None, "code: ECONNREFUSED"),
+            Fate::Reset | Fate::Hang => (None, "code: ECONNRESET"),
+        };
+        let verdict = classify(&Evidence { status, error, ..Evidence::default() }, 0.0);
         let verdict = Verdict { wait: reply.hint, scope_wait: reply.hint, ..verdict };
-        Answer { status: Some(status), published: &reply.budgets, ..Answer::new(verdict, jitter) }
-    }
-
-    /// Sends each item at the first moment that the provider would accept it.
-    fn ideal_end(&self, limits: &[Limit], items: &[Item], start: Millis) -> Millis {
-        let mut provider = Provider::new(limits, Tells::Nothing);
-        let mut free_at = vec![start; self.cap as usize * self.processes];
-        let mut now = start;
-        for item in items {
-            let slot = free_at.iter_mut().min_by(|a, b| a.total_cmp(b)).expect("a positive cap");
-            now = now.max(*slot);
-            while let wait @ 1e-9.. = provider.shut_for(now, item.tokens) {
-                now += wait.clamp(1e-3, 1000.0);
-            }
-            // No client learns that a call has ended before its answer arrives.
-            provider.receive(now, item.tokens, item.latency + self.round_trip);
-            *slot = now + item.latency + self.round_trip;
-        }
-        free_at.into_iter().fold(start, f64::max)
+        Answer { status, published: &reply.budgets, ..Answer::new(verdict, jitter) }
     }
 }
 
 /// Packets by their time of arrival, whose bits sort as positive numbers do.
 #[derive(Default)]
 struct Network {
-    packets: BTreeMap<(u64, u64), (usize, CallId, Packet)>,
+    packets: BTreeMap<(u64, u64), (usize, Send, Packet)>,
     sent: u64,
 }
 
 impl Network {
-    fn send(&mut self, arrival: Millis, process: usize, id: CallId, packet: Packet) {
+    fn send(&mut self, arrival: Millis, process: usize, id: Send, packet: Packet) {
         self.sent += 1;
         self.packets.insert((arrival.to_bits(), self.sent), (process, id, packet));
     }
@@ -190,7 +197,7 @@ impl Network {
         self.packets.keys().next().map_or(f64::INFINITY, |key| f64::from_bits(key.0))
     }
 
-    fn take_due(&mut self, now: Millis) -> Option<(usize, CallId, Packet)> {
+    fn take_due(&mut self, now: Millis) -> Option<(usize, Send, Packet)> {
         (self.next_arrival() <= now).then(|| self.packets.pop_first())?.map(|(_, packet)| packet)
     }
 }

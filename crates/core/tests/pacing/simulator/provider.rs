@@ -55,6 +55,7 @@ pub struct Provider {
     tells: Tells,
 }
 
+#[derive(Default)]
 pub struct Reply {
     /// The true time until the call would be accepted: zero if it was.
     pub shut_for: Millis,

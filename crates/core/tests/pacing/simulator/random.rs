@@ -1,6 +1,6 @@
 //! Providers and batches drawn at random, over the whole range that the pacer is meant for.
 
-use super::{Limit, MEAN_TOKENS, Report, Scenario, Shape, Tells};
+use super::{Fate, Limit, MEAN_TOKENS, Outage, Proxy, Report, Scenario, Shape, Tells, Workers};
 use fastrand::Rng;
 use paceline_core::classify::Unit;
 use paceline_core::time::{Millis, SECOND};
@@ -22,6 +22,58 @@ pub fn random_scenario(seed: u64) -> Scenario {
         cap: spread(rng, 2.0, 256.0).round() as u32,
         latency,
         round_trip: spread(rng, 4.0, 80.0).min(latency).round(),
+        through_fetch: rng.bool(),
+        ..Scenario::default()
+    }
+}
+
+/// Outages, bad items and a queue for workers, each in half the scenarios, and a limit in a third.
+pub fn troubled_scenario(seed: u64) -> Scenario {
+    let rng = &mut Rng::with_seed(!seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let latency = spread(rng, 50.0, 5.0 * SECOND);
+    let cap = spread(rng, 2.0, 256.0).round() as u32;
+    // No item takes more than 4.5 times the median.
+    let timeout = (latency * spread(rng, 6.0, 40.0)).min(30.0 * SECOND).round();
+    let workers = rng.bool().then(|| {
+        let proxies = [Proxy::None, Proxy::Gateway(timeout * 0.9), Proxy::QueueTimeout(timeout / 3.0)];
+        let count = (f64::from(cap) / spread(rng, 1.0, 16.0)).ceil() as usize;
+        Workers { count, proxy: proxies[rng.usize(..proxies.len())] }
+    });
+    let at_once = workers.map_or(f64::from(cap), |workers| workers.count as f64);
+    let per_second = at_once * SECOND / latency;
+    let items = (at_once * spread(rng, 30.0, 300.0)).clamp(100.0, 6000.0) as usize;
+    let limits = (rng.u8(..3) == 0).then(|| {
+        let per_second = per_second * spread(rng, 0.2, 1.5);
+        random_limit(rng, per_second, latency)
+    });
+
+    let statuses = [500, 502, 503, 529].map(Fate::Status);
+    let fates = [&statuses[..], &[Fate::NoConnection, Fate::Reset, Fate::Hang]].concat();
+    let (length, mut until) = (items as f64 / per_second * SECOND, 0.0);
+    let outages = (0..[0, 0, 0, 1, 1, 3][rng.usize(..6)]).map(|_| {
+        let from = until + length * rng.f64() / 2.0;
+        until = from + spread(rng, SECOND, 200.0 * SECOND);
+        let outage = Outage(from, until, fates[rng.usize(..fates.len())]);
+        until += 2.0 * timeout + 10.0 * SECOND;
+        outage
+    });
+    let outages = outages.collect();
+    let bad_items = rng.bool().then(|| {
+        let (from, step) = (rng.usize(..items / 2), [1, 1, 7, 30][rng.usize(..4)]);
+        let count = spread(rng, 1.0, items as f64 / 10.0) as usize;
+        ((from..items.min(from + count * step)).step_by(step), [statuses[0], Fate::Reset][rng.usize(..2)])
+    });
+    Scenario {
+        limits: limits.into_iter().collect(),
+        tells: Tells::ALL[rng.usize(..Tells::ALL.len())],
+        outages,
+        bad_items,
+        workers,
+        items,
+        timeout,
+        cap,
+        latency,
+        round_trip: spread(rng, 4.0, 80.0).min(latency / 2.0).round(),
         through_fetch: rng.bool(),
         ..Scenario::default()
     }
