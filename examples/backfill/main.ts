@@ -59,7 +59,7 @@ const outcomes = await mapSettled(
 ).finally(server.close);
 
 const summaries = outcomes.flatMap((outcome) =>
-  outcome.status === "fulfilled" ? [outcome.value.choices[0]?.message.content] : [],
+  outcome.ok ? [outcome.value.choices[0]?.message.content] : [],
 );
 console.log(`${summaries.length} of ${tickets.length} summarised; ${vendor.count(200)} just now.`);
 for (const { key, failure } of await checkpoint.deadLetters()) {

@@ -14,10 +14,14 @@ export interface AttemptRecord {
   durationMs: number;
 }
 
-/** A `PromiseSettledResult`, with how it came about. */
+/**
+ * A `PromiseSettledResult`, with how it came about. `ok` says that the item is done, which a value
+ * alone does not: a worker may have returned a 404.
+ */
 export type Outcome<Item = unknown, Result = unknown> = (
-  | (PromiseFulfilledResult<Result> & { kind: Kind })
-  | (PromiseRejectedResult & { kind: Exclude<Kind, "ok"> })
+  | (PromiseFulfilledResult<Result> & { ok: true; kind: "ok" })
+  | (PromiseFulfilledResult<Result> & { ok: false; kind: Exclude<Kind, "ok"> })
+  | (PromiseRejectedResult & { ok: false; kind: Exclude<Kind, "ok"> })
 ) & {
   item: Item;
   index: number;

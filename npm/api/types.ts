@@ -134,9 +134,13 @@ type PerItem<Item> = {
   [Name in PerItemOption]?: CallOptions[Name] | ((item: Item, index: number) => CallOptions[Name]);
 };
 
-export interface BatchOptions<Item = unknown>
-  extends Omit<CallOptions, PerItemOption>,
-    PerItem<Item> {
+type Key<Item> = (item: Item, index: number) => string | number;
+
+/** A checkpoint has to know its batch and its items again. */
+export type BatchOptions<Item = unknown> = AnyBatchOptions<Item> &
+  ({ checkpoint?: undefined } | { job: string; key: Key<Item> });
+
+interface AnyBatchOptions<Item> extends Omit<CallOptions, PerItemOption>, PerItem<Item> {
   /** Starts nothing new, and keeps what finishes. */
   stopSignal?: AbortSignal | undefined;
   /** Refuses a longer input. An array is refused before any call. */
@@ -144,16 +148,16 @@ export interface BatchOptions<Item = unknown>
   /** Names the batch. Default: random. */
   job?: string | undefined;
   /** Names each item. Default: its index. */
-  key?: ((item: Item, index: number) => string | number) | undefined;
+  key?: Key<Item> | undefined;
   /** Records each item, so that a rerun skips those that are done. Needs `job` and `key`. */
   checkpoint?: Checkpoint | undefined;
   /** Called at the start, four times a second, on a stop, and at the end. */
   onProgress?: ((progress: Progress) => unknown) | undefined;
 }
 
-export interface StreamOptions<Item = unknown> extends BatchOptions<Item> {
+export type StreamOptions<Item = unknown> = BatchOptions<Item> & {
   /** Yields in input order rather than as calls finish. */
   ordered?: boolean | undefined;
   /** With `ordered`, how many outcomes may wait behind a slow item. Default: 1,000. */
   buffer?: number | undefined;
-}
+};

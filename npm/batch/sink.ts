@@ -89,16 +89,10 @@ export function isGraceful(stop: Stop | undefined): boolean {
 export function outcomeOf<Item, Result>(ended: Ended<Item>): Outcome<Item, Result> {
   const { item, index, kind, result } = ended;
   const attempts = ended.records();
-  return ended.rejected
-    ? {
-        status: "rejected",
-        reason: result,
-        item,
-        index,
-        kind: kind as Exclude<Kind, "ok">,
-        attempts,
-      }
-    : { status: "fulfilled", value: result as Result, item, index, kind, attempts };
+  const outcome = ended.rejected
+    ? { ok: false, status: "rejected", reason: result, item, index, kind, attempts }
+    : { ok: kind === "ok", status: "fulfilled", value: result, item, index, kind, attempts };
+  return outcome as Outcome<Item, Result>;
 }
 
 const REASONS: Partial<Record<ErrorCode, string>> = {

@@ -107,6 +107,7 @@ scenario("an outcome tells its item, its kind and each attempt", async () => {
   const [outcome] = await mapSettled(["a"], 1, worker, { idempotent: true });
   const { waitMs } = outcome.attempts[0];
   assert.deepEqual(outcome, {
+    ok: true,
     status: "fulfilled",
     value: "A",
     item: "a",
@@ -226,4 +227,20 @@ scenario("a value made of a refusal is not ok, unless a later request succeeded"
   const [spent, other] = ["http://127.0.0.1:81/spent", "http://127.0.0.1:82/"];
   assert.deepEqual(await kindAfter([spent]), ["fulfilled", "quota"]);
   assert.deepEqual(await kindAfter([spent, other]), ["fulfilled", "ok"]);
+});
+
+scenario("an outcome is ok only if its item is done, whatever its status", async () => {
+  const results = [
+    () => undefined,
+    () => new Response("found"),
+    () => new Response("", { status: 404 }),
+    () => Promise.reject({ status: 200 }),
+  ];
+  const outcomes = await mapSettled(results, 4, (result) => result());
+  assert.deepEqual(
+    outcomes.map(({ ok, status }) => `${ok} ${status}`),
+    ["true fulfilled", "true fulfilled", "false fulfilled", "false rejected"],
+  );
+  const [skipped] = await mapSettled([1], 1, String, { stopSignal: AbortSignal.abort() });
+  assert.equal(skipped.ok, false);
 });

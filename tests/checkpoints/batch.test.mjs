@@ -180,7 +180,15 @@ test("a restored outcome is fulfilled and ok, with no attempts", async () => {
   const [outcome] = await mapSettled([7], 1, never, named(table([7])));
   assert.deepEqual(
     { ...outcome, attempts: outcome.attempts },
-    { status: "fulfilled", value: "stored 7", item: 7, index: 0, kind: "ok", attempts: [] },
+    {
+      ok: true,
+      status: "fulfilled",
+      value: "stored 7",
+      item: 7,
+      index: 0,
+      kind: "ok",
+      attempts: [],
+    },
   );
 });
 

@@ -1,5 +1,7 @@
 import {
+  type BatchOptions,
   backend,
+  type Checkpoint,
   classify,
   createLimiter,
   type Kind,
@@ -41,6 +43,8 @@ for (const outcome of await mapSettled(ids, 4, async (id) => ({ id }))) {
   outcome satisfies PromiseSettledResult<{ id: number }>;
   // @ts-expect-error: only a fulfilled outcome has a value.
   outcome.value;
+  if (outcome.ok) typeOf(outcome.value).is<{ id: number }>();
+  else typeOf(outcome.kind).is<Exclude<Kind, "ok">>();
   if (outcome.status === "fulfilled") typeOf(outcome.value).is<{ id: number }>();
   else if (outcome.reason instanceof PacelineError) outcome.reason satisfies Shared["error"];
 }
@@ -58,6 +62,23 @@ await mapLimit(lines, 4, Number, {
     if (event.type === "pause") typeOf(event.waitMs).is<number>();
   },
 });
+
+const settled = await mapSettled(ids, 4, String);
+typeOf(settled.filter((outcome) => outcome.ok).map(({ value }) => value)).is<string[]>();
+
+declare const checkpoint: Checkpoint;
+declare const passedOn: BatchOptions<number>;
+await mapLimit(ids, 4, String, { checkpoint, job: "job", key: (id) => id.toFixed() });
+await mapLimit(ids, 4, String, {
+  checkpoint: ids[0] ? checkpoint : undefined,
+  job: "",
+  key: String,
+});
+await mapLimit(ids, 4, String, { ...passedOn, job: "job" });
+// @ts-expect-error: a checkpoint needs a key.
+mapLimit(ids, 4, String, { checkpoint, job: "job" });
+// @ts-expect-error: and a job.
+mapStream(ids, 4, String, { checkpoint, key: String });
 
 // @ts-expect-error: the limit has no default.
 mapLimit(ids, String);
