@@ -1,19 +1,76 @@
+// Takes credentials out of text that is about to be stored or shown. One is known by having been
+// sent in a header, by what stands beside it, or by looking random.
+
 /** Enough to know a failure by; some errors quote a whole HTML page. */
 const MAX_LENGTH = 2_000;
+const REDACTED = "[redacted]";
+
+const CREDENTIAL_HEADER =
+  /^(?!idempotency).*(?:auth|key|token|secret|passw|cookie|session|credential)/;
+/** Anything shorter would be found in ordinary words. */
+const SHORTEST_CREDENTIAL = 6;
+const MOST_CREDENTIALS = 1024;
+
+/** The most recently sent comes last. */
+const sent = new Set<string>();
 
 /** The first group of each is kept, and the rest of the match goes. */
 const SECRETS = [
-  /(:\/\/)[^\s/]*(?=@)/g, // a URL's user and password
+  /()\0+/g, // masked, for having been sent
+  /(:\/\/)(?:[^\s/:]*:(?!\d+\/)\S*|[^\s/]*)(?=@)/g, // a URL's user and password
   /([?&][\w.-]+=)[^\s&"']+/g, // any query parameter
   /((?:authorization|cookie)\\?["']?\s*[:=]\s*).+/gi,
   /(\b(?:bearer|basic)\s+)[\w.~+/=-]{8,}/gi,
   /((?:key|token|secret|password|passwd|credential|signature)s?(?: provided)?\\?["']?\s*[:=]\s*\\?["']?)[^\s"'\\,;&]+/gi,
   /()\b(?:[spr]k[-_]|gh[opsur]_|github_pat_|glpat-|xox.-|hf_|gsk_|AIza|A[KS]IA|ya29\.|eyJ)[\w.*-]{8,}/g,
-  /()(?=[a-z]{0,31}\d)[a-z\d]{32,}/gi, // a key with no prefix to know it by
 ];
+
+/** What words and names seldom have: a digit by a letter, a stutter in the case, no vowel. */
+const ODDITY =
+  /(?=\d[a-zA-Z]|[a-zA-Z]\d|[A-Z]{2}[a-z]|[a-z][A-Z][a-z]?[A-Z]|[b-df-hj-np-tv-xz]{4}|[B-DF-HJ-NP-TV-XZ]{5})/g;
+
+export function noteCredentials(headers: Headers): void {
+  for (const [name, value] of headers) {
+    if (!CREDENTIAL_HEADER.test(name)) continue;
+    // The first word of several is a scheme, such as "Bearer", or the name of a cookie.
+    for (const part of [value, ...value.split(/[\s;,="]+/).slice(1)]) {
+      const credential = part.slice(0, MAX_LENGTH);
+      sent.delete(credential);
+      if (credential.length >= SHORTEST_CREDENTIAL) sent.add(credential);
+      if (sent.size > MOST_CREDENTIALS) sent.delete(sent.values().next().value!);
+    }
+  }
+}
 
 /** `text` cut to a sensible length, without anything that looks like a credential. */
 export function redact(text: string): string {
-  const start = text.slice(0, MAX_LENGTH);
-  return SECRETS.reduce((rest, secret) => rest.replace(secret, "$1[redacted]"), start);
+  // Masked before the cut, which may fall inside one, and the longest first, as it may hold another.
+  let rest = text.slice(0, 2 * MAX_LENGTH);
+  const found = [...sent].filter((credential) => rest.includes(credential));
+  for (const credential of found.sort((a, b) => b.length - a.length)) {
+    rest = rest.replaceAll(credential, "\0".repeat(credential.length));
+  }
+  rest = rest.slice(0, MAX_LENGTH);
+  for (const secret of SECRETS) rest = rest.replace(secret, `$1${REDACTED}`);
+  // Slashes part a path as well as base64, so the plain words between them are kept.
+  return rest.replace(/[\w+/-]{20,}/g, (run) =>
+    looksRandom(run) ? run.replace(/[^/]+/g, (part) => (isWord(part) ? part : REDACTED)) : run,
+  );
+}
+
+/** For a message that names something of the user's, such as an item's key. */
+export function quoted(text: string): string {
+  return JSON.stringify(redact(text));
+}
+
+function looksRandom(run: string): boolean {
+  // The names of models are full of digits, but in short pieces.
+  const longPieces = `${run.match(/[a-z\d]{8,}/gi)}`;
+  return (
+    longPieces.split(ODDITY).length > 3 || /[\da-f-]{32}|(?=[a-z]{0,31}\d)[a-z\d]{32}/i.test(run)
+  );
+}
+
+function isWord(part: string): boolean {
+  return /^[a-z]{1,16}\d?$/.test(part);
 }

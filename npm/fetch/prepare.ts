@@ -1,5 +1,6 @@
 // Reads the arguments of `fetch` once, so that each attempt sends the same thing.
 
+import { noteCredentials } from "../api/redact.ts";
 import type { Fetch, RequestSummary } from "../api/types.ts";
 import type { RequestFacts } from "../runtime/ports.ts";
 import { OUTPUT_LIMIT } from "./clients.ts";
@@ -30,6 +31,7 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
   const named = init.headers ?? request?.headers ?? (type ? {} : undefined);
   const headers = named && (init.headers = new Headers(named));
   if (type && !headers!.has("content-type")) headers!.set("content-type", type);
+  if (headers) noteCredentials(headers);
 
   let kept: Promise<BodyInit> | undefined;
   return {
