@@ -8,23 +8,33 @@ export interface Checkpoint {
 
 /** A checkpoint in the hands of one batch. Any method may throw, which stops the batch. */
 export interface OpenCheckpoint {
-  /** The value an earlier run stored for `key`, or `undefined` if the item has yet to succeed. */
-  read(key: string): Stored | undefined | PromiseLike<Stored | undefined>;
+  /**
+   * What an earlier run last stored for `key`, or `undefined` if the item has yet to succeed. A batch
+   * with a `version` passes `stamp`, which a record from before there were stamps should take on.
+   */
+  read(key: string, stamp?: string): Stored | undefined | PromiseLike<Stored | undefined>;
+  /** `read` without the value, if that is quicker. An array's items are all checked before any call. */
+  peek?(key: string): Stamped | undefined | PromiseLike<Stamped | undefined>;
   /** Stores how an item ended. Its slot is held until this returns; writes may overlap. */
   write(record: CheckpointRecord): void | PromiseLike<void>;
   /** Called once, after the last write, however the batch ends. */
   close(): void | PromiseLike<void>;
 }
 
+export interface Stamped {
+  /** A short digest of the item, or of its `version`. A result without one counts as unchanged. */
+  stamp?: string | undefined;
+}
+
 /** A value in a box, since `undefined` is a result like any other. */
-export interface Stored {
+export interface Stored extends Stamped {
   value: unknown;
 }
 
-export type CheckpointRecord = { key: string; value: unknown } | DeadLetter;
+export type CheckpointRecord = (Stored & { key: string }) | DeadLetter;
 
 /** An item that ran and did not succeed. Plain JSON, with credentials taken out. */
-export interface DeadLetter {
+export interface DeadLetter extends Stamped {
   key: string;
   failure: {
     /** When it ended, as an ISO 8601 time. */

@@ -81,6 +81,7 @@ export const BATCH_RULES: Rules = {
   maxItems: COUNT,
   job: STRING,
   key: FUNCTION,
+  version: perItem(STRING),
   checkpoint: CHECKPOINT,
   onProgress: FUNCTION,
 };
@@ -123,6 +124,10 @@ export function badValue(name: string, allowed: string, value: unknown): TypeErr
 
 export function isObject(value: unknown): value is object {
   return typeof value === "object" && value !== null;
+}
+
+export function isThenable<Value>(value: Value | PromiseLike<Value>): value is PromiseLike<Value> {
+  return typeof (value as PromiseLike<Value> | undefined)?.then === "function";
 }
 
 function unknownOption(name: string, rules: Rules): TypeError {

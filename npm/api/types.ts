@@ -149,6 +149,11 @@ interface AnyBatchOptions<Item> extends Omit<CallOptions, PerItemOption>, PerIte
   job?: string | undefined;
   /** Names each item. Default: its index. */
   key?: Key<Item> | undefined;
+  /**
+   * What an item's result depends on, such as a prompt's name. A checkpointed item runs again when
+   * this changes. Without it, an item that has changed is an error.
+   */
+  version?: string | Key<Item> | undefined;
   /** Records each item, so that a rerun skips those that are done. Needs `job` and `key`. */
   checkpoint?: Checkpoint | undefined;
   /** Called at the start, four times a second, on a stop, and at the end. */

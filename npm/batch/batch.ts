@@ -1,5 +1,5 @@
 import { internalError, type PacelineError } from "../api/errors.ts";
-import { badValue, check, FUNCTION } from "../api/options.ts";
+import { check, FUNCTION } from "../api/options.ts";
 import type { BatchOptions, Worker } from "../api/types.ts";
 import type { Ending } from "../generated/wire.ts";
 import { attemptsStarted } from "../runtime/call.ts";
@@ -22,6 +22,7 @@ import { type Skipping, Stops, skipping } from "./stops.ts";
 export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   readonly runtime: Runtime;
   readonly worker: Worker<Item, unknown>;
+  readonly options: BatchOptions<Item>;
   readonly terms: Terms;
   readonly size: number | undefined;
   readonly recorder: Recorder<Item> | undefined = undefined;
@@ -32,7 +33,6 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   next: Feeder | undefined = undefined;
   /** Settles once a source that was cut short has closed. */
   closing: Promise<void> | undefined = undefined;
-  private readonly options: BatchOptions<Item>;
   private readonly perItem: Plan<Item>["perItem"];
   private readonly feed: Feed<Item>;
   private readonly sink: Sink<Item>;
@@ -67,19 +67,13 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     this.sink = options.onProgress ? new Reporter(this, options.onProgress, sink) : sink;
     this.name = options.job;
     if (options.checkpoint) {
-      source = this.sink = this.recorder = new Recorder(this, options, source, this.sink);
+      source = this.sink = this.recorder = new Recorder(this, source, this.sink);
     }
     this.feed = new Feed(source, options.maxItems);
   }
 
   get job(): string {
     return (this.name ??= randomName());
-  }
-
-  keyOf(item: Item, index: number): string {
-    const key: unknown = this.options.key ? this.options.key(item, index) : index;
-    if (typeof key === "string" || Number.isFinite(key)) return String(key);
-    throw badValue(`the key of item ${index}`, "a string or a finite number", key);
   }
 
   census(): { total: number | undefined; pulled: number; running: number } {
@@ -280,8 +274,8 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   private skipRest(stop: Skipping): boolean {
     const { feed, sink } = this;
     for (;;) {
-      if (this.isAbandoned || (this.size === undefined && !feed.hasPassedOver))
-        return this.cutShort(stop);
+      const isAtHand = this.size !== undefined || feed.hasPassedOver || feed.source.isHolding;
+      if (this.isAbandoned || !isAtHand) return this.cutShort(stop);
       if (feed.isEmpty) return feed.cut ? this.cutShort(feed.cut) : false;
       if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
       const item = feed.next();

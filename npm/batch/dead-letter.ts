@@ -9,7 +9,7 @@ const MAX_CAUSES = 3;
 
 const REFUSED = { name: "Response", message: "the worker's last request was refused" };
 
-export function deadLetter(key: string, ended: Ended<unknown>): DeadLetter {
+export function failureOf(ended: Ended<unknown>): DeadLetter["failure"] {
   const attempts = ended.records().map(({ error, durationMs, ...rest }) => ({
     ...rest,
     durationMs: Math.round(durationMs),
@@ -18,7 +18,7 @@ export function deadLetter(key: string, ended: Ended<unknown>): DeadLetter {
   const at = new Date().toISOString();
   const isPlainValue = !ended.rejected && !isResponse(ended.result);
   const error = isPlainValue ? REFUSED : describe(ended.result);
-  return { key, failure: { at, kind: ended.kind, error, attempts } };
+  return { at, kind: ended.kind, error, attempts };
 }
 
 /** Only these few fields, because clients hang whole requests, keys included, on their errors. */

@@ -5,6 +5,7 @@ import type { Attempt } from "../runtime/attempt.ts";
 import { Call, type Origin } from "../runtime/call.ts";
 import type { Context } from "../runtime/context.ts";
 import type { Terms } from "../runtime/ports.ts";
+import { namesOf } from "./identity.ts";
 import type { BatchPort } from "./plan.ts";
 import type { Ended, Stop } from "./sink.ts";
 
@@ -48,7 +49,7 @@ export class ItemCall<Item> extends Call implements Ended<Item> {
   }
 
   protected override names(): string[] {
-    return [this.origin.job, this.origin.keyOf(this.item, this.index)];
+    return [this.origin.job, ...namesOf(this.origin.options, this.item, this.index)];
   }
 
   protected override place(): number {

@@ -32,7 +32,7 @@ export interface BatchPort<Item> {
   readonly runtime: Runtime;
   readonly terms: Terms;
   readonly job: string;
-  keyOf(item: Item, index: number): string;
+  readonly options: BatchOptions<Item>;
   census(): { total: number | undefined; pulled: number; running: number };
   fill(): void;
   stop(stop: Stop): void;

@@ -1,9 +1,10 @@
-import type { Checkpoint, CheckpointRecord, OpenCheckpoint, Stored } from "../api/checkpoint.ts";
+import type { CheckpointRecord, OpenCheckpoint, Stored } from "../api/checkpoint.ts";
 import { ignore } from "../api/events.ts";
-import type { BatchOptions } from "../api/types.ts";
+import { isThenable } from "../api/options.ts";
+import { quoted } from "../api/redact.ts";
 import { unwatch, type Watcher, watch } from "../runtime/signals.ts";
-import { deadLetter, describe } from "./dead-letter.ts";
-import { type KeyOf, uniqueKeys } from "./keys.ts";
+import { describe, failureOf } from "./dead-letter.ts";
+import { type Identity, identifier, isCurrent } from "./identity.ts";
 import type { BatchPort } from "./plan.ts";
 import { type Ended, isDone, Relay, type Sink, type Stop } from "./sink.ts";
 import { ENDED, PENDING, type Source } from "./source.ts";
@@ -15,7 +16,7 @@ const RESTORED = { rejected: false, kind: "ok", isRestored: true, records: () =>
 
 interface Next<Item> {
   item: Item;
-  key?: string;
+  identity?: Identity;
   stored?: Stored | undefined;
 }
 
@@ -25,11 +26,14 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   /** Settles when the checkpoint has been closed, with its failure if it had one. */
   readonly closed: Promise<Stop | undefined>;
   private readonly batch: BatchPort<Item>;
-  private readonly checkpoint: Checkpoint;
   private readonly source: Source<Item>;
-  private readonly keyOf: KeyOf<Item>;
+  private readonly identify: (item: Item, index: number) => Identity;
+  /** Of an array, taken before any worker can have changed its items. */
+  private readonly listed: Identity[] | undefined;
+  /** For each item of an array, whether it has been found to have no record. */
+  private readonly isNew: boolean[] = [];
   /** Of the items that are still to be recorded, by index. */
-  private readonly keys = new Map<number, string>();
+  private readonly unrecorded = new Map<number, Identity>();
   /** Pulled, and kept while it is looked up. */
   private next: Next<Item> | undefined = undefined;
   private opened: OpenCheckpoint | undefined = undefined;
@@ -44,30 +48,35 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   private isOver = false;
   private onClosed: (failure: Stop | undefined) => void = ignore;
 
-  constructor(
-    batch: BatchPort<Item>,
-    options: BatchOptions<Item>,
-    source: Source<Item>,
-    sink: Sink<Item>,
-  ) {
+  constructor(batch: BatchPort<Item>, source: Source<Item>, sink: Sink<Item>) {
     super(sink);
+    const { options } = batch;
     if (options.job === undefined || options.key === undefined) {
       throw new TypeError("checkpoint needs the options job and key, to know its items again");
     }
     batch.terms.drains = true;
     this.batch = batch;
-    this.checkpoint = options.checkpoint!;
     this.source = source;
     this.size = source.size;
-    this.keyOf = uniqueKeys((item, index) => batch.keyOf(item, index), source.list);
+    const identify = identifier(options);
+    const listed = (this.listed = source.list && Array.from(source.list, identify));
+    this.identify = listed ? (_, index) => listed[index]! : identify;
     this.closed = new Promise((resolve) => (this.onClosed = resolve));
+  }
+
+  get isHolding(): boolean {
+    return !!(this.next ?? this.source.isHolding);
   }
 
   override onStart(): void {
     super.onStart();
     watch(this.batch.terms.signals, this);
-    const open = async () => (this.opened = await this.checkpoint.open(this.batch.job));
-    this.call("open the checkpoint", undefined, open, () => this.resume());
+    this.call(
+      "open the checkpoint",
+      undefined,
+      () => this.open(),
+      () => this.resume(),
+    );
   }
 
   pull(index: number): Item | typeof ENDED | typeof PENDING {
@@ -81,10 +90,10 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   }
 
   restore(item: Item, index: number): boolean {
-    const { key, stored } = this.next!;
+    const { identity, stored } = this.next!;
     this.next = undefined;
     if (stored) super.put({ item, index, result: stored.value, ...RESTORED });
-    else if (key !== undefined) this.keys.set(index, key);
+    else if (identity) this.unrecorded.set(index, identity);
     return !!stored;
   }
 
@@ -93,11 +102,12 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   }
 
   override put(ended: Ended<Item>): void {
-    const key = this.keys.get(ended.index);
-    this.keys.delete(ended.index);
+    const identity = this.unrecorded.get(ended.index);
+    this.unrecorded.delete(ended.index);
     const release = () => ended.endDraining?.();
-    if (key === undefined || !this.opened || this.wasCutOff(ended)) release();
-    else this.call("record", key, () => this.opened!.write(recordOf(key, ended)), release);
+    if (!identity || !this.opened || this.wasCutOff(ended)) release();
+    else
+      this.call("record", identity, () => this.opened!.write(recordOf(identity, ended)), release);
     super.put(ended);
   }
 
@@ -123,16 +133,38 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
     return this.isPending && !this.isOff();
   }
 
-  private lookUp(next: Next<Item>, index: number): void {
-    try {
-      next.key = this.keyOf(next.item, index);
-    } catch (cause) {
-      return this.fail("get a key", cause);
+  /** Finds an array's changed items now, so that the batch does not stop for one hours into its run. */
+  private async open(): Promise<void> {
+    const { job, options } = this.batch;
+    const opened = (this.opened = await options.checkpoint!.open(job));
+    if (options.version !== undefined) return;
+    for (const identity of this.listed ?? []) {
+      if (this.isOff()) return;
+      const answer = (opened.peek ?? opened.read).call(opened, identity.key);
+      const found = isThenable(answer) ? await answer : answer;
+      this.isNew.push(!found);
+      if (found) isCurrent(identity, found.stamp);
     }
+  }
+
+  private lookUp(next: Next<Item>, index: number): void {
+    let identity: Identity;
+    try {
+      identity = next.identity = this.identify(next.item, index);
+    } catch (cause) {
+      return this.fail("identify an item", cause);
+    }
+    if (this.isNew[index]) return;
     this.isPending = true;
-    const read = () => this.opened!.read(next.key!);
-    this.call("restore", next.key, read, (stored) => {
-      next.stored = stored;
+    const { key, stamp } = identity;
+    const isVersioned = this.batch.options.version !== undefined;
+    const read = () => (isVersioned ? this.opened!.read(key, stamp) : this.opened!.read(key));
+    this.call("restore", identity, read, (stored) => {
+      try {
+        if (stored && isCurrent(identity, stored.stamp)) next.stored = stored;
+      } catch (cause) {
+        this.fail("use the checkpoint", cause);
+      }
       this.resume();
     });
   }
@@ -151,7 +183,7 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   /** Calls the checkpoint and then `after`, in this same turn if it answers at once. */
   private call<Answer>(
     verb: string,
-    key: string | undefined,
+    item: Identity | undefined,
     action: () => Answer | PromiseLike<Answer>,
     after: (answer?: Answer) => void,
   ): void {
@@ -161,7 +193,7 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
       this.closeWhenIdle();
     };
     const fail = (cause: unknown) => {
-      this.fail(key === undefined ? verb : `${verb} the item ${JSON.stringify(key)}`, cause);
+      this.fail(item ? `${verb} item ${item.index} (${quoted(item.key)})` : verb, cause);
       done();
     };
     this.busy++;
@@ -199,10 +231,8 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item>, Watcher
   }
 }
 
-function recordOf(key: string, ended: Ended<unknown>): CheckpointRecord {
-  return isDone(ended) ? { key, value: ended.result } : deadLetter(key, ended);
-}
-
-function isThenable<Value>(value: Value | PromiseLike<Value>): value is PromiseLike<Value> {
-  return typeof (value as PromiseLike<Value> | undefined)?.then === "function";
+function recordOf({ key, stamp }: Identity, ended: Ended<unknown>): CheckpointRecord {
+  return isDone(ended)
+    ? { key, stamp, value: ended.result }
+    : { key, stamp, failure: failureOf(ended) };
 }

@@ -12,6 +12,8 @@ export interface Source<Item> {
   readonly size: number | undefined;
   /** A collection's items. */
   readonly list?: readonly Item[];
+  /** An item has left its origin, which may be a queue, and has yet to be pulled. */
+  readonly isHolding?: boolean;
   /** May throw. After `PENDING`, the source calls `onReady` when it is worth asking again. */
   pull(index: number): Item | typeof ENDED | typeof PENDING;
   /** Takes the item that was just pulled. True if it has been dealt with, and needs no call. */
@@ -79,6 +81,10 @@ class AsyncSource<Item> implements Source<Item> {
   constructor(items: AsyncIterable<Item>, onReady: () => void) {
     this.items = items;
     this.onReady = onReady;
+  }
+
+  get isHolding(): boolean {
+    return this.ready?.status === "fulfilled" && !this.ready.value.done;
   }
 
   pull(): Item | typeof ENDED | typeof PENDING {

@@ -171,7 +171,7 @@ class Encoder {
       /^[a-z_$][\w$]*$/i.test(String(step)) ? `.${step}` : `[${JSON.stringify(step)}]`,
     );
     throw new TypeError(
-      `${root}${path.join("")} is ${what}, which would not come back the same. ` +
+      `${root}${redact(path.join(""))} is ${what}, which would not come back the same. ` +
         "Have the worker return plain data",
     );
   }

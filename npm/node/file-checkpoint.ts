@@ -1,139 +1,148 @@
-import { constants, ftruncateSync, readSync, writeSync } from "node:fs";
-import { type FileHandle, mkdir, open, realpath } from "node:fs/promises";
-import { dirname, resolve } from "node:path";
+import { constants } from "node:fs";
+import { resolve } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { inspect } from "node:util";
 import type {
   Checkpoint,
   CheckpointRecord,
   DeadLetter,
   OpenCheckpoint,
+  Stamped,
   Stored,
 } from "../api/checkpoint.ts";
-import { headerLine, parseRecord, recordLine, type Span, scan } from "./format.ts";
-import { type Lock, lock } from "./lock.ts";
+import { badValue, checkOptions, FUNCTION, isThenable } from "../api/options.ts";
+import { quoted } from "../api/redact.ts";
+import { formatLine, headerLine, scan } from "./format.ts";
+import { Journal, openRegular } from "./journal.ts";
+import { type Result, Results } from "./results.ts";
 
-/** Results are as private as the calls that made them. */
-const OWNER_ONLY = 0o600;
 /** A long run of finished items must not keep timers, signals and running calls waiting. */
 const READS_PER_TURN = 256;
 
-export interface FileCheckpoint extends Checkpoint {
+export interface FileCheckpointOptions<Value = unknown, Data = unknown> {
+  /** Turns a worker's value into data that the file can hold. */
+  encode?: ((value: Value) => Data | PromiseLike<Data>) | undefined;
+  /** Turns what the file holds into a worker's value. */
+  decode?: ((data: Data) => Value | PromiseLike<Value>) | undefined;
+}
+
+export interface FileCheckpoint<Value = unknown> extends Checkpoint {
+  /** The result of each item that is done, read one at a time. Safe while a batch runs. */
+  results(): AsyncIterableIterator<{ key: string; value: Value }>;
   /** The latest failure of each item that has yet to succeed. Safe while a batch runs. */
   deadLetters(): Promise<DeadLetter[]>;
 }
 
 /** A checkpoint in an append-only JSON Lines file, which the first batch to use it creates. */
-export function fileCheckpoint(path: string | URL): FileCheckpoint {
+export function fileCheckpoint<Value = unknown, Data = unknown>(
+  path: string | URL,
+  options: FileCheckpointOptions<Value, Data> = {},
+): FileCheckpoint<Value> {
   if (!(path instanceof URL) && (typeof path !== "string" || path === "")) {
-    throw new TypeError(`path must be a file's path or URL; received ${inspect(path)}`);
+    throw badValue("path", "a file's path or URL", path);
   }
+  checkOptions(options, { encode: FUNCTION, decode: FUNCTION });
   const absolute = path instanceof URL ? fileURLToPath(path) : resolve(path);
+  const { encode = same, decode = same } = options as FileCheckpointOptions;
   return {
-    open: (job) => OpenFile.open(absolute, job),
+    open: (job) => OpenFile.open(absolute, job, { encode, decode }),
+    results: () => results(absolute, decode as (data: unknown) => Value),
     deadLetters: () => deadLetters(absolute),
   };
 }
 
-/**
- * Reads and writes are synchronous: each takes microseconds against the page cache, and a record
- * that `write` has returned from survives the death of the process.
- */
-class OpenFile implements OpenCheckpoint {
-  readonly #path: string;
-  readonly #file: FileHandle;
-  readonly #lock: Lock;
-  /** Values stay on disk until they are asked for. */
-  readonly #done = new Map<string, Span>();
-  #size = 0;
-  #reads = 0;
-  /** A write failed part way, and its remains must go before anything follows them. */
-  #torn = false;
+interface Hooks {
+  encode(value: unknown): unknown;
+  decode(data: unknown): unknown;
+}
 
-  static async open(path: string, job: string): Promise<OpenFile> {
-    await mkdir(dirname(path), { recursive: true });
-    const file = await openRegular(path, constants.O_RDWR | constants.O_CREAT);
-    let held: Lock | undefined;
+class OpenFile implements OpenCheckpoint {
+  readonly #journal: Journal;
+  readonly #results: Results;
+  readonly #hooks: Hooks;
+  #reads = 0;
+
+  static async open(path: string, job: string, hooks: Hooks): Promise<OpenFile> {
+    const journal = await Journal.open(path);
     try {
-      held = await lock(await realpath(path));
-      const opened = new OpenFile(path, file, held);
+      const opened = new OpenFile(journal, hooks);
       await opened.#load(job);
       return opened;
     } catch (error) {
-      held?.release();
-      await file.close();
+      await journal.release();
       throw error;
     }
   }
 
-  constructor(path: string, file: FileHandle, held: Lock) {
-    this.#path = path;
-    this.#file = file;
-    this.#lock = held;
+  constructor(journal: Journal, hooks: Hooks) {
+    this.#journal = journal;
+    this.#results = new Results(journal.file, journal.path);
+    this.#hooks = hooks;
   }
 
-  read(key: string): Stored | undefined | Promise<Stored> {
-    const span = this.#done.get(key);
-    if (span === undefined) return undefined;
-    if (++this.#reads % READS_PER_TURN > 0) return this.#restore(key, span);
-    return nextTurn().then(() => this.#restore(key, span));
+  peek(key: string): Stamped | undefined {
+    return this.#results.byKey.get(key);
   }
 
-  write(record: CheckpointRecord): void {
-    this.#append(recordLine(record));
-  }
-
-  async close(): Promise<void> {
-    try {
-      await this.#file.datasync();
-    } finally {
-      this.#lock.release();
-      await this.#file.close();
+  read(key: string, stamp?: string): Stored | undefined | PromiseLike<Stored> {
+    const result = this.#results.byKey.get(key);
+    if (result === undefined) return undefined;
+    if (stamp !== undefined && result.stamp === undefined) {
+      // It counts as made under this version, and so as out of date under the next.
+      this.#journal.append(formatLine({ key, stamp }));
+      result.stamp = stamp;
     }
+    // Its value will not be used, and may be in a form that `decode` no longer knows.
+    if (stamp !== undefined && result.stamp !== stamp) return undefined;
+    if (++this.#reads % READS_PER_TURN > 0) return this.#restore(key, result);
+    return nextTurn().then(() => this.#restore(key, result));
+  }
+
+  write(record: CheckpointRecord): void | PromiseLike<void> {
+    if (!("value" in record)) return this.#journal.append(formatLine(record));
+    const { key, stamp } = record;
+    return after(this.#hooks.encode(record.value), (value) =>
+      this.#journal.append(formatLine({ key, stamp, value })),
+    );
+  }
+
+  close(): Promise<void> {
+    return this.#journal.close();
   }
 
   async #load(job: string): Promise<void> {
-    const tail = await scan(this.#file, this.#path, {
-      job: (found) => {
+    const { file, path } = this.#journal;
+    const tail = await scan(file, path, {
+      job(found) {
         if (found === job) return;
-        const [theirs, ours] = [found, job].map((name) => JSON.stringify(name));
-        throw new Error(`${this.#path} belongs to job ${theirs}, not ${ours}. Use a file per job`);
+        const [theirs, ours] = [found, job].map(quoted);
+        throw new Error(`${path} belongs to job ${theirs}, not ${ours}. Use a file per job`);
       },
-      record: (record, span) => {
-        if (this.#done.has(record.key)) return false;
-        if ("value" in record) this.#done.set(record.key, span);
-        return true;
-      },
+      line: (line, span) => this.#results.add(line, span),
     });
-    this.#size = tail.size;
-    this.#torn = tail.size < (await this.#file.stat()).size;
-    if (!tail.hasHeader) this.#append(headerLine(job));
-    if (tail.needsNewline) this.#append(Buffer.from("\n"));
+    await this.#journal.keep(tail.size);
+    if (!tail.hasHeader) this.#journal.append(headerLine(job));
+    if (tail.needsNewline) this.#journal.append(Buffer.from("\n"));
   }
 
-  #restore(key: string, span: Span): Stored {
-    const line = Buffer.allocUnsafe(span.length);
-    const length = readSync(this.#file.fd, line, 0, span.length, span.start);
-    const record = length === span.length ? parseRecord(line) : undefined;
-    if (record?.key === key && "value" in record) return { value: record.value };
-    throw new Error(`${this.#path} was changed while the batch ran`);
+  #restore(key: string, result: Result): Stored | PromiseLike<Stored> {
+    const data = this.#results.read(key, result);
+    return after(this.#hooks.decode(data), (value) => ({ value, stamp: result.stamp }));
   }
+}
 
-  #append(line: Buffer): void {
-    if (!this.#lock.isHeld()) throw new Error(`the lock on ${this.#path} was taken away`);
-    const { fd } = this.#file;
-    try {
-      if (this.#torn) ftruncateSync(fd, this.#size);
-      this.#torn = true;
-      for (let written = 0; written < line.length; ) {
-        written += writeSync(fd, line, written, line.length - written, this.#size + written);
-      }
-    } catch (cause) {
-      throw new Error(`cannot write to ${this.#path}: ${(cause as Error).message}`, { cause });
+async function* results<Value>(path: string, decode: (data: unknown) => Value) {
+  const file = await openRegular(path, constants.O_RDONLY);
+  try {
+    const found = new Results(file, path);
+    await scan(file, path, { line: (line, span) => found.add(line, span) });
+    let reads = 0;
+    for (const [key, result] of found.byKey) {
+      if (++reads % READS_PER_TURN === 0) await nextTurn();
+      yield { key, value: await decode(found.read(key, result)) };
     }
-    this.#torn = false;
-    this.#size += line.length;
+  } finally {
+    await file.close();
   }
 }
 
@@ -142,10 +151,9 @@ async function deadLetters(path: string): Promise<DeadLetter[]> {
   const letters = new Map<string, DeadLetter>();
   try {
     await scan(file, path, {
-      job() {},
-      record(record) {
-        if ("failure" in record) letters.set(record.key, record);
-        else letters.delete(record.key);
+      line(line) {
+        if ("failure" in line) letters.set(line.key, line);
+        else letters.delete(line.key);
         return true;
       },
     });
@@ -155,10 +163,11 @@ async function deadLetters(path: string): Promise<DeadLetter[]> {
   return [...letters.values()];
 }
 
-async function openRegular(path: string, flags: number): Promise<FileHandle> {
-  // Without O_NONBLOCK, opening a named pipe waits for its other end.
-  const file = await open(path, flags | constants.O_NONBLOCK, OWNER_ONLY);
-  if ((await file.stat()).isFile()) return file;
-  await file.close();
-  throw new Error(`${path} is not a regular file`);
+/** In this same turn, unless a hook has given a promise. */
+function after<Next>(given: unknown, next: (value: unknown) => Next): Next | PromiseLike<Next> {
+  return isThenable(given) ? Promise.resolve(given).then(next) : next(given);
+}
+
+function same(value: unknown): unknown {
+  return value;
 }

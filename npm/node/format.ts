@@ -1,15 +1,22 @@
 // The checkpoint file: a header line, then one line for each time an item ended.
 
 import type { FileHandle } from "node:fs/promises";
-import type { CheckpointRecord } from "../api/checkpoint.ts";
+import type { CheckpointRecord, DeadLetter } from "../api/checkpoint.ts";
+import { isObject } from "../api/options.ts";
+import { quoted } from "../api/redact.ts";
 import { decode } from "./decode.ts";
 import { encode } from "./encode.ts";
 
-const VERSION = 1;
+/** Version 2 added stamps. Every line of version 1 is a line of version 2. */
+const VERSION = 2;
+const READABLE = [1, VERSION];
 /** Half of the longest string V8 can hold. */
 const MAX_LINE = 256 * 2 ** 20;
-const CHUNK = 2 ** 20;
+export const CHUNK = 2 ** 20;
 const NEWLINE = 0x0a;
+
+/** A record, or the stamp that an earlier record without one has taken on. */
+export type Line = CheckpointRecord | { key: string; stamp: string };
 
 /** Where a line is in its file. */
 export interface Span {
@@ -18,9 +25,9 @@ export interface Span {
 }
 
 export interface Visitor {
-  job(job: string): void;
+  job?(job: string): void;
   /** Returns false if the key is already done, which no run of a batch can have written. */
-  record(record: CheckpointRecord, span: Span): boolean;
+  line(line: Line, span: Span): boolean;
 }
 
 /** What a writer must know to carry on. */
@@ -35,8 +42,8 @@ export function headerLine(job: string): Buffer {
   return Buffer.from(`${JSON.stringify({ paceline: "checkpoint", version: VERSION, job })}\n`);
 }
 
-export function recordLine(record: CheckpointRecord): Buffer {
-  const json = "value" in record ? { key: record.key, value: encode(record.value) } : record;
+export function formatLine(record: Line): Buffer {
+  const json = "value" in record ? { ...record, value: encode(record.value) } : record;
   const line = Buffer.from(`${JSON.stringify(json)}\n`);
   if (line.length > MAX_LINE) throw new RangeError("its value takes more than 256 MiB");
   return line;
@@ -45,8 +52,8 @@ export function recordLine(record: CheckpointRecord): Buffer {
 /** Drops a byte order mark, and throws on bytes that are not UTF-8. */
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
-export function parseRecord(line: Uint8Array): CheckpointRecord {
-  return toRecord(JSON.parse(utf8.decode(line)));
+export function parseLine(line: Uint8Array): Line {
+  return toLine(JSON.parse(utf8.decode(line)));
 }
 
 /** Reads and checks a whole file in one pass, holding one line at a time. */
@@ -80,20 +87,20 @@ export async function scan(file: FileHandle, path: string, visit: Visitor): Prom
     if (broken) throw broken;
 
     if (tail.hasHeader) {
-      let record: CheckpointRecord;
+      let record: Line;
       try {
-        record = toRecord(json);
+        record = toLine(json);
       } catch (error) {
         throw damaged((error as Error).message);
       }
-      if (!visit.record(record, { start, length: line.length })) {
-        const key = JSON.stringify(record.key);
+      if (!visit.line(record, { start, length: line.length })) {
+        const key = quoted(record.key);
         throw new Error(`${path}, line ${number} has the duplicate key ${key}. Delete one of them`);
       }
     } else {
       const job = jobOf(json, path);
       if (job === undefined) throw foreign();
-      visit.job(job);
+      visit.job?.(job);
       tail.hasHeader = true;
     }
     tail.size = start + line.length + Number(ended);
@@ -151,7 +158,7 @@ function isUnfinished(line: string, ended: boolean): boolean {
 
 /** Anything else that is not JSON is somebody's file, and must not be cut off as torn. */
 function isTornHeader(line: Buffer): boolean {
-  const opening = `{"paceline":"checkpoint","version":${VERSION},`;
+  const opening = '{"paceline":"checkpoint","version":';
   return opening.startsWith(line.toString("utf8", 0, 64).trim().slice(0, opening.length));
 }
 
@@ -164,13 +171,15 @@ function jobOf(header: unknown, path: string): string | undefined {
         "Upgrade paceline",
     );
   }
-  return version === VERSION && typeof job === "string" ? job : undefined;
+  return READABLE.includes(version as number) && typeof job === "string" ? job : undefined;
 }
 
-function toRecord(json: unknown): CheckpointRecord {
-  const { key, value, failure } = Object(json) as Record<string, unknown>;
+function toLine(json: unknown): Line {
+  const { key, stamp, value, failure } = Object(json) as Record<string, unknown>;
   if (typeof key !== "string") throw new Error("it has no key");
-  if (value !== undefined) return { key, value: decode(value) };
-  if (typeof failure === "object" && failure !== null) return { key, failure } as CheckpointRecord;
+  if (stamp !== undefined && typeof stamp !== "string") throw new Error("its stamp is not text");
+  if (value !== undefined) return { key, stamp, value: decode(value) };
+  if (isObject(failure)) return { key, failure, ...(stamp && { stamp }) } as DeadLetter;
+  if (stamp && Object.keys(json as object).length === 2) return { key, stamp };
   throw new Error("it has neither a value nor a failure");
 }

@@ -1,2 +1,6 @@
-export { type FileCheckpoint, fileCheckpoint } from "./file-checkpoint.ts";
+export {
+  type FileCheckpoint,
+  type FileCheckpointOptions,
+  fileCheckpoint,
+} from "./file-checkpoint.ts";
 export { type ProgressBarOptions, progressBar } from "./progress-bar.ts";

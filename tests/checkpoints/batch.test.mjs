@@ -389,3 +389,14 @@ test("a failed read stops the batch instead of running the item again", async ()
   await assert.rejects(mapLimit([1, 2], 1, never, named(store)), isCheckpointError(/gone/));
   assert.deepEqual(store.log, ["close"]);
 });
+
+test("an item that a stop finds being looked up is skipped, not lost", async () => {
+  const stop = new AbortController();
+  const store = table([], { read: () => turn().then(() => stop.abort()) });
+  const batch = mapSettled([1, 2].values(), 1, never, named(store, { stopSignal: stop.signal }));
+  const { outcomes } = await batch.catch((error) => error);
+  assert.deepEqual(
+    outcomes.map(({ item, reason }) => [item, reason.code]),
+    [[1, "SKIPPED"]],
+  );
+});

@@ -8,7 +8,7 @@ import { pathToFileURL } from "node:url";
 import { fileCheckpoint } from "paceline/node";
 import { scratchPath } from "../support/scratch.mjs";
 
-const HEADER = '{"paceline":"checkpoint","version":1,"job":"job"}';
+const HEADER = '{"paceline":"checkpoint","version":2,"job":"job"}';
 const [A, B, C] = ["a", "b", "c"].map((key) => `{"key":"${key}","value":"${key}é"}`);
 const linux = { skip: process.platform !== "linux" };
 const posix = { skip: process.platform === "win32" };
@@ -103,8 +103,9 @@ for (const [name, content, message] of [
   ["Latin-1 text", Buffer.from(`${HEADER}\n${A}\n${B}\n`, "latin1"), /line 2 is damaged/],
   ["UTF-16 text", Buffer.from(`\uFEFF${HEADER}\n${A}\n`, "utf16le"), /UTF-8 header/],
   ["a duplicate key", `${HEADER}\n${A}\n${B}\n${A}\n`, /line 4 has the duplicate key "a"/],
+  ["a record that has lost its value", `${HEADER}\n{"key":"a","stamp":"1","valeu":1}`, /neither/],
   ["another job", `${HEADER.replace(':"job"', ':"old"')}\n${A}\n{"ke`, /job "old", not "job"/],
-  ["a newer format", `${HEADER.replace("1", "2")}\n???`, /version 2.*Upgrade paceline/],
+  ["a newer format", `${HEADER.replace("2", "3")}\n???`, /version 3.*Upgrade paceline/],
   ["somebody's JSON", '{"name":"x"}', /not a paceline checkpoint/],
   ["somebody's one line of text", "do not lose this", /not a paceline checkpoint/],
   ["somebody's indented JSON", '{\n  "name": "x"\n}\n', /not a paceline checkpoint/],

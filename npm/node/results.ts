@@ -1,0 +1,42 @@
+import type { FileHandle } from "node:fs/promises";
+import type { Stamped } from "../api/checkpoint.ts";
+import { type Line, parseLine, type Span } from "./format.ts";
+import { changed, readSpan } from "./journal.ts";
+
+export interface Result extends Span, Stamped {}
+
+/** Where a file has the result that stands for each key. Values stay on disk until they are asked for. */
+export class Results {
+  readonly byKey = new Map<string, Result>();
+  readonly #file: FileHandle;
+  readonly #path: string;
+
+  constructor(file: FileHandle, path: string) {
+    this.#file = file;
+    this.#path = path;
+  }
+
+  /** Takes the file's next line. False if no run of a batch can have written it. */
+  add(line: Line, { start, length }: Span): boolean {
+    const { key, stamp } = line;
+    const earlier = this.byKey.get(key);
+    if (earlier && earlier.stamp === stamp) return false;
+    if ("value" in line) this.byKey.set(key, { start, length, stamp });
+    // The item ran again because that result was out of date.
+    else if ("failure" in line) this.byKey.delete(key);
+    else if (earlier) earlier.stamp = stamp;
+    return true;
+  }
+
+  read(key: string, result: Result): unknown {
+    let line: Line | undefined;
+    try {
+      line = parseLine(readSpan(this.#file, result));
+    } catch (error) {
+      // The line was whole when it was added, so unless the system failed, it has moved.
+      if ("syscall" in (error as Error)) throw error;
+    }
+    if (line?.key === key && "value" in line) return line.value;
+    throw changed(this.#path, "edited");
+  }
+}

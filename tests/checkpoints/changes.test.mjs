@@ -1,0 +1,213 @@
+import assert from "node:assert/strict";
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { test } from "node:test";
+import { runInNewContext } from "node:vm";
+import { mapLimit, mapSettled } from "paceline";
+import { fileCheckpoint } from "paceline/node";
+import { OTHERS, PLAIN } from "../fixtures/checkpoint-1.mjs";
+import { failure, range } from "../support/scenario.mjs";
+import { scratchPath } from "../support/scratch.mjs";
+
+const never = () => assert.fail("no call was due");
+const named = (checkpoint, more) => ({ checkpoint, job: "job", key: ({ id }) => id, ...more });
+const tickets = (...texts) => texts.map((text, id) => ({ id: `t${id}`, text }));
+
+/** The ids of the items that a run calls its worker for. */
+async function ran(items, options) {
+  const ids = [];
+  await mapLimit(items, 2, ({ id }) => ids.push(id), options);
+  return ids;
+}
+
+/** A store of a user's, which keeps what `keep` takes from each result. */
+function table(keep) {
+  const rows = new Map();
+  const write = (record) => void ("value" in record && rows.set(record.key, keep(record)));
+  return { open: () => ({ read: async (key) => rows.get(key), write, close() {} }) };
+}
+
+const STORES = {
+  "a file": (t) => fileCheckpoint(scratchPath(t)),
+  "a table": () => table(({ value, stamp }) => ({ value, stamp })),
+};
+
+for (const [store, make] of Object.entries(STORES)) {
+  test(`with ${store}, an array's changed item is an error before any call`, async (t) => {
+    const options = named(make(t));
+    await ran(tickets("a", "b"), options);
+    const items = [{ id: "new" }, ...tickets("a", "changed")];
+    const error = await failure(mapSettled(items, 1, never, options));
+    assert.equal(error.code, "CHECKPOINT");
+    assert.match(
+      error.message,
+      /item 2 has changed since the key "t1".*delete its record.*version/,
+    );
+    assert.ok(error.outcomes.every(({ reason }) => reason.code === "SKIPPED"));
+    assert.deepEqual(await ran(tickets("a", "b", "c"), options), ["t2"]);
+  });
+
+  test(`with ${store}, a lazy source stops at its changed item, and keeps its work`, async (t) => {
+    const options = named(make(t));
+    await ran(tickets("a", "b"), options);
+    const items = [{ id: "new" }, ...tickets("a", "changed", "c")];
+    const error = await failure(mapSettled(items.values(), 1, () => "fresh", options));
+    assert.match(error.message, /"t1"/);
+    assert.deepEqual(
+      error.outcomes.map(({ value }) => value),
+      ["fresh", 1, undefined],
+    );
+    assert.deepEqual(await ran([{ id: "new" }], options), []);
+  });
+
+  test(`with ${store}, items run again when their version changes, and only then`, async (t) => {
+    const checkpoint = make(t);
+    const run = (version, ...texts) => ran(tickets(...texts), named(checkpoint, { version }));
+    const byText = ({ text }) => text;
+    assert.deepEqual(await run(undefined, "a", "b"), ["t0", "t1"]);
+    assert.deepEqual(await run("1", "a", "b"), ["t0", "t1"]);
+    assert.deepEqual(await run("1", "a", "changed"), []);
+    assert.deepEqual(await run("2", "a", "b"), ["t0", "t1"]);
+    assert.deepEqual(await run(byText, "2", "b"), ["t1"]);
+    assert.deepEqual(await run(byText, "1", "b"), ["t0"]);
+    assert.deepEqual(await run(undefined, "a", "b"), ["t0", "t1"]);
+    assert.deepEqual(await run(undefined, "a", "b"), []);
+  });
+}
+
+test("a store that keeps only values resumes, and says why it cannot serve a version", async () => {
+  const checkpoint = table(({ value }) => ({ value }));
+  await ran(tickets("a"), named(checkpoint));
+  assert.deepEqual(await ran(tickets("a", "b"), named(checkpoint)), ["t1"]);
+  await assert.rejects(ran(tickets("a"), named(checkpoint, { version: "2" })), /keeps the stamp/);
+});
+
+test("an item that fails under a new version is not given its old result", async (t) => {
+  const checkpoint = fileCheckpoint(scratchPath(t));
+  await ran(tickets("a"), named(checkpoint, { version: "1" }));
+  await mapSettled(tickets("a"), 1, never, named(checkpoint, { version: "2" }));
+  assert.deepEqual(await Array.fromAsync(checkpoint.results()), []);
+  assert.equal((await checkpoint.deadLetters())[0].key, "t0");
+  assert.deepEqual(await ran(tickets("a"), named(checkpoint, { version: "2" })), ["t0"]);
+});
+
+test("an item may be corrected after it failed, or after its line is deleted", async (t) => {
+  const path = scratchPath(t);
+  const options = named(fileCheckpoint(path));
+  await mapSettled(tickets("bad"), 1, never, options);
+  assert.deepEqual(await ran(tickets("good"), options), ["t0"]);
+  writeFileSync(path, readFileSync(path, "utf8").replace(/.*"value".*\n/, ""));
+  assert.deepEqual(await ran(tickets("better"), options), ["t0"]);
+});
+
+test("a version that is no string or number is a TypeError, before any call", async (t) => {
+  for (const version of [2, ({ missing }) => missing]) {
+    const options = named(fileCheckpoint(scratchPath(t)), { version });
+    await assert.rejects(mapLimit(tickets("a"), 1, never, options), /TypeError: .*version/);
+  }
+});
+
+test("what workers do to an array's items is no change", async (t) => {
+  const options = named(fileCheckpoint(scratchPath(t)));
+  const fresh = (tally = { count: 0 }) => range(20).map((id) => ({ id, tally }));
+  await mapLimit(fresh(), 1, ({ tally }) => tally.count++, options);
+  assert.deepEqual(await ran(fresh(), options), []);
+});
+
+class Client {
+  calls = Math.random();
+}
+function loop() {
+  const nodes = range(40).map(() => ({}));
+  for (const node of nodes) node.all = [...nodes];
+  return nodes;
+}
+const lastByte = (byte) => Buffer.alloc(20_000).fill(byte, 19_999);
+
+async function counts(t, before, after) {
+  const options = named(fileCheckpoint(scratchPath(t)));
+  await ran([{ id: 1, data: before }], options);
+  return ran([{ id: 1, data: after }], options).then(
+    (ids) => (ids.length === 0 ? "unchanged" : "new"),
+    ({ message }) => (/has changed/.test(message) ? "changed" : message),
+  );
+}
+
+for (const [name, before, after] of [
+  ["fields in another order", { a: 1, b: [{ c: 2, d: 3 }] }, { b: [{ d: 3, c: 2 }], a: 1 }],
+  ["a field that is undefined", { a: undefined }, {}],
+  ["a Set in another order", new Set([1, 2]), new Set([2, 1])],
+  [
+    "data from a sandbox",
+    { a: new Map([[1, [2]]]) },
+    runInNewContext("({ a: new Map([[1, [2]]]) })"),
+  ],
+  ["another client or function", [new Client(), () => 1], [new Client(), () => 2]],
+  ["a graph with cycles", loop(), loop()],
+]) {
+  test(`${name} is no change`, async (t) => {
+    assert.equal(await counts(t, before, after), "unchanged");
+  });
+}
+
+for (const [name, before, after] of [
+  ["a list in another order", [1, 2], [2, 1]],
+  ["a number that became text", 1, "1"],
+  ["text that moved between fields", ["a,b", "c"], ["a", "b,c"]],
+  ["null for NaN", Number.NaN, null],
+  ["another BigInt", 1n, 2n],
+  ["another Date", new Date(1), new Date(2)],
+  ["another URL", new URL("http://a.invalid"), new URL("http://b.invalid")],
+  ["another value in a Map", new Map([[1, 2]]), new Map([[1, 3]])],
+  ["another last byte", lastByte(1), lastByte(2)],
+  ["other data beside a client", [new Client(), 1], [new Client(), 2]],
+]) {
+  test(`${name} is a change`, async (t) => {
+    assert.equal(await counts(t, before, after), "changed");
+  });
+}
+
+test("stamps never change between releases", async () => {
+  const stamps = [];
+  const store = () => table(({ stamp }) => stamps.push(stamp));
+  const item = { id: "é", data: [1.5, null, new Date(0), new Set([true]), /a/g, Buffer.of(255)] };
+  await ran([item], named(store()));
+  await ran([item], named(store(), { version: "1" }));
+  assert.deepEqual(stamps, ["1718380276290717", "v8114190953871290"]);
+});
+
+function released(t) {
+  const path = scratchPath(t);
+  copyFileSync(new URL("../fixtures/checkpoint-1.jsonl", import.meta.url), path);
+  return path;
+}
+
+test("a file that 0.1.0 wrote resumes whole", async (t) => {
+  const path = released(t);
+  const before = readFileSync(path, "utf8");
+  const checkpoint = fileCheckpoint(path);
+  const itemsOf = (values) => Object.keys(values).map((id) => ({ id }));
+  const plain = await mapLimit(itemsOf(PLAIN), 4, never, named(checkpoint));
+  assert.deepEqual(plain, Object.values(PLAIN));
+
+  const [date, hidden, result, blob] = await mapLimit(itemsOf(OTHERS), 4, never, named(checkpoint));
+  assert.deepEqual(
+    [date.getTime(), hidden._request_id, result.text, `${result.response.error}`],
+    [Number.NaN, "req_1", "hi", "RangeError: not found"],
+  );
+  assert.throws(() => hidden.lastResponse, /was not kept/);
+  assert.equal(blob.transformToString(), "hi");
+
+  const [letter, ...others] = await checkpoint.deadLetters();
+  assert.deepEqual(
+    [letter.key, letter.failure.error.cause.message, others],
+    ["failed", "deep", []],
+  );
+  assert.deepEqual(await ran([{ id: "failed" }], named(checkpoint)), ["failed"]);
+  assert.ok(readFileSync(path, "utf8").startsWith(before));
+});
+
+test("its records count as made under the first version that they meet", async (t) => {
+  const checkpoint = fileCheckpoint(released(t));
+  const run = (version) => ran([{ id: "date" }], named(checkpoint, { version }));
+  assert.deepEqual([await run("1"), await run("1"), await run("2")], [[], [], ["date"]]);
+});
