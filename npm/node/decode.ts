@@ -1,4 +1,4 @@
-import { BINARY, type Json, type JsonObject, type Tagged } from "./tags.ts";
+import { BINARY, type Json, type JsonObject, type Part, type Tagged } from "./tags.ts";
 
 /** The value that `encode` spelled as `json`, which is consumed. */
 export function decode(json: unknown): unknown {
@@ -65,10 +65,13 @@ function instant(text: string): Date {
 
 function rebuild(tagged: Tagged & { $: "object" }, shared: Shared): object {
   const record = reviveEach(tagged.value, shared);
-  for (const [key, value] of Object.entries(reviveEach(tagged.hidden ?? {}, shared))) {
+  const entriesOf = (part: Part) => Object.entries(reviveEach(tagged[part] ?? {}, shared));
+  const hide = (key: string, value: unknown) =>
     Object.defineProperty(record, key, { value, writable: true, configurable: true });
-  }
-  for (const [key, why] of Object.entries(tagged.lost ?? {})) {
+  for (const [key, value] of entriesOf("hidden")) hide(key, value);
+  for (const [key, answer] of entriesOf("answers")) hide(key, () => answer);
+  for (const [name, value] of entriesOf("symbols")) Reflect.set(record, Symbol.for(name), value);
+  for (const [key, why] of entriesOf("lost")) {
     Object.defineProperty(record, key, {
       configurable: true,
       get() {

@@ -1,23 +1,10 @@
 import { types } from "node:util";
 import { redact } from "../api/redact.ts";
-import { BINARY, type Json, type JsonObject, type Tagged } from "./tags.ts";
+import { isAwsBlob, isConnection, type SdkResult, sdkResultOf } from "./sdk-results.ts";
+import { BINARY, type Json, type JsonObject, PARTS, type Part, type Tagged } from "./tags.ts";
 
 /** Far beyond any API's answer, and well within the call stack. */
 const MAX_DEPTH = 500;
-
-/**
- * SDK results that are instances of a class, known by their properties since bundlers rename
- * classes. They are records with getters for convenience, so a copy of what each property reads as
- * serves for the original. Of other classes nothing is known, so they are refused.
- */
-const SDK_RESULTS = [
-  ["warnings", "response"], // ai: text, step, object and embedding results
-  ["warnings", "responses"], // ai: embeddings, image, speech and transcription results
-  ["ranking", "response"], // ai: rerank result
-  ["mediaType", "base64", "uint8Array"], // ai: generated file
-  ["sdkHttpResponse"], // @google/genai: every response
-  ["headers", "responseInternal"], // @google/genai: the HTTP part of a response
-];
 
 const isEnumerable = Object.prototype.propertyIsEnumerable;
 
@@ -32,6 +19,12 @@ interface Visit {
   key: string | number;
   finished: boolean;
   id?: number;
+}
+
+/** A property that is not among an object's enumerable names, and where it is to be written. */
+interface Hidden {
+  part: Part;
+  value: unknown;
 }
 
 class Encoder {
@@ -91,7 +84,7 @@ class Encoder {
 
   #object(value: object): Json | Tagged {
     const type = typeOf(value);
-    if (type === "Object") return this.#record(value, []);
+    if (type === "Object") return this.#record(value);
     if (type === "Array" && Array.isArray(value)) return this.#array(value);
     const binary = BINARY.has(type) && bytesOf(value);
     if (binary) return { $: "bytes", type, base64: binary.toString("base64") };
@@ -101,9 +94,9 @@ class Encoder {
       if (Object.keys(value).length > 0) this.#refuse(`a ${type} with properties of its own`);
       return builtIn;
     }
-    if (isSdkResult(value)) {
+    if (sdkResultOf(value)) {
       this.#sdkDepth++;
-      const json = this.#record(value, inheritedNames(value));
+      const json = this.#record(value, true);
       this.#sdkDepth--;
       return json;
     }
@@ -135,34 +128,37 @@ class Encoder {
     return json;
   }
 
-  #record(record: object, inherited: string[]): Json | Tagged {
+  #record(record: object, isInstance = false): Json | Tagged {
     const value = dictionary();
-    let hidden: JsonObject | undefined;
-    let lost: JsonObject | undefined;
     const keys = Object.keys(record);
     for (const key of keys) this.#put(value, key, Reflect.get(record, key));
 
     const own = Reflect.ownKeys(record);
-    const more = own.length > keys.length || inherited.length > 0;
-    for (const key of more ? new Set([...own, ...inherited]) : []) {
-      if (typeof key === "symbol") {
-        if (isEnumerable.call(record, key)) this.#refuse(`an object with the key ${String(key)}`);
-      } else if (!(key in value)) {
+    const bare = Object.getPrototypeOf(record) === null;
+    if (!isInstance && own.length === keys.length && !bare && !("$" in value)) return value;
+
+    // A plain object may be one too, having come from another checkpoint.
+    const sdk = sdkResultOf(record);
+    const hidden: [string, Hidden][] = [];
+    for (const key of new Set([...own, ...inheritedNames(record)])) {
+      if (typeof key === "string") {
         // What SDKs hide on a result may be a method or a socket, which is no reason to refuse it.
-        const found = readHidden(record, key);
-        if ("value" in found) this.#put((hidden ??= dictionary()), key, found.value);
-        else (lost ??= dictionary())[key] = found.why;
+        if (!(key in value)) hidden.push([key, readHidden(record, key, sdk)]);
+      } else if (isEnumerable.call(record, key)) {
+        // LangChain knows its messages by one. Only a registered symbol can be found again.
+        const name = Symbol.keyFor(key);
+        if (name === undefined) this.#refuse(`an object with the key ${String(key)}`);
+        hidden.push([name, { part: "symbols", value: Reflect.get(record, key) }]);
       }
     }
-    const bare = Object.getPrototypeOf(record) === null;
-    if (!hidden && !lost && !bare && !("$" in value)) return value;
-    return {
-      $: "object",
-      value,
-      ...(hidden && { hidden }),
-      ...(lost && { lost }),
-      ...(bare && { bare }),
-    };
+    const parts: Partial<Record<Part, JsonObject>> = {};
+    for (const part of PARTS) {
+      for (const [key, found] of hidden) {
+        if (found.part === part) this.#put((parts[part] ??= dictionary()), key, found.value);
+      }
+    }
+    if (hidden.length === 0 && !bare && !("$" in value)) return value;
+    return { $: "object", value, ...parts, ...(bare && { bare }) };
   }
 
   #refuse(what: string): never {
@@ -172,7 +168,7 @@ class Encoder {
     );
     throw new TypeError(
       `${root}${redact(path.join(""))} is ${what}, which would not come back the same. ` +
-        "Have the worker return plain data",
+        "Have the worker return plain data, or give fileCheckpoint the options encode and decode",
     );
   }
 }
@@ -186,14 +182,8 @@ function dictionary(): JsonObject {
 function typeOf(value: object): string {
   const prototype = Object.getPrototypeOf(value);
   if (prototype === null) return "Object";
-  if (types.isUint8Array(value) && "transformToString" in value) return "AwsBlob";
+  if (isAwsBlob(value)) return "AwsBlob";
   return (Object.hasOwn(prototype, "constructor") && prototype.constructor?.name) || "a class";
-}
-
-function isSdkResult(value: object): boolean {
-  // A result that is still streaming has the same names, but its getters start work.
-  if ("textStream" in value || types.isNativeError(value)) return false;
-  return SDK_RESULTS.some((names) => names.every((name) => name in value));
 }
 
 function bytesOf(value: object): Buffer | undefined {
@@ -209,23 +199,14 @@ function inheritedNames(instance: object): string[] {
   return [...names, ...inheritedNames(prototype)];
 }
 
-function readHidden(record: object, key: string): { value: unknown } | { why: string } {
-  // The getters of @google/genai warn about each part of an answer that they leave out.
-  const { warn } = console;
-  console.warn = () => {};
+function readHidden(record: object, key: string, sdk: SdkResult | undefined): Hidden {
   try {
-    const value: unknown = Reflect.get(record, key);
-    if (typeof value === "function") return { why: "it is a function" };
-    if (isConnection(value)) return { why: "it is a live HTTP response" };
-    return { value };
+    const value: unknown = Reflect.get(record, key, sdk?.viewFor?.(key, record) ?? record);
+    if (isConnection(value)) return { part: "lost", value: "it is a live HTTP response" };
+    if (typeof value !== "function") return { part: "hidden", value };
+    if (sdk?.answers?.includes(key)) return { part: "answers", value: value.call(record) };
+    return { part: "lost", value: "it is a function" };
   } catch (error) {
-    return { why: `reading it threw: ${redact(String(error))}` };
-  } finally {
-    console.warn = warn;
+    return { part: "lost", value: `reading it threw: ${redact(String(error))}` };
   }
-}
-
-/** Stripe hides one on every result, as `lastResponse`. */
-function isConnection(value: unknown): boolean {
-  return value instanceof Response || typeof Object(value).pipe === "function";
 }

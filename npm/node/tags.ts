@@ -13,10 +13,18 @@ export type Tagged =
   | { $: "bytes"; type: string; base64: string }
   | { $: "Error"; name: string; message: string }
   /** An object that is more than enumerable properties, or that has a "$" of its own. */
-  | { $: "object"; value: JsonObject; hidden?: JsonObject; lost?: JsonObject; bare?: true }
+  | ({ $: "object"; value: JsonObject; bare?: true } & Partial<Record<Part, JsonObject>>)
   /** An object that appears more than once is `shared` the first time and a `ref` after. */
   | { $: "shared"; id: number; value: Json }
   | { $: "ref"; id: number };
+
+/**
+ * What an object has besides its enumerable names: other properties, the answers of methods, what is
+ * under registered symbols, and why anything else was left out. They are written and read in this
+ * order, so that a `ref` always follows what it refers to.
+ */
+export const PARTS = ["hidden", "answers", "symbols", "lost"] as const;
+export type Part = (typeof PARTS)[number];
 
 const VIEWS = [
   DataView,

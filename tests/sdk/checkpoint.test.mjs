@@ -8,13 +8,19 @@ import {
   InvokeModelCommand,
 } from "@aws-sdk/client-bedrock-runtime";
 import { GoogleGenAI } from "@google/genai";
+import { Document } from "@langchain/core/documents";
+import { load } from "@langchain/core/load";
+import * as messages from "@langchain/core/messages";
+import { FakeChatModel, FakeListChatModel } from "@langchain/core/utils/testing";
 import { request } from "@octokit/request";
 import { NodeHttpHandler } from "@smithy/node-http-handler";
 import { embedMany, generateText, jsonSchema, Output, streamText, tool } from "ai";
 import OpenAI from "openai";
+import { mapLimit } from "paceline";
+import { fileCheckpoint } from "paceline/node";
 import { mockVendor } from "paceline/testing";
 import Stripe from "stripe";
-import { roundTrip } from "../support/scratch.mjs";
+import { roundTrip, scratchPath } from "../support/scratch.mjs";
 
 const headers = { "x-request-id": "req_1", "request-id": "req_1" };
 const answering = (body) => ({
@@ -88,15 +94,69 @@ test("ai embeddings are stored, and an ai stream is refused", async (t) => {
   await assert.rejects(roundTrip(t, stream), /would not come back the same/);
 });
 
-test("a Gemini response keeps its text, and storing it logs nothing", async (t) => {
-  const baseUrl = await serving(t, { candidates: [{ content: { parts: [{ text: "hi" }] } }] });
-  const warn = t.mock.method(console, "warn");
+test("a Gemini response reads the same through its getters, and storing it logs nothing", async (t) => {
+  const parts = [
+    { text: "hm", thought: true },
+    { text: "hi" },
+    { functionCall: { name: "find" } },
+    { inlineData: { data: "AQI=" } },
+    { executableCode: { code: "1" } },
+  ];
+  const candidates = [{ content: { parts } }, { content: { parts: [{ text: "other" }] } }];
+  const baseUrl = await serving(t, { candidates });
+  const warn = t.mock.method(console, "warn", () => {});
   const { models } = new GoogleGenAI({ apiKey: "key", httpOptions: { baseUrl } });
   const result = await models.generateContent({ model: "m", contents: "hi" });
   const restored = await roundTrip(t, result);
-  assert.equal(restored.text, "hi");
-  assert.deepEqual(restored.candidates, result.candidates);
   assert.equal(warn.mock.callCount(), 0);
+  assert.equal(restored.text, "hi");
+  for (const name of ["candidates", "data", "functionCalls", "executableCode"]) {
+    assert.deepEqual(restored[name], result[name]);
+  }
+});
+
+const { AIMessage, AIMessageChunk, HumanMessage, SystemMessage, ToolMessage } = messages;
+const conversation = () => [
+  new SystemMessage("Be brief"),
+  new HumanMessage({ content: [{ type: "text", text: "Where?" }] }),
+  new AIMessage({
+    content: "Looking",
+    tool_calls: [{ id: "call_1", name: "find", args: { order: 1 } }],
+    usage_metadata: { input_tokens: 1, output_tokens: 2, total_tokens: 3 },
+    response_metadata: { model_provider: "openai" },
+  }),
+  new ToolMessage({ content: "In transit", tool_call_id: "call_1" }),
+  new AIMessageChunk("On its ").concat(new AIMessageChunk("way")),
+];
+
+test("LangChain's messages read the same, and LangChain takes them for its own", async (t) => {
+  const answer = await new FakeListChatModel({ responses: ["Soon"] }).invoke("When?");
+  const originals = [...conversation(), answer];
+  const restored = await roundTrip(t, originals);
+  for (const [at, original] of originals.entries()) {
+    for (const name of [...Object.keys(original), "text", "contentBlocks"]) {
+      assert.deepEqual(restored[at][name], original[name], name);
+    }
+    assert.equal(restored[at].getType(), original.getType());
+    assert.equal(AIMessage.isInstance(restored[at]), AIMessage.isInstance(original));
+  }
+  assert.equal(JSON.stringify(restored), JSON.stringify(originals));
+  assert.equal(JSON.stringify(await roundTrip(t, restored)), JSON.stringify(originals));
+  const echo = async (history) => (await new FakeChatModel({}).invoke(history)).text;
+  assert.equal(await echo(restored), await echo(originals));
+  const stored = messages.mapChatMessagesToStoredMessages;
+  assert.deepEqual(stored(restored), stored(originals));
+});
+
+test("a LangChain document is stored, and decode can make real messages again", async (t) => {
+  const document = new Document({ pageContent: "text", metadata: { page: 1 } });
+  assert.deepEqual(await roundTrip(t, document), { ...document });
+
+  const checkpoint = fileCheckpoint(scratchPath(t), { encode: JSON.stringify, decode: load });
+  const options = { checkpoint, job: "job", key: String };
+  await mapLimit([1], 1, () => new AIMessageChunk("a"), options);
+  const [chunk] = await mapLimit([1], 1, assert.fail, options);
+  assert.equal(chunk.concat(new AIMessageChunk("b")).text, "ab");
 });
 
 async function serving(t, body) {
