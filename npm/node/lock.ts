@@ -2,12 +2,11 @@
 // at the others: of two that race, at least one sees the other. A claim's name is unique, so
 // removing a dead one can never remove a live one.
 
-import { createHash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { hostname } from "node:os";
 import { join } from "node:path";
 import { clearInterval, setInterval } from "node:timers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { claimName, holderOf } from "./holder.ts";
 
 /** How often a holder touches its claim, for contenders that cannot see its process. */
 const HEARTBEAT = 1_000;
@@ -15,7 +14,11 @@ const HEARTBEAT = 1_000;
 const SILENCE = 15_000;
 /** Contenders that arrive together all step back, so each tries a few times. */
 const TRIES = 4;
-const CLAIM = /^(\d+)\.(\d*)\.([0-9a-f]+)\.[0-9a-f-]+$/;
+/** What Windows says of a file that a virus scanner has open, or that is being deleted. */
+const BUSY = ["EBUSY", "EPERM"];
+
+/** Whether each of this thread's claims stands. One that is released is here only if it stuck. */
+const ours = new Map<string, boolean>();
 
 export interface Lock {
   /** False once another machine took this process for dead. */
@@ -23,10 +26,10 @@ export interface Lock {
   release(): void;
 }
 
-/** Locks `file` until it is released or this process ends, in whatever way. */
+/** Locks `file` until it is released or this thread ends, in whatever way. */
 export async function lock(file: string): Promise<Lock> {
   const folder = `${file}.lock`;
-  const name = [process.pid, inspect(process.pid)?.started, place(), randomUUID()].join(".");
+  const name = claimName();
   for (let tries = 1; ; tries++) {
     const mine = claim(folder, name);
     let holder: string | undefined;
@@ -49,9 +52,12 @@ function claim(folder: string, name: string): Lock {
   const path = join(folder, name);
   for (let tries = 1; !fs.existsSync(path); tries++) {
     // The folder goes whenever its last claim does, which may be between these two lines.
-    tolerate(["EEXIST"], () => fs.mkdirSync(folder));
-    tolerate(tries < TRIES ? ["ENOENT"] : [], () => fs.writeFileSync(path, ""));
+    tolerate(tries < TRIES ? ["ENOENT", ...BUSY] : [], () => {
+      tolerate(["EEXIST"], () => fs.mkdirSync(folder));
+      fs.writeFileSync(path, "");
+    });
   }
+  ours.set(name, true);
 
   let held = true;
   let touched = performance.now();
@@ -72,8 +78,9 @@ function claim(folder: string, name: string): Lock {
     },
     release() {
       clearInterval(heartbeat);
-      fs.rmSync(path, { force: true });
-      tolerate(["ENOTEMPTY", "EEXIST", "ENOENT"], () => fs.rmdirSync(folder));
+      if (remove(path)) ours.delete(name);
+      else ours.set(name, false);
+      tolerate(["ENOTEMPTY", "EEXIST", "ENOENT", ...BUSY], () => fs.rmdirSync(folder));
     },
   };
 }
@@ -81,17 +88,23 @@ function claim(folder: string, name: string): Lock {
 /** Describes a live holder other than `mine`, clearing away dead ones. */
 async function findHolder(folder: string, mine: string): Promise<string | undefined> {
   for (const name of fs.readdirSync(folder)) {
-    const [, pid, started, where] = CLAIM.exec(name) ?? [];
-    if (pid === undefined || name === mine) continue;
+    if (name === mine) continue;
+    if (ours.get(name)) return "another batch in this process";
+    const holder = holderOf(name);
+    if (!holder) continue;
     const path = join(folder, name);
-    if (where !== place()) {
-      if (await beats(path)) return `process ${pid} of another machine or container`;
-    } else if (isRunning(Number(pid), started)) {
-      return Number(pid) === process.pid ? "another batch in this process" : `process ${pid}`;
+    if (!ours.has(name) && (holder.isAlive ?? (await beats(path)))) {
+      return `process ${holder.pid}${holder.isHere ? "" : ", perhaps of another machine or container"}`;
     }
-    fs.rmSync(path, { force: true });
+    remove(path);
   }
   return undefined;
+}
+
+/** A claim that sticks does no harm: others judge it like any that was never released. */
+function remove(claim: string): boolean {
+  tolerate(BUSY, () => fs.rmSync(claim, { force: true, recursive: true, maxRetries: 3 }));
+  return !fs.existsSync(claim);
 }
 
 /** Watches for a change instead of reading the time, since two machines' clocks may differ. */
@@ -105,33 +118,6 @@ async function beats(path: string): Promise<boolean> {
     if (latest !== first) return true;
   }
   return false;
-}
-
-function isRunning(pid: number, started: string | undefined): boolean {
-  const found = inspect(pid);
-  if (found) return !found.zombie && found.started === started;
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return codeOf(error) === "EPERM";
-  }
-}
-
-/** What Linux knows of a process. Its start time tells it from a later one with the same id. */
-function inspect(pid: number): { zombie: boolean; started: string | undefined } | undefined {
-  const stat = fromProc(() => fs.readFileSync(`/proc/${pid}/stat`, "latin1"));
-  const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
-  return fields && { zombie: fields[0] === "Z", started: fields[19] };
-}
-
-/** Equal for two processes that can look each other up by id. */
-function place(): string {
-  const namespace = fromProc(() => fs.readlinkSync("/proc/self/ns/pid"));
-  return createHash("sha256").update(`${hostname()} ${namespace}`).digest("hex").slice(0, 16);
-}
-
-function fromProc(read: () => string): string | undefined {
-  return tolerate(["ENOENT", "ESRCH", "EACCES", "EPERM"], read);
 }
 
 function tolerate<T>(codes: string[], action: () => T): T | undefined {

@@ -5,8 +5,10 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { Worker } from "node:worker_threads";
 import { fileCheckpoint } from "paceline/node";
 import { scratchPath } from "../support/scratch.mjs";
+import { inProcess } from "../support/subprocess.mjs";
 
 const HEADER = '{"paceline":"checkpoint","version":2,"job":"job"}';
 const [A, B, C] = ["a", "b", "c"].map((key) => `{"key":"${key}","value":"${key}é"}`);
@@ -162,6 +164,39 @@ test("a dead holder's process id, reused, does not keep the lock", linux, async 
   const reused = claim.replace(/^\d+/, process.ppid);
   fs.renameSync(join(`${path}.lock`, claim), join(`${path}.lock`, reused));
   assert.deepEqual(await session(path), [1, undefined, undefined]);
+});
+
+test("a worker thread holds the lock while it lives, and no longer", linux, async (t) => {
+  const path = scratchPath(t);
+  const script = `
+    const { parentPort, workerData } = require("node:worker_threads");
+    parentPort.on("message", () => {});
+    require("paceline/node").fileCheckpoint(workerData).open("job").then((opened) => {
+      globalThis.opened = opened;
+      parentPort.postMessage(opened.write({ key: "a", value: 1 }));
+    });`;
+  const thread = new Worker(script, { eval: true, workerData: path });
+  t.after(() => thread.terminate());
+  await once(thread, "message");
+  await assert.rejects(session(path), new RegExp(`in use by process ${process.pid}\\b`));
+  await thread.terminate();
+  assert.deepEqual(await session(path), [1, undefined, undefined]);
+});
+
+test("a lock that cannot be removed, as happens on Windows, does not fail its batch", (t) => {
+  const path = scratchPath(t);
+  const refuse = `
+    import fs from "node:fs";
+    const busy = (code) => () => { throw Object.assign(new Error(code), { code }); };
+    Object.assign(fs, { rmSync: busy("EBUSY"), rmdirSync: busy("EPERM") });`;
+  const batch = `
+    const { fileCheckpoint } = await import("paceline/node");
+    const checkpoint = fileCheckpoint(${JSON.stringify(path)});
+    for (const worker of [() => "first", () => "second"]) {
+      console.log(...(await mapLimit([1], 1, worker, { checkpoint, job: "job", key: String })));
+    }`;
+  assert.deepEqual(inProcess(refuse, batch).split(/\s+/), ["first", "first"]);
+  assert.equal(fs.readdirSync(`${path}.lock`).length, 2);
 });
 
 test("a holder on another machine is known by its heartbeat", async (t) => {

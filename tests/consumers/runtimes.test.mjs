@@ -9,6 +9,8 @@ const whole = await install(tarball, ["vitest", "@jest", "jest-environment-jsdom
 const withoutAddon = await install(tarball);
 await rm(withoutAddon.path("node_modules/paceline/dist/native"), { recursive: true });
 
+const [BUN] = globSync(tool("@oven/bun-*/bin/bun*"));
+const [DENO] = globSync(tool("@deno/*/deno*"));
 const NODES = { 20: process.env.NODE_20, [Number.parseInt(process.versions.node, 10)]: "node" };
 
 for (const [version, node] of Object.entries(NODES)) {
@@ -50,17 +52,32 @@ test("PACELINE_BACKEND fails loudly when it cannot be obeyed", async () => {
 
 for (const script of ["import.mjs", "require.cjs"]) {
   test(`Bun runs ${script} on the addon, and on wasm without it`, async () => {
-    const [bun] = globSync(tool("@oven/bun-*/bin/bun*"));
-    assert.deepEqual(await whole.report(bun, [script]), expected("native"));
-    assert.deepEqual(await withoutAddon.report(bun, [script]), expected("wasm"));
+    assert.deepEqual(await whole.report(BUN, [script]), expected("native"));
+    assert.deepEqual(await withoutAddon.report(BUN, [script]), expected("wasm"));
   });
 }
 
 test("Deno runs on wasm, with no permission", async () => {
-  const [deno] = globSync(tool("@deno/*/deno*"));
   const env = { DENO_DIR: whole.path(".deno") };
-  assert.deepEqual(await whole.report(deno, ["run", "import.mjs"], env), expected("wasm"));
+  assert.deepEqual(await whole.report(DENO, ["run", "import.mjs"], env), expected("wasm"));
 });
+
+const ONLY_HERE = [`--allow-fs-read=${whole.path()}`, `--allow-fs-write=${whole.path()}`];
+
+for (const [name, [program, ...args]] of Object.entries({
+  "Node, allowed one folder": ["node", "--permission", ...ONLY_HERE],
+  "Node 20, allowed one folder": [NODES[20], "--experimental-permission", ...ONLY_HERE],
+  "Deno, allowed one folder": [DENO, "run", "--allow-read=.", "--allow-write=."],
+  Bun: [BUN],
+})) {
+  test(`a checkpoint resumes, and is locked, in ${name}`, async () => {
+    const env = { DENO_DIR: whole.path(".deno") };
+    const run = (text) => whole.report(program, [...args, "checkpoint.mjs", name, text], env);
+    for (const text of ["first", "second"]) {
+      assert.deepEqual(await run(text), [{ text: "first", isLocked: true }]);
+    }
+  });
+}
 
 test("Vitest runs on the addon", async () => {
   const args = [tool("vitest/vitest.mjs"), "run", "--testTimeout=60000"];
