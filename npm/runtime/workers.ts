@@ -11,11 +11,26 @@ export function isWorkers(): boolean {
   return globalThis.navigator?.userAgent === "Cloudflare-Workers";
 }
 
+/** How often a request looks for its mail, where no other request can wake it. */
+const POLL = 10;
+
+/**
+ * From the compatibility date 2024-10-14, a promise resumes in the request that made it, whoever
+ * resolves it. Before that it carries on in the resolver's, and its own is cancelled as hung.
+ */
+function canWakeOthers(): boolean {
+  const { Cloudflare } = globalThis as {
+    Cloudflare?: { compatibilityFlags?: Record<string, boolean> };
+  };
+  return Cloudflare?.compatibilityFlags?.handle_cross_request_promise_resolution !== false;
+}
+
 export class WorkersHost implements Host {
   readonly isRemote = true;
   readonly driver: Stepper;
   readonly visits = new Ids<Visit>();
-  readonly heartbeat = heartbeat();
+  readonly canWake = canWakeOthers();
+  readonly heartbeat = this.canWake ? heartbeat() : POLL;
   due = Infinity;
   /** The visit whose request is running now, for as long as that is certain. */
   private current: Visit | undefined = undefined;
@@ -103,7 +118,6 @@ class Visit {
     this.wake();
   }
 
-  /** The runtime resumes a promise in the request that made it, whoever resolves it. */
   wake(): void {
     this.alarm?.();
     this.alarm = undefined;
@@ -141,11 +155,11 @@ class Visit {
   }
 
   private async sleep(): Promise<void> {
-    const { due, heartbeat, driver } = this.host;
+    const { due, heartbeat, driver, canWake } = this.host;
     const delay = Math.max(1, Math.min(heartbeat, Math.ceil(due - driver.clock.now)));
     let timer: ReturnType<typeof setTimeout> | undefined;
     await new Promise<void>((resolve) => {
-      this.alarm = resolve;
+      if (canWake) this.alarm = resolve;
       timer = setTimeout(resolve, delay);
     });
     clearTimeout(timer);

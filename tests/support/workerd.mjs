@@ -11,7 +11,7 @@ import { build } from "rolldown";
  * Real workerd, running `script` once for each of `isolates`, which maps a name to more of that
  * worker's configuration. They can reach only `vendorUrl`. Gives a `get(path)` for each name.
  */
-export async function serveWorkers(t, { script, isolates, vendorUrl }) {
+export async function serveWorkers(t, { script, isolates, vendorUrl, date = "2026-12-01" }) {
   const cwd = mkdtempSync(join(tmpdir(), "paceline-"));
   mkdirSync(join(cwd, "disk"));
   copyFileSync(join(import.meta.dirname, "../../dist/esm/core.wasm"), join(cwd, "core.wasm"));
@@ -25,7 +25,7 @@ export async function serveWorkers(t, { script, isolates, vendorUrl }) {
 
   const names = Object.keys(isolates);
   const service = (name) => `(name = "${name}", worker = (
-    compatibilityDate = "2026-12-01",
+    compatibilityDate = "${date}",
     modules = [(name = "worker.js", esModule = embed "worker.js"),
                (name = "core.wasm", wasm = embed "core.wasm")],
     globalOutbound = "vendor", ${isolates[name]}))`;

@@ -88,3 +88,17 @@ for (const [name, flags] of Object.entries(FLAGS)) {
     });
   });
 }
+
+test("requests share a limiter under a compatibility date before 2024-10-14", async (t) => {
+  const vendor = mockVendor({ latency: 50 });
+  const { url, close } = await vendor.listen();
+  t.after(close);
+  const script = join(import.meta.dirname, "worker.mjs");
+  const isolates = { get: "compatibilityFlags = []" };
+  const { get } = await serveWorkers(t, { script, isolates, vendorUrl: url, date: "2024-01-01" });
+  for (const way of ["fetch", "run", "batch", "nested"]) {
+    const statuses = await Promise.all(range(20).map(() => get(`/call/${way}/quick`)));
+    assert.deepEqual(statuses, range(20).fill(200), way);
+  }
+  assert.equal(vendor.peak, 4);
+});
