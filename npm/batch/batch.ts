@@ -14,7 +14,7 @@ import { ItemCall, type Owner, Unfinished } from "./item.ts";
 import { type Job, type Plan, plan } from "./plan.ts";
 import { Recorder } from "./recorder.ts";
 import { Reporter } from "./reporter.ts";
-import type { Sink, Stop } from "./sink.ts";
+import { NOWHERE, type Sink, type Stop } from "./sink.ts";
 import { ENDED, PENDING, sourceOf } from "./source.ts";
 import { type Skipping, Stops, skipping } from "./stops.ts";
 
@@ -35,7 +35,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   closing: Promise<void> | undefined = undefined;
   private readonly perItem: Plan<Item>["perItem"];
   private readonly feed: Feed<Item>;
-  private readonly sink: Sink<Item>;
+  private sink: Sink<Item>;
   private readonly hasReader: boolean;
   private readonly unfinished = new Unfinished<Item>();
   /** Unfinished calls, less those that have succeeded and await only the core's word. */
@@ -211,6 +211,8 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     if (this.state === "ended") call.endDraining();
     else if (error || call.attempts === 0) this.putStopped(call, ending, error);
     else this.sink.put(call);
+    // A socket that was opened in an attempt keeps its call, and so its batch, but need not keep results.
+    call.result = undefined;
     // Only now, so that the batch cannot end before the sink has the item.
     this.unfinished.remove(call);
     if (call.isActive) this.active--;
@@ -362,6 +364,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     this.state = "ended";
     if (this.unfinished.isEmpty) this.leaveRuntime();
     this.sink.end(this.cut);
+    this.sink = NOWHERE;
     unwatch(this.signals(), this);
   }
 

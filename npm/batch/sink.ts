@@ -44,6 +44,9 @@ export interface Sink<Item> {
   end(cut: Stop | undefined): void;
 }
 
+/** For a batch that has ended. */
+export const NOWHERE: Sink<unknown> = { hasRoom: true, isJammed: false, put() {}, end() {} };
+
 /** A sink that passes everything on to another. */
 export class Relay<Item> implements Sink<Item> {
   private readonly sink: Sink<Item>;
