@@ -15,6 +15,8 @@ export interface Prepared {
   url: string;
   origin: string;
   signal: AbortSignal | undefined;
+  /** Those that the caller gave with the request, as against a limiter's or a task's. */
+  ownSignals: unknown[];
   facts: RequestFacts;
   header(name: string): string | null | undefined;
   summary(): RequestSummary;
@@ -33,11 +35,13 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
   if (type && !headers!.has("content-type")) headers!.set("content-type", type);
   if (headers) noteCredentials(headers);
 
+  const signal = signalOf(input, given);
   let kept: Promise<BodyInit> | undefined;
   return {
     url,
     origin: originOf(url),
-    signal: signalOf(input, given),
+    signal,
+    ownSignals: [signal, given?.paceline?.signal],
     facts: {
       method,
       hasIdempotencyKey: !!headers?.get("idempotency-key"),

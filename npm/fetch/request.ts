@@ -1,6 +1,6 @@
 import type { PacelineError } from "../api/errors.ts";
 import type { Call, Fetch } from "../api/types.ts";
-import type { Deadline, Handoff } from "../generated/wire.ts";
+import type { Deadline, Handoff, Notice } from "../generated/wire.ts";
 import { callOf } from "../runtime/attempt.ts";
 import { timeoutError } from "../runtime/failures.ts";
 import type { Ancestor, Runtime, Terms } from "../runtime/ports.ts";
@@ -18,8 +18,10 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   /** Of an SDK's repeats. */
   private readonly owner: object;
   private download: Download | undefined = undefined;
+  /** The same, once it has lost its slot. A signal may yet end it, but must not keep it in memory. */
+  private lapsed: WeakRef<Download> | undefined = undefined;
   /** The attempt's signal, while the wrapped `fetch` has yet to answer. */
-  private sending: AbortSignal | undefined = undefined;
+  sending: AbortSignal | undefined = undefined;
   private isPastGlobal = false;
   private isDelivered = false;
 
@@ -75,7 +77,14 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
 
   override onAbort(signal: AbortSignal): void {
     super.onAbort(signal);
-    this.download?.fail(signal.reason);
+    const download = this.download ?? this.lapsed?.deref();
+    if (this.request.ownSignals.includes(signal)) download?.fail(signal.reason);
+    else download?.cut(signal.reason);
+  }
+
+  /** With memory short, a buffer can be full before its caller has seen it, so that warning waits. */
+  override onNotice(notice: Notice): void {
+    if (notice.type !== "unreadBody") super.onNotice(notice);
   }
 
   onOpen(): void {
@@ -106,10 +115,13 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     if (deadline !== "idleTimeout" || !this.download?.isFull) {
       return this.download?.fail(timeoutError(this.terms, deadline));
     }
+    if (!this.download.isClaimed) super.onNotice({ type: "unreadBody" });
     // A full buffer is the reader's delay, not the provider's, and only costs it the slot.
     this.release();
-    // Unless a signal may yet end it, a body that is dropped can now be collected.
-    if (this.terms.signals.length === 0) this.download = undefined;
+    // Workers lack it before the compatibility date 2025-05-05.
+    if (!globalThis.WeakRef) return;
+    this.lapsed = new WeakRef(this.download);
+    this.download = undefined;
   }
 
   protected override onLate(): void {

@@ -1,9 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { createLimiter, mapLimit } from "paceline";
 import { mockVendor } from "paceline/testing";
+import { collectGarbage } from "../support/garbage.mjs";
 import { failure, range, scenario, sleep } from "../support/scenario.mjs";
 import { scriptedServer } from "../support/scripted-server.mjs";
 import { limitedVendor } from "../support/vendor.mjs";
@@ -29,12 +28,6 @@ function flood(options) {
     ...options,
   });
   return { seen, get: () => fetch("/") };
-}
-
-async function collectGarbage() {
-  setFlagsFromString("--expose-gc");
-  runInNewContext("gc")();
-  await sleep(10);
 }
 
 scenario("40 streams that send their headers at once keep to a cap of 4", async () => {
@@ -172,3 +165,52 @@ test("an error body that was looked at is still whole after a garbage collection
   for (const _ of range(3)) await collectGarbage();
   assert.deepEqual(await Promise.all(responses.map(textOf)), ["Busy", "Busy"]);
 });
+
+const CUTS = {
+  "the limiter's signal": (vendor, signal) =>
+    createLimiter({ concurrency: 1, fetch: vendor.fetch, signal }).fetch(vendor.url),
+  "the signal of the task that made it": (vendor, signal) =>
+    new Promise((resolve) => {
+      const task = (call) =>
+        call
+          .fetch(vendor.url)
+          .then(resolve)
+          .then(() => sleep(5000, call.signal));
+      createLimiter({ concurrency: 1, fetch: vendor.fetch }).run(task, { signal }).catch(String);
+    }),
+  "a signal from perRequest": (vendor, signal) =>
+    createLimiter({ concurrency: 1, fetch: vendor.fetch, perRequest: () => ({ signal }) }).fetch(
+      vendor.url,
+    ),
+  "a signal of the wrapped fetch": (vendor, signal) =>
+    createLimiter({ concurrency: 1, fetch: (url) => vendor.fetch(url, { signal }) }).fetch(
+      vendor.url,
+    ),
+};
+
+for (const [name, request] of Object.entries(CUTS)) {
+  scenario(
+    `a body that is cut by ${name} fails with ABORTED, not as its reader's abort`,
+    async () => {
+      const controller = new AbortController();
+      const vendor = mockVendor({ stream: { chunks: 10, every: 100 } });
+      const text = textOf(await request(vendor, controller.signal));
+      controller.abort();
+      const { name, code, cause } = await failure(text);
+      assert.deepEqual([name, code, cause], ["PacelineError", "ABORTED", controller.signal.reason]);
+    },
+  );
+}
+
+scenario(
+  "a body that is cut by a signal that came with its request fails with the reason",
+  async () => {
+    const { get } = limitedVendor({ stream: { chunks: 10, every: 100 } });
+    for (const initOf of [(signal) => ({ signal }), (signal) => ({ paceline: { signal } })]) {
+      const controller = new AbortController();
+      const text = textOf(await get("", initOf(controller.signal)));
+      controller.abort();
+      assert.equal(await failure(text), controller.signal.reason);
+    }
+  },
+);

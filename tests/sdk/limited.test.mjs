@@ -102,6 +102,17 @@ describe("in an idempotent batch on the same limiter", { concurrency: true }, ()
 });
 
 describe("streaming", { concurrency: true }, () => {
+  test("an openai stream that the limiter's signal cuts throws, and does not just end", async (t) => {
+    const { url } = await listening(t, { stream: { chunks: 50, every: 20 } });
+    const shutdown = new AbortController();
+    const { fetch } = createLimiter({ concurrency: 1, signal: shutdown.signal });
+    const stream = openai(url, { fetch }).chat.completions.create({ ...prompt, stream: true });
+    await assert.rejects(
+      joined(stream, () => shutdown.abort()),
+      { code: "ABORTED" },
+    );
+  });
+
   for (const [name, stream] of Object.entries(STREAMS)) {
     test(`${name} streams 12 answers through a 429, with at most 3 open`, async (t) => {
       const faults = [{ status: 429, waitMs: 5 }];
