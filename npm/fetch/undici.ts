@@ -1,0 +1,30 @@
+// Node's `fetch` ends a wait for headers, or a silence in a body, after 300 s, which would cut a
+// longer `timeout` short. Passing it a dispatcher would lift that, but would also replace the user's
+// own, and with it any proxy. So each of our requests is changed as undici announces it.
+
+import { Attempt, callOf } from "../runtime/attempt.ts";
+import { currentAncestor } from "../runtime/lineage.ts";
+import { RequestCall } from "./request.ts";
+
+/** Undici's timers are coarse, and the limiter's deadline should be the one that is reported. */
+const MARGIN = 5_000;
+
+/** Zero turns one off. Where they are not set, the dispatcher's apply. */
+interface Timeouts {
+  headersTimeout?: number | null;
+  bodyTimeout?: number | null;
+}
+
+export function liftUndiciTimeouts(): void {
+  const channels = process.getBuiltinModule?.("node:diagnostics_channel");
+  channels?.subscribe("undici:request:create", (message) => {
+    const ancestor = currentAncestor();
+    const call = ancestor instanceof Attempt && callOf(ancestor);
+    if (!(call instanceof RequestCall && call.sending)) return;
+    const { request } = message as { request: Timeouts };
+    const { timeout, idleTimeout = timeout } = call.terms;
+    request.headersTimeout ??= 0;
+    // Still needed by a body that has given up its slot, and with it the limiter's deadline.
+    request.bodyTimeout ??= idleTimeout === Infinity ? 0 : idleTimeout + MARGIN;
+  });
+}
