@@ -13,9 +13,10 @@ jobs:
   addon:
     strategy:
       matrix:
-        # The oldest images, because an addon needs the C library that it was built on, or a later.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-14, macos-15-intel, windows-2022]
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, macos-15-intel, windows-2022]
     runs-on: ${{ matrix.runner }}
+    # An addon can need the C library that it was built on. Built on Debian 12, it needs glibc 2.34.
+    container: ${{ startsWith(matrix.runner, 'ubuntu') && 'rust:1-bookworm' || '' }}
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-node@v5
