@@ -29,7 +29,12 @@ const vendor = mockVendor({
 const server = await vendor.listen();
 
 const limiter = createLimiter({ concurrency: 24 });
-const openai = new OpenAI({ apiKey: "unused", baseURL: server.url, fetch: limiter.fetch });
+const openai = new OpenAI({
+  apiKey: "unused",
+  baseURL: server.url,
+  fetch: limiter.fetch,
+  timeout: 2e9,
+});
 
 const stop = new AbortController();
 const abort = new AbortController();

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { stripTypeScriptTypes } from "node:module";
-import { describe, test } from "node:test";
+import { after, describe, test } from "node:test";
 import { NodeHttpHandler } from "@smithy/node-http-handler";
 import { classify } from "paceline";
+import { fakeClock, mockVendor } from "paceline/testing";
+import { range } from "../support/scenario.mjs";
 import { scriptedServer } from "../support/scripted-server.mjs";
 import { errorOf } from "./clients.mjs";
 
@@ -13,6 +15,7 @@ const recipes = [...page.matchAll(/^## (.+)\n[^#]*?```ts\n([\s\S]*?)```/gm)];
 /** Under node_modules, where imports resolve and nothing is tracked. */
 const folder = new URL("../node_modules/.recipes/", import.meta.url);
 mkdirSync(folder, { recursive: true });
+after(() => rmSync(folder, { recursive: true }));
 
 const refusal = {
   status: 429,
@@ -40,13 +43,13 @@ function supplies(name, url) {
 
 /** Runs the recipe as written, and gives the one function that it exports. */
 async function load(name, code, url) {
-  const key = `recipe ${name}`;
+  const key = `recipe ${name} at ${url}`;
   globalThis[key] = supplies(name, url);
   const declared = /^declare const (\w+):.*$/gm;
   const module = stripTypeScriptTypes(
     code.replace(declared, `const { $1 } = globalThis["${key}"];`),
   );
-  const file = new URL(`${name.replace(/\W/g, "-")}.mjs`, folder);
+  const file = new URL(`${key.replace(/\W/g, "-")}.mjs`, folder);
   writeFileSync(file, module);
   return Object.values(await import(file))[0];
 }
@@ -66,3 +69,17 @@ describe("a call that is always refused is sent 3 times", { concurrency: true },
     });
   }
 });
+
+for (const name of ["openai", "Anthropic", "Stripe"]) {
+  test(`the ${name} recipe gives up on no call that waits an hour for its turn`, async (t) => {
+    const [, , code] = recipes.find((recipe) => recipe[1] === name);
+    const call = await load(name, code, "http://api.invalid");
+    const clock = fakeClock();
+    t.after(clock.restore);
+    // Any answer will do, as long as the request was sent.
+    const vendor = mockVendor({ latency: 240_000, faults: () => 400 });
+    t.mock.method(globalThis, "fetch", vendor.fetch);
+    await clock.run(Promise.all(range(1000).map(() => errorOf(call("a")))), { within: 1e8 });
+    assert.deepEqual([vendor.count(400), clock.elapsed > 3_600_000], [1000, true]);
+  });
+}
