@@ -35,7 +35,7 @@ const SUITES = {
   },
   "fake-timers": { needs: [needTools] },
   // It compiles everything again in a clone of its own, which takes minutes.
-  install: { once: true, onlyWhenNamed: true },
+  install: { needs: [needTools], once: true, onlyWhenNamed: true },
   sdk: { needs: [needTools] },
   store: { needs: [needTools, needRedis] },
   workers: { needs: [needTools], once: true },

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
-import { checkout, install, pack, tool } from "./project.mjs";
+import { checkout, expected, install, NPM, pack, tool } from "./project.mjs";
 
 const { tarball, files } = await pack();
 const project = await install(tarball);
@@ -27,6 +27,11 @@ test("the package has no dependency and no install script", () => {
 test("the tarball holds the build and its licence, and no source, test or tool", () => {
   const others = files.filter((path) => !/^(dist\/|README\.md$)/.test(path));
   assert.deepEqual(others.sort(), ["LICENSE", "package.json"]);
+});
+
+test("npm 12, which refuses git URLs and install scripts, installs the tarball", async () => {
+  const installed = await install(tarball, [], NPM["npm 12"]);
+  assert.deepEqual(await installed.report("node", ["import.mjs"]), expected("native"));
 });
 
 test("publint finds nothing", async () => {

@@ -47,15 +47,19 @@ export async function output(cwd, command, args, env) {
 export async function pack() {
   const folder = await emptyFolder();
   const args = ["pack", "--ignore-scripts", "--json", "--pack-destination", folder];
-  const [{ filename, files }] = JSON.parse(await output(checkout, "npm", args));
+  // An array until npm 11, and an object since.
+  const [{ filename, files }] = Object.values(JSON.parse(await output(checkout, "npm", args)));
   return { tarball: join(folder, filename), files: files.map(({ path }) => path) };
 }
 
+/** As a command and its first arguments. */
+export const NPM = { "the npm on PATH": ["npm"], "npm 12": ["node", tool("npm/bin/npm-cli.js")] };
+
 /** A copy of project/ with paceline installed from `source`, and the named tools linked in. */
-export async function install(source, linked = []) {
+export async function install(source, linked = [], [npm, ...first] = ["npm"]) {
   const folder = await emptyFolder();
   await cp(join(import.meta.dirname, "project"), folder, { recursive: true });
-  await output(folder, "npm", ["install", "--no-audit", "--no-fund", source]);
+  await output(folder, npm, [...first, "install", "--no-audit", "--no-fund", source]);
   const path = (...parts) => join(folder, ...parts);
   for (const name of linked) await symlink(tool(name), path("node_modules", name), "junction");
   const run = (command, args, env) => output(folder, command, args, env);

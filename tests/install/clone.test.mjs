@@ -1,11 +1,18 @@
 import assert from "node:assert/strict";
+import { globSync } from "node:fs";
+import { join } from "node:path";
 import { test } from "node:test";
-import { pathToFileURL } from "node:url";
-import { checkout, expected, install } from "../consumers/project.mjs";
+import { checkout, emptyFolder, expected, install, NPM, output } from "../consumers/project.mjs";
 
-test("npm install of the last commit, from its git URL, builds a working package", async () => {
-  const project = await install(`git+${pathToFileURL(checkout)}`);
-  assert.deepEqual(await project.report("node", ["import.mjs"]), expected("native"));
-  const forced = await project.report("node", ["require.cjs"], { PACELINE_BACKEND: "wasm" });
-  assert.deepEqual(forced, expected("wasm"));
-});
+for (const [name, [npm, ...first]] of Object.entries(NPM)) {
+  test(`with ${name}, the README's steps make a working package of the last commit`, async () => {
+    const clone = await emptyFolder();
+    await output(clone, "git", ["clone", "--quiet", checkout, "."]);
+    await output(clone, npm, [...first, "pack"]);
+    const [tarball] = globSync(join(clone, "paceline-*.tgz"));
+    const project = await install(tarball, [], NPM[name]);
+    assert.deepEqual(await project.report("node", ["import.mjs"]), expected("native"));
+    const forced = await project.report("node", ["require.cjs"], { PACELINE_BACKEND: "wasm" });
+    assert.deepEqual(forced, expected("wasm"));
+  });
+}
