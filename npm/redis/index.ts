@@ -27,8 +27,11 @@ export interface IoRedis {
 
 /** Shares a limiter's limits through Redis or Valkey. The client stays yours to open and close. */
 export function redisStore(client: NodeRedis | IoRedis, options: StoreOptions): Store {
-  if (!isObject(client) || !("evalSha" in client || "evalsha" in client)) {
-    throw badValue("client", "a client of the redis or ioredis package", client);
+  // Upstash's client has an `evalsha` too, with other arguments, but no `status`.
+  if (!isObject(client) || !("evalSha" in client || ("evalsha" in client && "status" in client))) {
+    const allowed =
+      "a client of the redis or ioredis package (for Upstash, one on its rediss:// URL)";
+    throw badValue("client", allowed, client);
   }
   return createStore(options, (name) => {
     // Redis Cluster places a key by what is in its first braces, so the name may have none.

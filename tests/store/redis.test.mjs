@@ -3,6 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Redis as Upstash } from "@upstash/redis";
 import { Cluster, Redis } from "ioredis";
 import { createLimiter, mapLimit } from "paceline";
 import { PacelineStore } from "paceline/cloudflare";
@@ -71,6 +72,11 @@ test("state of another format is left alone, and named in the error", async () =
   assert.equal(failure.code, "STORE_UNAVAILABLE");
   assert.match(failure.cause.message, /stored state has format 2/);
   assert.deepEqual(await client.hgetall(key), { state: '{"format":2}' });
+});
+
+test("Upstash's HTTP client is refused at once, with what to use instead", () => {
+  const upstash = new Upstash({ url: "https://redis.invalid", token: "unused" });
+  assert.throws(() => redisStore(upstash, { name: "a" }), /TypeError: .*ioredis.*Upstash/);
 });
 
 test("a user who may not run INFO can still share limits", async (t) => {
