@@ -13,6 +13,8 @@ const MOST_CREDENTIALS = 1024;
 
 /** The most recently sent comes last. */
 const sent = new Set<string>();
+/** Most requests send what the one before did. */
+let lastValue = "";
 
 /** The first group of each is kept, and the rest of the match goes. */
 const SECRETS = [
@@ -31,7 +33,8 @@ const ODDITY =
 
 export function noteCredentials(headers: Headers): void {
   for (const [name, value] of headers) {
-    if (!CREDENTIAL_HEADER.test(name)) continue;
+    if (value === lastValue || !CREDENTIAL_HEADER.test(name)) continue;
+    lastValue = value;
     // The first word of several is a scheme, such as "Bearer", or the name of a cookie.
     for (const part of [value, ...value.split(/[\s;,="]+/).slice(1)]) {
       const credential = part.slice(0, MAX_LENGTH);
