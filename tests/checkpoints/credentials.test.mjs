@@ -96,3 +96,21 @@ test("an item's key that looks like a credential is in no error, which gives its
   assert.match(errors[1].message, /item 0 .*is a function/);
   assert.doesNotMatch(inspect(errors), /hunter2|3f2b1c9e/);
 });
+
+test("a scope that is named by a credential is in no event, yet differs from others", async () => {
+  const scopes = new Set();
+  const limiter = createLimiter({
+    concurrency: 1,
+    fetch: async () => new Response(null),
+    perRequest: ({ headers }) => ({ scope: headers.get("x-api-key") ?? undefined }),
+    onEvent: ({ scope }) => scopes.add(scope),
+  });
+  for (const headers of [{ "x-api-key": "damson" }, { "x-api-key": "quince" }, {}]) {
+    await limiter.fetch("https://api.invalid/", { headers });
+  }
+  await limiter.run(String, { scope: UUID });
+  assert.deepEqual(
+    Array.from(scopes, (scope) => scope.replace(/ [0-9a-f]{8}$/, "")),
+    ["[redacted]", "[redacted]", "https://api.invalid", "[redacted]"],
+  );
+});
