@@ -13,6 +13,7 @@ import { idempotencyKeyOf, randomName } from "./names.ts";
 import { eventOf } from "./notices.ts";
 import { Offspring } from "./offspring.ts";
 import type { Ancestor, Runtime, StandIn, Submission, Terms } from "./ports.ts";
+import { shownScope } from "./shown.ts";
 
 /** Where calls are submitted from. The items of a batch share one. */
 export interface Origin {
@@ -90,8 +91,9 @@ export abstract class Call implements Submission, Judged {
   }
 
   emit(detail: EventDetail): void {
-    const { listeners, request, scope = "" } = this.terms;
+    const { listeners, request } = this.terms;
     if (listeners.length === 0) return;
+    const scope = shownScope(this.terms.scope ?? "");
     const callId = (this.details().eventId ??= ++lastEventId);
     const lane = request ? ("request" as const) : ("task" as const);
     const event = { ...detail, callId, lane, scope, index: this.place(), attempt: this.attempts };
