@@ -24,6 +24,12 @@ export function durableObjectStore<Id>(namespace: Namespace<Id>, options: StoreO
   }
   let runtime: typeof import("cloudflare:workers") | undefined;
   return createStore(options, (name) => ({
+    refusals: [
+      [
+        /Too many (?:subrequests|API requests)/i,
+        "split the batch between invocations, or raise the Worker's limits.subrequests",
+      ],
+    ],
     async exchange(request) {
       // A stub belongs to the request that made it, so none is kept.
       const stub = namespace.get(namespace.idFromName(name));

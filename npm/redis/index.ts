@@ -1,10 +1,21 @@
 import { badValue, isObject } from "../api/options.ts";
 import type { Store } from "../api/types.ts";
-import type { Reply } from "../store/protocol.ts";
+import type { Reply, Transport } from "../store/protocol.ts";
 import { createStore, type StoreOptions } from "../store/store.ts";
 import { SCRIPT } from "./script.ts";
 
 export type { StoreOptions };
+
+const REFUSALS: Transport["refusals"] = [
+  [
+    // Inside a script, Redis 6 and 7.0 say the second, and later servers the third.
+    /NOPERM|user executing the script can't|ACL failure in script/,
+    "give the Redis user +@read +@write +@scripting +time on ~paceline:*",
+  ],
+  [/NOAUTH|WRONGPASS/, "check the Redis client's login"],
+  [/WRONGTYPE/, "something else is using the store's keys, so choose another name"],
+  [/unknown command/i, "use a Redis server that runs scripts"],
+];
 
 interface Operands {
   keys: string[];
@@ -39,6 +50,7 @@ export function redisStore(client: NodeRedis | IoRedis, options: StoreOptions): 
     const keys = [`${prefix}:leases`, `${prefix}:holds`];
     let digest: string | undefined;
     return {
+      refusals: REFUSALS,
       async exchange(request) {
         const operands = { keys, arguments: [JSON.stringify(request)] };
         const text = await evaluate(client, digest, operands).catch((error: unknown) => {

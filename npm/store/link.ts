@@ -75,8 +75,10 @@ export class Link implements StoreLink {
     } catch (error) {
       if (sequence !== this.sequence) return;
       // A client's error can carry the command that failed, and that can be a login.
-      this.lastError = new Error(redact(error instanceof Error ? error.message : String(error)));
-      this.report({ type: "failed" });
+      const message = error instanceof Error ? error.message : String(error);
+      const [, remedy] = this.transport.refusals.find(([sign]) => sign.test(message)) ?? [];
+      this.lastError = new Error(remedy ? `${remedy}: ${redact(message)}` : redact(message));
+      this.report({ type: "failed", isFinal: remedy !== undefined });
     }
   }
 

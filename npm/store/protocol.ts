@@ -82,6 +82,8 @@ export interface Reply {
 export interface Transport {
   /** Sends before it returns, so that the caller can close the client straight afterwards. */
   exchange(request: Request): Promise<Reply>;
+  /** The failures that waiting will not mend, by their messages, each with what would. */
+  readonly refusals: readonly (readonly [message: RegExp, remedy: string])[];
   /** Keeps the host running until `work` ends, where it would not do so by itself. */
   stayFor?(work: Promise<unknown>): void;
 }

@@ -117,6 +117,41 @@ test("a request that arrives after its replica has left takes no slots", async (
   assert.deepEqual([store.exchanges, [...store.storage.keys()]], [3, ["format"]]);
 });
 
+test("an invocation that has spent its subrequests keeps its work, and ends with its lease", async (t) => {
+  const { clock, store, replica } = simulate(t);
+  let spentAt;
+  store.onRequest = () => {
+    if (store.exchanges <= 1000) return;
+    spentAt ??= clock.elapsed;
+    throw new Error("Too many API requests by single worker invocation.");
+  };
+  const { limiter, call } = replica({ concurrency: 1 });
+  const worker = (item, _index, attempt) => call(item, attempt);
+  const outcomes = await clock.run(mapSettled(range(5000), limiter, worker));
+  assert.ok(clock.elapsed - spentAt <= 2200, `${clock.elapsed - spentAt} ms`);
+  assert.ok(outcomes[1000].ok);
+  assert.match(outcomes.at(-1).reason.cause.cause.message, /limits\.subrequests/);
+});
+
+test("a refusal that one invocation meets fails nothing while another renews the lease", async (t) => {
+  const { clock, store, replica } = simulate(t);
+  store.onRequest = () => {
+    if (store.exchanges % 3 === 0) throw new Error("Too many subrequests.");
+  };
+  const values = await clock.run(replica({ concurrency: 1 }).batch(200));
+  assert.equal(values.length, 200);
+});
+
+test("a refusal as an invocation ends is not held against the next", async (t) => {
+  const { clock, store, replica } = simulate(t);
+  const { limiter } = replica({ concurrency: 1 });
+  const spend = () => (store.onRequest = () => assert.fail("Too many subrequests."));
+  await clock.run(limiter.run(spend));
+  await clock.advance(20_000);
+  store.onRequest = undefined;
+  assert.equal(await clock.run(limiter.run(() => "served")), "served");
+});
+
 test("state of another format is left alone, and named in the error", async (t) => {
   const { clock, store, replica } = simulate(t);
   store.storage.set("format", 2);

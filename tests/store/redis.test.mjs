@@ -79,6 +79,25 @@ test("Upstash's HTTP client is refused at once, with what to use instead", () =>
   assert.throws(() => redisStore(upstash, { name: "a" }), /TypeError: .*ioredis.*Upstash/);
 });
 
+test("a user who may not run TIME is told so at once, and served once that is mended", async (t) => {
+  const rights = ["on", "nopass", "~paceline:*", "+@read", "+@write", "+@scripting"];
+  await client.acl("SETUSER", "narrow", ...rights);
+  const own = await createClient({
+    url: server.url,
+    username: "narrow",
+    password: "any",
+  }).connect();
+  t.after(() => own.close());
+  const store = redisStore(own, { name: "time" });
+  const limiter = createLimiter({ concurrency: 4, maxWait: Infinity, store });
+  const failure = await mapLimit(range(50), limiter, assert.fail).catch((error) => error);
+  assert.equal(failure.code, "STORE_UNAVAILABLE");
+  assert.match(failure.cause.message, /give the Redis user .*\+time/);
+
+  await client.acl("SETUSER", "narrow", "+time");
+  assert.deepEqual(await mapLimit(range(50), limiter, Number), range(50));
+});
+
 test("a user who may not run INFO can still share limits", async (t) => {
   await client.acl("SETUSER", "app", "on", "nopass", "~paceline:*", "+@all", "-@dangerous");
   const own = await createClient({ url: server.url, username: "app", password: "any" }).connect();

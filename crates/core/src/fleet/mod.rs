@@ -40,6 +40,8 @@ pub struct Fleet {
     busy_since: Instant,
     quick_returns: u32,
     has_warned: bool,
+    /// In this step, the store has refused in a way that waiting will not mend.
+    is_refused: bool,
     messages: VecDeque<Message>,
 }
 
@@ -90,13 +92,14 @@ impl Fleet {
         (self.lowest_cap, self.has_warned) = (lowest_cap, false);
     }
 
-    pub fn on_failure(&mut self) {
+    pub fn on_failure(&mut self, is_final: bool) {
+        self.is_refused = is_final;
         self.line.on_failure();
     }
 
-    /// Whether nothing can start, and the store has been silent for longer than `max_wait`.
+    /// Whether nothing can start, and the store has refused, or been silent for over `max_wait`.
     pub fn is_lost(&self, now: Instant, max_wait: Millis) -> bool {
-        !self.line.is_valid(now) && self.line.outage(now) > max_wait
+        !self.line.is_valid(now) && (self.is_refused || self.line.outage(now) > max_wait)
     }
 
     /// Starts the wait afresh for the calls that come later.
@@ -106,6 +109,8 @@ impl Fleet {
 
     /// Ends a step: sends a request if one is due, and says when the next step is.
     pub fn review(&mut self, now: Instant) -> Instant {
+        // Later calls ask for themselves: on Workers they may be of another invocation.
+        self.is_refused = false;
         let lingers = self.lingers(now, self.lanes.iter().all(Share::is_idle));
         let mut changes_at = Instant::NEVER;
         for lane in &mut self.lanes {

@@ -93,5 +93,8 @@ pub enum Report {
         concurrency: u32,
         rates: Rates,
     },
-    Failed,
+    Failed {
+        /// The store has refused in a way that waiting will not mend.
+        is_final: bool,
+    },
 }
