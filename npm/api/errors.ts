@@ -17,7 +17,7 @@ export type ErrorCode =
   | "TOO_LARGE"
   /** The checkpoint could not be opened, read or written, or two items have one key. */
   | "CHECKPOINT"
-  /** The store that shares the limits has not answered for `maxWait`. */
+  /** The store that shares the limits has refused, or has not answered for `maxWait`. */
   | "STORE_UNAVAILABLE"
   /** A batch was cut short by its `stopSignal`, its `signal`, or a source that threw. */
   | "STOPPED"

@@ -33,7 +33,7 @@ const WORDS: Record<Worded, (seconds: number) => [ErrorCode, string]> = {
   ],
   storeUnavailable: () => [
     "STORE_UNAVAILABLE",
-    "the store has not answered for longer than maxWait",
+    "the store has refused, or has not answered for longer than maxWait",
   ],
 };
 

@@ -26,7 +26,7 @@ impl Limiter {
                 };
                 self.lanes.0.iter_mut().for_each(|lane| lane.ceilings.set(rates));
             }
-            (Report::Failed, Some(fleet)) => fleet.on_failure(),
+            (Report::Failed { is_final }, Some(fleet)) => fleet.on_failure(is_final),
             (_, None) => {}
         }
     }
