@@ -29,7 +29,12 @@ const vendor = mockVendor({
 const server = await vendor.listen();
 
 const limiter = createLimiter({ concurrency: 24 });
-const openai = new OpenAI({ apiKey: "unused", baseURL: server.url, fetch: limiter.fetch });
+const openai = new OpenAI({
+  apiKey: "unused",
+  baseURL: server.url,
+  fetch: limiter.fetch,
+  timeout: 2e9,
+});
 
 const stop = new AbortController();
 const abort = new AbortController();
@@ -59,7 +64,7 @@ const outcomes = await mapSettled(
 ).finally(server.close);
 
 const summaries = outcomes.flatMap((outcome) =>
-  outcome.status === "fulfilled" ? [outcome.value.choices[0]?.message.content] : [],
+  outcome.ok ? [outcome.value.choices[0]?.message.content] : [],
 );
 console.log(`${summaries.length} of ${tickets.length} summarised; ${vendor.count(200)} just now.`);
 for (const { key, failure } of await checkpoint.deadLetters()) {

@@ -1,5 +1,5 @@
 import { internalError, type PacelineError } from "../api/errors.ts";
-import { badValue, check, FUNCTION } from "../api/options.ts";
+import { check, FUNCTION } from "../api/options.ts";
 import type { BatchOptions, Worker } from "../api/types.ts";
 import type { Ending } from "../generated/wire.ts";
 import { attemptsStarted } from "../runtime/call.ts";
@@ -14,7 +14,7 @@ import { ItemCall, type Owner, Unfinished } from "./item.ts";
 import { type Job, type Plan, plan } from "./plan.ts";
 import { Recorder } from "./recorder.ts";
 import { Reporter } from "./reporter.ts";
-import type { Sink, Stop } from "./sink.ts";
+import { NOWHERE, type Sink, type Stop } from "./sink.ts";
 import { ENDED, PENDING, sourceOf } from "./source.ts";
 import { type Skipping, Stops, skipping } from "./stops.ts";
 
@@ -22,6 +22,7 @@ import { type Skipping, Stops, skipping } from "./stops.ts";
 export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   readonly runtime: Runtime;
   readonly worker: Worker<Item, unknown>;
+  readonly options: BatchOptions<Item>;
   readonly terms: Terms;
   readonly size: number | undefined;
   readonly recorder: Recorder<Item> | undefined = undefined;
@@ -32,10 +33,9 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   next: Feeder | undefined = undefined;
   /** Settles once a source that was cut short has closed. */
   closing: Promise<void> | undefined = undefined;
-  private readonly options: BatchOptions<Item>;
   private readonly perItem: Plan<Item>["perItem"];
   private readonly feed: Feed<Item>;
-  private readonly sink: Sink<Item>;
+  private sink: Sink<Item>;
   private readonly hasReader: boolean;
   private readonly unfinished = new Unfinished<Item>();
   /** Unfinished calls, less those that have succeeded and await only the core's word. */
@@ -67,19 +67,13 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     this.sink = options.onProgress ? new Reporter(this, options.onProgress, sink) : sink;
     this.name = options.job;
     if (options.checkpoint) {
-      source = this.sink = this.recorder = new Recorder(this, options, source, this.sink);
+      source = this.sink = this.recorder = new Recorder(this, source, this.sink);
     }
     this.feed = new Feed(source, options.maxItems);
   }
 
   get job(): string {
     return (this.name ??= randomName());
-  }
-
-  keyOf(item: Item, index: number): string {
-    const key: unknown = this.options.key ? this.options.key(item, index) : index;
-    if (typeof key === "string" || Number.isFinite(key)) return String(key);
-    throw badValue(`the key of item ${index}`, "a string or a finite number", key);
   }
 
   census(): { total: number | undefined; pulled: number; running: number } {
@@ -217,6 +211,8 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     if (this.state === "ended") call.endDraining();
     else if (error || call.attempts === 0) this.putStopped(call, ending, error);
     else this.sink.put(call);
+    // A socket that was opened in an attempt keeps its call, and so its batch, but need not keep results.
+    call.result = undefined;
     // Only now, so that the batch cannot end before the sink has the item.
     this.unfinished.remove(call);
     if (call.isActive) this.active--;
@@ -280,8 +276,8 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   private skipRest(stop: Skipping): boolean {
     const { feed, sink } = this;
     for (;;) {
-      if (this.isAbandoned || (this.size === undefined && !feed.hasPassedOver))
-        return this.cutShort(stop);
+      const isAtHand = this.size !== undefined || feed.hasPassedOver || feed.source.isHolding;
+      if (this.isAbandoned || !isAtHand) return this.cutShort(stop);
       if (feed.isEmpty) return feed.cut ? this.cutShort(feed.cut) : false;
       if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
       const item = feed.next();
@@ -368,6 +364,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     this.state = "ended";
     if (this.unfinished.isEmpty) this.leaveRuntime();
     this.sink.end(this.cut);
+    this.sink = NOWHERE;
     unwatch(this.signals(), this);
   }
 

@@ -44,6 +44,9 @@ export interface Sink<Item> {
   end(cut: Stop | undefined): void;
 }
 
+/** For a batch that has ended. */
+export const NOWHERE: Sink<unknown> = { hasRoom: true, isJammed: false, put() {}, end() {} };
+
 /** A sink that passes everything on to another. */
 export class Relay<Item> implements Sink<Item> {
   private readonly sink: Sink<Item>;
@@ -89,16 +92,10 @@ export function isGraceful(stop: Stop | undefined): boolean {
 export function outcomeOf<Item, Result>(ended: Ended<Item>): Outcome<Item, Result> {
   const { item, index, kind, result } = ended;
   const attempts = ended.records();
-  return ended.rejected
-    ? {
-        status: "rejected",
-        reason: result,
-        item,
-        index,
-        kind: kind as Exclude<Kind, "ok">,
-        attempts,
-      }
-    : { status: "fulfilled", value: result as Result, item, index, kind, attempts };
+  const outcome = ended.rejected
+    ? { ok: false, status: "rejected", reason: result, item, index, kind, attempts }
+    : { ok: kind === "ok", status: "fulfilled", value: result, item, index, kind, attempts };
+  return outcome as Outcome<Item, Result>;
 }
 
 const REASONS: Partial<Record<ErrorCode, string>> = {

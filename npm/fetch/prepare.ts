@@ -1,5 +1,6 @@
 // Reads the arguments of `fetch` once, so that each attempt sends the same thing.
 
+import { noteCredentials } from "../api/redact.ts";
 import type { Fetch, RequestSummary } from "../api/types.ts";
 import type { RequestFacts } from "../runtime/ports.ts";
 import { OUTPUT_LIMIT } from "./clients.ts";
@@ -14,6 +15,8 @@ export interface Prepared {
   url: string;
   origin: string;
   signal: AbortSignal | undefined;
+  /** Those that the caller gave with the request, as against a limiter's or a task's. */
+  ownSignals: unknown[];
   facts: RequestFacts;
   header(name: string): string | null | undefined;
   summary(): RequestSummary;
@@ -30,12 +33,15 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
   const named = init.headers ?? request?.headers ?? (type ? {} : undefined);
   const headers = named && (init.headers = new Headers(named));
   if (type && !headers!.has("content-type")) headers!.set("content-type", type);
+  if (headers) noteCredentials(headers);
 
+  const signal = signalOf(input, given);
   let kept: Promise<BodyInit> | undefined;
   return {
     url,
     origin: originOf(url),
-    signal: signalOf(input, given),
+    signal,
+    ownSignals: [signal, given?.paceline?.signal],
     facts: {
       method,
       hasIdempotencyKey: !!headers?.get("idempotency-key"),

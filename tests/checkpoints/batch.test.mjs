@@ -180,7 +180,15 @@ test("a restored outcome is fulfilled and ok, with no attempts", async () => {
   const [outcome] = await mapSettled([7], 1, never, named(table([7])));
   assert.deepEqual(
     { ...outcome, attempts: outcome.attempts },
-    { status: "fulfilled", value: "stored 7", item: 7, index: 0, kind: "ok", attempts: [] },
+    {
+      ok: true,
+      status: "fulfilled",
+      value: "stored 7",
+      item: 7,
+      index: 0,
+      kind: "ok",
+      attempts: [],
+    },
   );
 });
 
@@ -380,4 +388,15 @@ test("a failed read stops the batch instead of running the item again", async ()
   const store = table([], { read: () => Promise.reject(new Error("gone")) });
   await assert.rejects(mapLimit([1, 2], 1, never, named(store)), isCheckpointError(/gone/));
   assert.deepEqual(store.log, ["close"]);
+});
+
+test("an item that a stop finds being looked up is skipped, not lost", async () => {
+  const stop = new AbortController();
+  const store = table([], { read: () => turn().then(() => stop.abort()) });
+  const batch = mapSettled([1, 2].values(), 1, never, named(store, { stopSignal: stop.signal }));
+  const { outcomes } = await batch.catch((error) => error);
+  assert.deepEqual(
+    outcomes.map(({ item, reason }) => [item, reason.code]),
+    [[1, "SKIPPED"]],
+  );
 });

@@ -5,10 +5,12 @@ import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { Worker } from "node:worker_threads";
 import { fileCheckpoint } from "paceline/node";
 import { scratchPath } from "../support/scratch.mjs";
+import { inProcess } from "../support/subprocess.mjs";
 
-const HEADER = '{"paceline":"checkpoint","version":1,"job":"job"}';
+const HEADER = '{"paceline":"checkpoint","version":2,"job":"job"}';
 const [A, B, C] = ["a", "b", "c"].map((key) => `{"key":"${key}","value":"${key}é"}`);
 const linux = { skip: process.platform !== "linux" };
 const posix = { skip: process.platform === "win32" };
@@ -103,8 +105,9 @@ for (const [name, content, message] of [
   ["Latin-1 text", Buffer.from(`${HEADER}\n${A}\n${B}\n`, "latin1"), /line 2 is damaged/],
   ["UTF-16 text", Buffer.from(`\uFEFF${HEADER}\n${A}\n`, "utf16le"), /UTF-8 header/],
   ["a duplicate key", `${HEADER}\n${A}\n${B}\n${A}\n`, /line 4 has the duplicate key "a"/],
+  ["a record that has lost its value", `${HEADER}\n{"key":"a","stamp":"1","valeu":1}`, /neither/],
   ["another job", `${HEADER.replace(':"job"', ':"old"')}\n${A}\n{"ke`, /job "old", not "job"/],
-  ["a newer format", `${HEADER.replace("1", "2")}\n???`, /version 2.*Upgrade paceline/],
+  ["a newer format", `${HEADER.replace("2", "3")}\n???`, /version 3.*Upgrade paceline/],
   ["somebody's JSON", '{"name":"x"}', /not a paceline checkpoint/],
   ["somebody's one line of text", "do not lose this", /not a paceline checkpoint/],
   ["somebody's indented JSON", '{\n  "name": "x"\n}\n', /not a paceline checkpoint/],
@@ -161,6 +164,39 @@ test("a dead holder's process id, reused, does not keep the lock", linux, async 
   const reused = claim.replace(/^\d+/, process.ppid);
   fs.renameSync(join(`${path}.lock`, claim), join(`${path}.lock`, reused));
   assert.deepEqual(await session(path), [1, undefined, undefined]);
+});
+
+test("a worker thread holds the lock while it lives, and no longer", linux, async (t) => {
+  const path = scratchPath(t);
+  const script = `
+    const { parentPort, workerData } = require("node:worker_threads");
+    parentPort.on("message", () => {});
+    require("paceline/node").fileCheckpoint(workerData).open("job").then((opened) => {
+      globalThis.opened = opened;
+      parentPort.postMessage(opened.write({ key: "a", value: 1 }));
+    });`;
+  const thread = new Worker(script, { eval: true, workerData: path });
+  t.after(() => thread.terminate());
+  await once(thread, "message");
+  await assert.rejects(session(path), new RegExp(`in use by process ${process.pid}\\b`));
+  await thread.terminate();
+  assert.deepEqual(await session(path), [1, undefined, undefined]);
+});
+
+test("a lock that cannot be removed, as happens on Windows, does not fail its batch", (t) => {
+  const path = scratchPath(t);
+  const refuse = `
+    import fs from "node:fs";
+    const busy = (code) => () => { throw Object.assign(new Error(code), { code }); };
+    Object.assign(fs, { rmSync: busy("EBUSY"), rmdirSync: busy("EPERM") });`;
+  const batch = `
+    const { fileCheckpoint } = await import("paceline/node");
+    const checkpoint = fileCheckpoint(${JSON.stringify(path)});
+    for (const worker of [() => "first", () => "second"]) {
+      console.log(...(await mapLimit([1], 1, worker, { checkpoint, job: "job", key: String })));
+    }`;
+  assert.deepEqual(inProcess(refuse, batch).split(/\s+/), ["first", "first"]);
+  assert.equal(fs.readdirSync(`${path}.lock`).length, 2);
 });
 
 test("a holder on another machine is known by its heartbeat", async (t) => {
