@@ -58,7 +58,6 @@ impl Client {
         }
     }
 
-    pub fn describe(&self, now: Millis) -> String { let s = self.limiter.stats(Instant(now), None); format!("run {} wait {} rate {:.2?} c {:?} {:?}", s.tasks.running.max(s.requests.running), s.tasks.waiting + s.requests.waiting, s.pace.requests_per_second, s.pace.concurrency, s.limited_by) } // TRACE
     pub fn is_done(&self) -> bool {
         self.unsent.is_empty() && self.unfinished == 0
     }
@@ -141,7 +140,6 @@ impl Client {
 
     /// A worker returns whatever its request has ended with.
     fn on_finish(&mut self, id: CallId, kind: Kind, in_batch: InBatch) {
-        if *super::TRACE && kind != Kind::Ok { println!("   LOST #{} {kind:?}", id.0 / 2); } // TRACE
         if in_batch == InBatch::Stops {
             self.unsent.clear();
         }

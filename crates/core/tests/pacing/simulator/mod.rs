@@ -72,7 +72,6 @@ pub struct Item {
 /// The average of an item's tokens.
 pub const MEAN_TOKENS: f64 = 1000.0;
 
-static TRACE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var("TRACE").is_ok()); // TRACE
 enum Packet {
     Request,
     Response(Fate, Reply),
@@ -146,7 +145,6 @@ impl Scenario {
             match network.take_due(now) {
                 Some((process, send, Packet::Request)) => {
                     let (fate, reply, time) = server.receive(now, &items[send.item()], rng);
-                    if *TRACE { println!("{:9.0} #{} {:?} +{:.0} {}", now - start, send.item(), fate, time, clients[process].describe(now)); } // TRACE
                     if fate != Fate::Hang {
                         network.send(now + time + one_way(), process, send, Packet::Response(fate, reply));
                     }
