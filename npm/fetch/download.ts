@@ -20,6 +20,8 @@ export interface BodyObserver {
   onProgress(): void;
   /** The buffer is full, until the next progress. */
   onFull(): void;
+  /** The provider or the network has failed to deliver the whole body. */
+  onBreak(reason: unknown): void;
   /** The body is over at the network: complete, failed or cancelled. */
   onEnd(): void;
 }
@@ -102,6 +104,12 @@ export class Download implements UnderlyingByteSource, BodySource {
     this.end();
   }
 
+  /** As `fail`, for a fault of the provider or the network. */
+  break(reason: unknown): void {
+    if (!this.hasEnded && !this.signal?.aborted) this.observer.onBreak(reason);
+    this.fail(reason);
+  }
+
   /**
    * As `fail`, for an abort that the reader did not ask for. SDKs take any abort for their own
    * caller's, and end their stream as if it were complete.
@@ -149,7 +157,7 @@ export class Download implements UnderlyingByteSource, BodySource {
     } catch (error) {
       // The wrapped `fetch` may have a signal of its own.
       if ((error as Error | undefined)?.name === "AbortError") this.cut(error);
-      else this.fail(error);
+      else this.break(error);
     }
   }
 

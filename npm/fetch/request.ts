@@ -1,8 +1,9 @@
 import type { PacelineError } from "../api/errors.ts";
 import type { Call, Fetch } from "../api/types.ts";
-import type { Deadline, Handoff, Notice } from "../generated/wire.ts";
+import type { Deadline, Ending, Handoff, Notice } from "../generated/wire.ts";
 import { callOf } from "../runtime/attempt.ts";
 import { timeoutError } from "../runtime/failures.ts";
+import { handOverBreak } from "../runtime/lineage.ts";
 import type { Ancestor, Runtime, Terms } from "../runtime/ports.ts";
 import { PromisedCall } from "../runtime/promised.ts";
 import { unwatch, watch } from "../runtime/signals.ts";
@@ -24,6 +25,8 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   sending: AbortSignal | undefined = undefined;
   private isPastGlobal = false;
   private isDelivered = false;
+  /** What its ancestor was told, if it was served. */
+  private served: Handoff | undefined = undefined;
 
   constructor(
     runtime: Runtime,
@@ -99,6 +102,10 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     if (this.isDelivered) this.events()?.bodyFull(this.id, !!this.download?.isUnread);
   }
 
+  onBreak(reason: unknown): void {
+    if (this.served && this.download?.isClaimed) handOverBreak(this, this.served, reason);
+  }
+
   onEnd(): void {
     if (!this.isDelivered) return;
     unwatch(this.terms.signals, this);
@@ -113,7 +120,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   protected override onExpire(deadline: Deadline): void {
     if (!this.isDelivered) return super.onExpire(deadline);
     if (deadline !== "idleTimeout" || !this.download?.isFull) {
-      return this.download?.fail(timeoutError(this.terms, deadline));
+      return this.download?.break(timeoutError(this.terms, deadline));
     }
     if (!this.download.isClaimed) super.onNotice({ type: "unreadBody" });
     // A full buffer is the reader's delay, not the provider's, and only costs it the slot.
@@ -140,8 +147,9 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     }
   }
 
-  protected override deliver(): void {
+  protected override deliver(ending?: Ending): void {
     const { download, result } = this;
+    if (this.kind === "ok") this.served = ending?.handoff;
     super.deliver();
     if (this.rejected) {
       download?.fail(result);

@@ -276,6 +276,8 @@ export abstract class Call implements Submission, Judged {
   }
 
   private onValue(value: unknown): void {
+    const stall = this.attempt && this.someDetails?.offspring?.stall;
+    if (stall) return this.onError(stall);
     if (this.attempt && isResponse(value)) return judgeResponse(this, value);
     if (!this.settle(value, false)) return;
     this.runtime.succeed(this);

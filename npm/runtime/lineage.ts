@@ -4,6 +4,7 @@
 // plain number does so only while it may matter, and otherwise one stand-in serves all its items.
 // Where there is no async context, a `call` or its signal says so, or else the realm's stand-in.
 
+import { codeOf, type PacelineError } from "../api/errors.ts";
 import type { Call } from "../api/types.ts";
 import type { Handoff } from "../generated/wire.ts";
 import { Attempt, callOf } from "./attempt.ts";
@@ -105,6 +106,7 @@ export function handOver(
   const owner = ancestor instanceof Attempt ? callOf(ancestor) : undefined;
   if (owner && !owner.isRunning(ancestor as Attempt)) return;
   const offspring = owner ? owner.offspring() : (ancestor as StandIn).offspring;
+  offspring.stall = undefined;
   if (handoff && handoff.kind !== "ok") {
     const taskOf = call.terms.request ? undefined : call.runtime;
     offspring.remember(results, { handoff, submittedAfter, taskOf });
@@ -113,6 +115,16 @@ export function handOver(
   if (owner && ancestor !== call.terms.parent && (handoff || offspring.hasFailed)) {
     owner.events()?.childEnded(owner.id, handoff ?? SUCCESS);
   }
+}
+
+/** Takes back the success of a request whose body has broken. Some SDKs return what they had read. */
+export function handOverBreak(request: Submission, served: Handoff, reason: unknown): void {
+  const { ancestor } = request;
+  const owner = ancestor instanceof Attempt ? callOf(ancestor) : undefined;
+  if (!owner?.isRunning(ancestor as Attempt)) return;
+  owner.offspring().hasFailed = true;
+  if (codeOf(reason) === "TIMEOUT") owner.offspring().stall = reason as PacelineError;
+  owner.events()?.childEnded(owner.id, { ...served, kind: "transient" });
 }
 
 /** The inner failure that `sources` are, if the attempt that `startedAs` can be its ancestor. */

@@ -1,3 +1,4 @@
+import type { PacelineError } from "../api/errors.ts";
 import type { Handoff } from "../generated/wire.ts";
 
 export interface GivenUp {
@@ -17,6 +18,8 @@ export class Offspring {
   hasFailed = false;
   /** Any call has been submitted inside it. */
   isUsed = false;
+  /** The timeout that cut the last response's body short, if no call has ended since. */
+  stall: PacelineError | undefined = undefined;
 
   remember(objects: readonly unknown[], givenUp: GivenUp): void {
     this.hasFailed = true;

@@ -1,4 +1,5 @@
 import type { PacelineError } from "../api/errors.ts";
+import type { Ending } from "../generated/wire.ts";
 import { attemptsStarted, Call, type Origin } from "./call.ts";
 import type { Ancestor, Runtime, Terms } from "./ports.ts";
 import { unwatch, type Watcher, watch } from "./signals.ts";
@@ -28,7 +29,7 @@ export abstract class PromisedCall<Result> extends Call implements Watcher {
     this.abort(signal.reason);
   }
 
-  protected deliver(): void {
+  protected deliver(_ending?: Ending): void {
     const { resolve, result } = this;
     if (this.terms.signals.length > 0) unwatch(this.terms.signals, this);
     // A timer or a socket made in an attempt's async context keeps the call, but need not keep these.

@@ -10,6 +10,8 @@ import { fakeClock } from "paceline/testing";
 import { httpError, never, quotaError, range, sleep } from "./scenario.mjs";
 
 const TIMEOUT = 400;
+/** No other hint is this long, so that its event can be told from those that pause a scope. */
+const IDLE_HINT = 901;
 const storage = new AsyncLocalStorage();
 
 const upTo = (most) => Math.floor(Math.random() * (most + 1));
@@ -79,7 +81,8 @@ class World {
     const now = performance.now();
     this.trace.update(`${[now, type, lane, scope, attempt, index, kind, waitMs]};`);
     const until = this.pausedUntil.get(scope) ?? 0;
-    if (type === "throttled") this.pausedUntil.set(scope, Math.max(until, now + (waitMs ?? 0)));
+    if (type === "throttled" && waitMs !== IDLE_HINT)
+      this.pausedUntil.set(scope, Math.max(until, now + (waitMs ?? 0)));
     if (type === "attempt") this.require(now >= until && !this.isPaused, "started in a pause");
   }
 
@@ -129,8 +132,11 @@ class World {
     }
   }
 
-  fault() {
+  /** The errors of a worker that has made requests say nothing of the provider, and pause nothing. */
+  fault(hasChildren) {
     if (chance(0.7)) return undefined;
+    if (hasChildren && chance(0.5)) return httpError(429, { "retry-after-ms": `${IDLE_HINT}` });
+    if (hasChildren) return pick(quotaError(), httpError(429), httpError(500), httpError(400));
     if (chance(0.03)) return pick(quotaError(), httpError(429, { "retry-after": "30" }));
     const hinted = httpError(429, { "retry-after-ms": `${1 + upTo(900)}` });
     return pick(hinted, hinted, httpError(429), httpError(500), httpError(503), httpError(400));
@@ -150,7 +156,8 @@ class World {
         "started after a stop",
       );
       if (!isInstant) await this.work("task", call.signal, options.scope);
-      if (depth < 2 && chance(0.2) && !call.signal.aborted) {
+      const hasChildren = depth < 2 && chance(0.2) && !call.signal.aborted;
+      if (hasChildren) {
         const act = pick(this.batch, this.single, this.request);
         const child = act.call(
           this,
@@ -161,7 +168,7 @@ class World {
         this.pending.push(child);
         await child;
       }
-      const fault = this.fault();
+      const fault = this.fault(hasChildren);
       job.isDone = !fault && !call.signal.aborted;
       job.isOver = !call.signal.aborted && (!fault || fault.status === 400 || !!fault.body);
       if (fault) throw fault;
