@@ -66,6 +66,7 @@ for (const isShared of [true, false]) {
     scenario(`the body of ${path} does not matter if nobody reads it (${on})`, async () => {
       const worker = (fetch) => fetch(path).then(() => sleep(200));
       assert.equal((await settle(worker)).ok, true);
+      await sleep(200);
     });
   }
 }

@@ -32,8 +32,6 @@ impl Cost {
 pub enum AttemptRisk {
     #[default]
     Fresh,
-    /// A spare attempt. Such a call goes like a fresh one, unless a fresh one can go in its place.
-    Retry,
     Last,
 }
 
@@ -49,6 +47,7 @@ pub struct Ticket {
     pub beside: u32,
     /// An earlier attempt of the call has failed.
     pub is_retry: bool,
+    pub risk: AttemptRisk,
     /// Its [`Cost::size`], and the tokens that were reserved for it.
     pub size: f32,
     pub tokens: f64,

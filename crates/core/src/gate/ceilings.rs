@@ -40,6 +40,11 @@ impl Ceilings {
         pace.limit(Unit::Tokens, rates.tokens_per_minute, MINUTE, Source::Options);
     }
 
+    #[inline]
+    pub fn gap(&self) -> Millis {
+        self.0.as_ref().map_or(0.0, |windows| windows.rates.gap())
+    }
+
     /// An estimate proves nothing, so only a stated cost is ever too large.
     #[inline]
     pub fn can_never_fit(&self, cost: Cost) -> bool {

@@ -74,6 +74,8 @@ pub struct View {
     /// Calls that the provider is thought to be working on. One that is being answered counts.
     pub in_flight: u32,
     pub cap: u32,
+    /// The time per call that the ceilings allow. Zero if there are none.
+    pub ceiling_gap: Millis,
     pub max_wait: Millis,
 }
 
@@ -212,7 +214,14 @@ pub mod testing {
     pub const MAX_WAIT: Millis = 300_000.0;
 
     pub fn at(now: Millis, in_flight: u32) -> View {
-        View { now: Instant(now), lane: Lane::Request, in_flight, cap: 256, max_wait: MAX_WAIT }
+        View {
+            now: Instant(now),
+            lane: Lane::Request,
+            in_flight,
+            cap: 256,
+            ceiling_gap: 0.0,
+            max_wait: MAX_WAIT,
+        }
     }
 
     pub fn seen(signal: Signal, sent: Ticket, view: &View) -> Observation<'static> {

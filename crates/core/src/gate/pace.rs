@@ -12,7 +12,7 @@ use crate::time::Instant;
 impl Gate for Pacer {
     #[inline]
     fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
-        let pacer = self.with_in_flight(view.in_flight);
+        let pacer = self.in_view(view);
         pacer.review(view.now);
         let at = pacer.admits_at(view.now, next.size, next.risk, view.max_wait);
         match within_max_wait(at, view, Obstacle::Pace) {
@@ -28,7 +28,7 @@ impl Gate for Pacer {
 
     #[inline]
     fn on_start(&mut self, view: &View, sent: &Ticket) {
-        self.with_in_flight(view.in_flight).count_start(sent);
+        self.in_view(view).count_start(sent);
     }
 
     #[inline]
@@ -39,7 +39,7 @@ impl Gate for Pacer {
             Signal::Overloaded => Feedback::Overloaded,
             _ => Feedback::Ignored,
         };
-        let pacer = self.with_in_flight(view.in_flight);
+        let pacer = self.in_view(view);
         pacer.count_answer(view.now, seen.sent, feedback, seen.published);
         matches!(feedback, Feedback::Refused { .. })
             .then(|| Reaction::PauseUntil(pacer.paused_until()))
@@ -51,9 +51,9 @@ impl Gate for Pacer {
 
     #[inline]
     fn testing(&mut self, view: &View) -> Testing {
-        let pacer = self.with_in_flight(view.in_flight);
+        let pacer = self.in_view(view);
         pacer.review(view.now);
-        if pacer.is_probing(view.now) { Testing::Limit } else { Testing::Nothing }
+        if pacer.is_probing() { Testing::Limit } else { Testing::Nothing }
     }
 
     fn tighten(&self, _: Lane, pace: &mut Pace) {

@@ -142,7 +142,8 @@ impl Limiter {
     fn makes_way(&mut self, id: CallId, view: &View, testing: Testing) -> bool {
         let call = &self.calls[id];
         let yielding = self.scopes[call.scope].lines[view.lane].next_yielding();
-        let yields_for = call.attempts.yields_for(testing, call.terms.batch.is_some(), view.max_wait);
+        let is_one_of_many = call.terms.batch.is_some() || call.terms.parent.is_some();
+        let yields_for = call.attempts.yields_for(testing, is_one_of_many, view.max_wait);
         if let Some(yielding) = yielding.filter(|_| testing == Testing::Nothing) {
             self.stop_yielding(yielding);
         } else if call.phase == Phase::Entitled && !self.is_still_entitled(id) {
@@ -227,11 +228,11 @@ impl Limiter {
     pub(super) fn start(&mut self, id: CallId) {
         let call = &mut self.calls[id];
         let (lane, scope) = (call.terms.lane, &mut self.scopes[call.scope]);
-        let (view, is_retry) = (scope.view(self.now, lane, &self.limits), call.attempts.tries() > 0);
-        call.ticket = scope.on_start(&view, self.counters.starts, call.terms.cost, is_retry);
+        let view = scope.view(self.now, lane, &self.limits);
+        call.ticket = scope.on_start(&view, self.counters.starts, call.terms.cost, &call.attempts);
         self.counters.starts = self.counters.starts.wrapping_add(1);
         self.lanes[lane].ceilings.on_start(&view, &call.ticket);
-        self.lanes[lane].totals.retries += u64::from(is_retry);
+        self.lanes[lane].totals.retries += u64::from(call.ticket.is_retry);
         (call.is_in_flight, call.wants_tester) = (true, false);
         self.step.starting.push((id, call.scope));
         let is_nested = call.terms.parent.is_some();

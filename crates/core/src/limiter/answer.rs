@@ -217,13 +217,13 @@ impl Limiter {
         }
         let delay = backoff(call.attempts.tries(), jitter).max(hint.unwrap_or(0.0));
         call.retry_at = self.now + delay;
-        let is_paced = !scope.gates.pace[lane].is_free();
+        let is_paced = scope.gates.pace[lane].expects_refusals();
         let has_tester = testing > Testing::Health && scope.lines[lane].queue.len() > 0;
         call.wants_tester = lane == Lane::Request
             && !has_tester
             && call.attempts.asks_for_tester(testing, is_paced, hint.is_some());
         self.notify(id, Notice::Retry { delay });
-        if !self.defer(id) {
+        if !(is_paced && self.defer(id)) {
             self.place(id, Phase::BackingOff, self.now + delay);
         }
     }

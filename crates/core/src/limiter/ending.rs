@@ -148,7 +148,9 @@ impl Limiter {
     pub(super) fn on_withdraw(&mut self, id: CallId) {
         match self.calls.get(id) {
             Some(call) if call.phase == Phase::Running => self.calls[id].is_withdrawn = true,
-            Some(call) if call.attempts.tries() == 0 => self.fail(id, FailureCode::Cancelled.into()),
+            Some(call) if call.attempts.tries() == 0 => {
+                self.fail(id, FailureCode::Cancelled.into())
+            }
             Some(call) if !call.phase.is_finished() => self.give_up(id),
             _ => {}
         }

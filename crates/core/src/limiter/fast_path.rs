@@ -6,6 +6,7 @@ use crate::classify::Signal;
 use crate::gate::{Gate, Observation};
 use crate::ids::CallId;
 use crate::protocol::Lane;
+use crate::retry::Attempts;
 use crate::time::Instant;
 
 impl Limiter {
@@ -41,7 +42,8 @@ impl Limiter {
         let (lane, limits) = (Lane::Task, &self.limits);
         for _ in 0..count {
             let view = scope.view(now, lane, limits);
-            let sent = scope.on_start(&view, self.counters.starts, terms.cost, false);
+            let sent =
+                scope.on_start(&view, self.counters.starts, terms.cost, &Attempts::default());
             self.counters.starts = self.counters.starts.wrapping_add(1);
             let seen = Observation {
                 sent,

@@ -1,13 +1,16 @@
-//! Recent calls in the order they were sent, with those that were refused kept apart.
+//! Recent calls in the order they were sent, less those that were refused.
 //!
 //! Look-ups are not inlined: estimators make so many that the copies would swell the wasm.
 
 use crate::attempt::{Ticket, precedes};
-use crate::time::Instant;
+use crate::time::{Instant, Millis};
 use std::collections::VecDeque;
 
-/// Enough to replay a window of this many calls, in 128 KB. Larger ones are paced evenly.
+/// Enough to replay a window of this many calls, in 192 KB. Larger ones are paced evenly.
 const REMEMBERED: usize = 8192;
+
+/// A call that goes within this long of another's start or answer was waiting to go.
+const PROMPT: Millis = 300.0;
 
 /// A call's place among all those not refused, counting from the first ever.
 pub type Place = u64;
@@ -19,20 +22,29 @@ pub struct Sent {
     pub serial: u32,
     /// Tokens, as estimated before any calibration.
     pub size: f32,
+    /// The other calls that were in flight.
+    pub beside: u16,
 }
 
 #[derive(Debug, Default)]
 pub struct History {
     calls: VecDeque<Sent>,
-    refused: VecDeque<Sent>,
     forgotten: Place,
     next_serial: u32,
+    /// When a call was last sent or answered, and for each of the last eight whether it went
+    /// soon after that.
+    active_at: Instant,
+    were_prompt: u8,
+    /// As the scope has last shown them.
     pub in_flight: u32,
+    pub cap: u32,
+    /// The time per call that the configured ceilings allow. Zero if there are none.
+    pub ceiling_gap: Millis,
 }
 
 impl History {
     #[inline]
-    pub fn push(&mut self, &Ticket { sent_at: at, serial, size, .. }: &Ticket) {
+    pub fn push(&mut self, &Ticket { sent_at: at, serial, size, beside, .. }: &Ticket) {
         match self.calls.len() {
             0 => self.calls.reserve(16),
             REMEMBERED => {
@@ -42,19 +54,27 @@ impl History {
             _ => {}
         }
         self.next_serial = serial.wrapping_add(1);
-        self.calls.push_back(Sent { at, serial, size });
+        self.were_prompt = self.were_prompt << 1 | u8::from(at < self.active_at + PROMPT);
+        self.active_at = at;
+        self.calls.push_back(Sent { at, serial, size, beside: beside.min(u16::MAX.into()) as u16 });
     }
 
     pub fn strike_out(&mut self, serial: u32) {
         let index = (self.place_of(serial) - self.forgotten) as usize;
-        let Some(call) = self.calls.get(index).copied().filter(|it| it.serial == serial) else {
-            return;
-        };
-        self.calls.remove(index);
-        if self.refused.len() == REMEMBERED {
-            self.refused.pop_front();
+        if self.calls.get(index).is_some_and(|call| call.serial == serial) {
+            self.calls.remove(index);
         }
-        self.refused.insert(index_of(&self.refused, serial), call);
+    }
+
+    #[inline]
+    pub fn on_answer(&mut self, now: Instant) {
+        self.active_at = now;
+    }
+
+    /// Whether calls are going as fast as they are let, and not trickling in.
+    pub fn is_pressing(&self) -> bool {
+        2 * self.were_prompt.count_ones() >= self.next_serial.min(u8::BITS)
+            || self.ceiling_gap > 0.0
     }
 
     pub fn next_serial(&self) -> u32 {
@@ -93,12 +113,17 @@ impl History {
         self.get(place).map_or(Instant::LONG_AGO, |call| call.at)
     }
 
-    /// When a call was sent, whether or not it was refused.
-    pub fn time_of(&self, serial: u32) -> Instant {
-        let find = |calls: &VecDeque<Sent>| {
-            calls.get(index_of(calls, serial)).filter(|it| it.serial == serial).map(|it| it.at)
-        };
-        find(&self.calls).or_else(|| find(&self.refused)).unwrap_or(Instant::LONG_AGO)
+    /// Calls accepted per millisecond, over the latest `calls` and up to `until`.
+    pub fn goodput(&self, calls: Place, until: Instant) -> f64 {
+        calls as f64 / (until - self.time(self.end().wrapping_sub(calls)))
+    }
+
+    /// The place of the first call since a silence of `silence`, among those before `end`.
+    pub fn burst_start(&self, end: Place, silence: Millis) -> Place {
+        let mut calls = self.between(0, end).rev();
+        let first =
+            calls.find(|&(place, call)| call.at - self.time(place.wrapping_sub(1)) > silence);
+        first.map_or(end, |(place, _)| place)
     }
 
     #[inline(never)]

@@ -1,12 +1,11 @@
 //! How fast one scope may send. `gate/pace.rs` enforces what this module works out.
 //!
-//! Each shape of limit has an [`Estimator`], and a call starts when all of them agree. Until a
-//! header or a refusal gives one something to go on, none exists and calls are only recorded.
+//! Limits are published in headers or learned from refusals, and a call starts when all of them
+//! agree. Until there is one, calls are only recorded.
 
 mod calibration;
 mod history;
 mod learned;
-mod noise;
 mod published;
 mod report;
 
@@ -14,11 +13,11 @@ pub use report::{Pace, Source};
 
 use crate::attempt::{AttemptRisk, Cost, Ticket};
 use crate::classify::{PublishedLimit, Unit};
+use crate::gate::View;
 use crate::time::{Instant, Millis};
 use calibration::Calibration;
 use history::History;
 use learned::Learned;
-use noise::Overload;
 use published::Published;
 
 /// Some providers name a budget for every route.
@@ -46,17 +45,6 @@ struct Next {
     risk: AttemptRisk,
 }
 
-impl Next {
-    fn at(risk: AttemptRisk) -> Self {
-        Self { size: 0.0, risk }
-    }
-}
-
-trait Estimator {
-    /// When the limit will have room for `next`. [`Instant::NEVER`] until a call has ended.
-    fn opens_at(&self, history: &History, next: Next) -> Instant;
-}
-
 #[derive(Debug, Default)]
 pub struct Pacer {
     history: History,
@@ -68,7 +56,6 @@ pub struct Pacer {
     /// The latest budgets were too low for their call.
     was_spent: bool,
     learned: Option<Box<Learned>>,
-    overload: Overload,
     /// From what callers report.
     usage: Calibration,
 }
@@ -82,8 +69,10 @@ impl Pacer {
 
     /// The scope counts the calls in flight, and says how many before it asks or tells anything.
     #[inline]
-    pub fn with_in_flight(&mut self, calls: u32) -> &mut Self {
-        self.history.in_flight = calls;
+    pub fn in_view(&mut self, view: &View) -> &mut Self {
+        let history = &mut self.history;
+        (history.in_flight, history.cap, history.ceiling_gap) =
+            (view.in_flight, view.cap, view.ceiling_gap);
         self
     }
 
@@ -108,20 +97,26 @@ impl Pacer {
     #[inline]
     pub fn review(&mut self, now: Instant) {
         if let Some(learned) = self.learned.as_mut().filter(|_| now >= self.paused_until) {
-            learned.review(&self.history);
+            learned.review(&self.history, now);
         }
     }
 
     /// Whether the next call tests a limit, and so is best made by one with attempts to spare.
     #[inline]
-    pub fn is_probing(&self, now: Instant) -> bool {
-        self.learned.as_ref().is_some_and(|learned| learned.is_probing(&self.history, now))
+    pub fn is_probing(&self) -> bool {
+        self.learned.as_ref().is_some_and(|learned| learned.is_probing(&self.history))
+    }
+
+    /// Whether a limit is at work. If not, refusals are strays or follow their items.
+    pub fn expects_refusals(&self) -> bool {
+        !self.published.is_empty()
+            || self.learned.as_ref().is_some_and(|it| it.expects_refusals(&self.history))
     }
 
     #[inline]
     pub fn count_start(&mut self, ticket: &Ticket) {
         if !self.is_free() {
-            self.charge(ticket.sent_at, ticket.size);
+            self.charge(ticket);
         }
         self.unanswered += 1;
         self.history.push(ticket);
@@ -137,8 +132,9 @@ impl Pacer {
         budgets: &[PublishedLimit],
     ) {
         self.unanswered -= 1;
+        self.history.on_answer(now);
         if feedback == Feedback::Accepted {
-            self.on_accepted(now, ticket, !budgets.is_empty());
+            self.on_accepted(&ticket, !budgets.is_empty());
         }
         if !budgets.is_empty() || !matches!(feedback, Feedback::Accepted | Feedback::Ignored) {
             self.learn(now, ticket, feedback, budgets);
@@ -164,9 +160,12 @@ impl Pacer {
         }
     }
 
+    /// For when a run of 503s has turned out to be an outage, which another gate deals with.
     pub fn forget_overload(&mut self) {
-        self.learned.take_if(|it| it.source == Source::Overload);
-        self.overload = Overload::default();
+        if let Some(learned) = self.learned.as_mut().filter(|it| it.source == Source::Overload) {
+            learned.forget_episode();
+            self.paused_until = Instant::LONG_AGO;
+        }
     }
 
     /// The end of the pause that the last refusals have earned.
@@ -183,7 +182,8 @@ impl Pacer {
             return Instant::NEVER;
         }
         let longest_guess = history.last_sent().max(self.paused_until) + max_wait;
-        let learned = self.learned.as_ref().map(|learned| learned.opens_at(history, next));
+        let learned =
+            self.learned.as_ref().map(|learned| learned.opens_at(history, next.size, next.risk));
         learned.map_or(published, |at| published.max(at.min(longest_guess)))
     }
 
@@ -193,22 +193,22 @@ impl Pacer {
     }
 
     #[inline]
-    fn on_accepted(&mut self, now: Instant, ticket: Ticket, has_budgets: bool) {
+    fn on_accepted(&mut self, ticket: &Ticket, has_budgets: bool) {
         let left = self.publishing.map_or(0, |left| left.saturating_sub(1));
         let is_first =
             self.publishing.replace(if has_budgets { BARE_ANSWERS } else { left }).is_none();
         let Some(learned) = &mut self.learned else { return };
-        learned.on_accepted(&self.history, now, ticket);
+        learned.on_accepted(ticket);
         if is_first && has_budgets && self.was_spent {
-            learned.unlearn();
+            learned.unlearn(Source::Headers);
         }
     }
 
-    fn charge(&mut self, now: Instant, size: f32) {
-        let history = &self.history;
+    fn charge(&mut self, ticket: &Ticket) {
+        let (history, now, size) = (&self.history, ticket.sent_at, ticket.size);
         self.learned.take_if(|learned| learned.is_stale(history, now));
         if let Some(learned) = &mut self.learned {
-            learned.limits.on_start(history, now, size);
+            learned.on_start(history, ticket);
         }
         self.published.retain_mut(|limit| {
             limit.charge(history, history.end(), now, size);
@@ -225,7 +225,7 @@ impl Pacer {
     ) {
         let (hint, source) = match feedback {
             Feedback::Refused { wait } => (wait.filter(|&wait| wait > 0.0), Some(Source::Refusals)),
-            Feedback::Overloaded => (None, self.count_overload().then_some(Source::Overload)),
+            Feedback::Overloaded => (None, Some(Source::Overload)),
             Feedback::Accepted | Feedback::Ignored => (None, None),
         };
         if source.is_some() {
@@ -235,17 +235,9 @@ impl Pacer {
         let Some(source) = source.map(|it| if is_spent { Source::Headers } else { it }) else {
             return;
         };
-        let learned = self.learned.get_or_insert_with(|| Learned::new(ticket, hint).into());
+        let learned = self.learned.get_or_insert_default();
         let until = learned.on_refusal(&self.history, now, ticket, hint, source);
         self.paused_until = self.paused_until.max(until);
-    }
-
-    /// Returns whether to treat it as a refusal.
-    fn count_overload(&mut self) -> bool {
-        let learned = self.learned.as_deref();
-        let is_known = learned.is_some_and(|it| it.source == Source::Overload);
-        let is_probe = learned.is_some_and(|it| it.limits.is_testing(&self.history));
-        self.overload.count(&self.history, is_known) || is_probe
     }
 
     /// Returns whether any of the budgets is too low for the call.

@@ -5,7 +5,7 @@
 
 use super::calibration::Calibration;
 use super::history::{History, Place};
-use super::{AttemptRisk, Estimator, Next, Ticket};
+use super::{AttemptRisk, Next, Ticket};
 use crate::attempt::precedes;
 use crate::classify::{PublishedLimit, Unit};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -43,6 +43,16 @@ enum Refill {
     Window,
 }
 
+/// Some servers say that nothing is left on every answer, and yet refuse nothing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Trust {
+    None,
+    /// It has been seen with something left.
+    Plausible,
+    /// It has caused a refusal.
+    Proven,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct Published {
     /// The latest header.
@@ -73,6 +83,7 @@ pub struct Published {
     /// Multiplies the allowance for a call's time on the way, and grows with each early refusal.
     lag: f64,
     first_heard: Instant,
+    trust: Trust,
 }
 
 impl Published {
@@ -97,6 +108,7 @@ impl Published {
             longest_span: 0.0,
             lag: 1.0,
             first_heard: now,
+            trust: Trust::None,
         }
     }
 
@@ -123,6 +135,7 @@ impl Published {
         self.tell_rate(used, reset, refused);
 
         let last = self.latest;
+        self.check_claim(history, reading, refused);
         let is_same_window = self.kind != Refill::Bucket
             && at < last.reset_at
             && reading.reset_at < last.reset_at + noise;
@@ -180,7 +193,7 @@ impl Published {
     /// Units per millisecond, once it is known how the budget refills.
     pub fn pace(&self) -> Option<f64> {
         match self.kind {
-            _ if self.is_coarse => None,
+            _ if !self.can_pace() => None,
             Refill::Bucket => Some(self.rate),
             Refill::Unknown if self.budget.window.is_none() => None,
             Refill::Unknown | Refill::Window => Some(self.limit / self.longest_span.max(1.0)),
@@ -209,6 +222,23 @@ impl Published {
             Some(scale) if scale > REORDERING => scale,
             _ => 1.0,
         }
+    }
+
+    fn can_pace(&self) -> bool {
+        !self.is_coarse && self.trust != Trust::None
+    }
+
+    /// A budget that is still spent after its reset, and not by our calls, is put to the test.
+    fn check_claim(&mut self, history: &History, reading: Reading, refused: bool) {
+        let Reading { at, remaining, reset_at } = reading;
+        let ours = history.sent_since(at - (reset_at - at).max(self.longest_span));
+        let is_stuck = at > self.latest.reset_at && ours < self.limit / 2.0;
+        self.trust = match self.trust {
+            _ if refused => Trust::Proven,
+            Trust::None if remaining >= 1.0 => Trust::Plausible,
+            Trust::Plausible if remaining < 1.0 && is_stuck => Trust::None,
+            unchanged => unchanged,
+        };
     }
 
     /// Use pushes a bucket's reset later. A window's stands still.
@@ -345,16 +375,15 @@ impl Published {
         let reserve = (margin + CAUTION * error).min(self.limit / 3.0);
         (price + reserve).round().min(self.limit)
     }
-}
 
-impl Estimator for Published {
-    fn opens_at(&self, history: &History, next: Next) -> Instant {
+    /// [`Instant::NEVER`] until a call has ended.
+    pub fn opens_at(&self, history: &History, next: Next) -> Instant {
         if self.budget.unit == Unit::InFlight {
             let is_full = f64::from(history.in_flight) >= self.limit.max(1.0);
             return if is_full { Instant::NEVER } else { Instant::LONG_AGO };
         }
         let mut short = self.need(history, next) - self.level;
-        if self.is_coarse || short <= 0.0 {
+        if !self.can_pace() || short <= 0.0 {
             return Instant::LONG_AGO;
         } else if self.kind == Refill::Bucket {
             return self.level_at + short / self.rate;

@@ -65,16 +65,21 @@ impl Pacer {
         if let Some(learned) = &self.learned {
             let is_overload = learned.source == Source::Overload;
             let source = if is_overload { Source::Overload } else { Source::Refusals };
-            pace.limit(Unit::Requests, learned.limits.gap().map(f64::recip), 1.0, source);
-            pace.limit(Unit::InFlight, learned.limits.slots().map(f64::from), 1.0, source);
+            pace.limit(Unit::Requests, learned.beliefs.gap().map(f64::recip), 1.0, source);
+            pace.limit(
+                Unit::InFlight,
+                learned.beliefs.slots.map(|it| it.limit.into()),
+                1.0,
+                source,
+            );
         }
         pace
     }
 
     /// Whether the calls in flight fill a learned limit, so that nobody knows when the next starts.
     pub fn is_full(&self) -> bool {
-        let slots = self.learned.as_ref().and_then(|learned| learned.limits.slots());
-        slots.is_some_and(|slots| self.history.in_flight >= slots)
+        let slots = self.learned.as_ref().and_then(|learned| learned.beliefs.slots);
+        slots.is_some_and(|slots| self.history.in_flight >= slots.limit)
     }
 
     /// The unit in which `configured` is clearly more than the headers allow, and what they do.

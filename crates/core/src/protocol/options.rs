@@ -2,7 +2,7 @@
 
 use crate::attempt::Cost;
 use crate::ids::{BatchId, CallId};
-use crate::time::Millis;
+use crate::time::{MINUTE, Millis, SECOND};
 use crate::wire::Wire;
 use std::ops::{Index, IndexMut};
 
@@ -54,6 +54,15 @@ pub struct Rates {
     pub requests_per_second: Option<f64>,
     pub requests_per_minute: Option<f64>,
     pub tokens_per_minute: Option<f64>,
+}
+
+impl Rates {
+    /// The time per call that they allow in the long run. Zero if they do not count calls.
+    #[inline]
+    pub fn gap(&self) -> Millis {
+        let per_second = self.requests_per_second.map_or(0.0, |rate| SECOND / rate);
+        self.requests_per_minute.map_or(per_second, |rate| per_second.max(MINUTE / rate))
+    }
 }
 
 /// The limits of one scope, beside the limiter's own.

@@ -82,14 +82,14 @@ impl Attempts {
     }
 
     /// How long to let fresh calls go first. Where a limit is tested, that is only if a refusal
-    /// would lose the call or defer it.
+    /// would lose the call, or if it belongs to a batch or a task, and so has others to wait for.
     pub fn yields_for(
         &self,
         testing: Testing,
-        is_in_batch: bool,
+        is_one_of_many: bool,
         max_wait: Millis,
     ) -> Option<Millis> {
-        let is_at_risk = self.is_on_last_retry() || (self.made > 0 && is_in_batch);
+        let is_at_risk = self.is_on_last_retry() || (self.made > 0 && is_one_of_many);
         match testing {
             Testing::Limit if is_at_risk && !self.is_out_of_patience => {
                 Some(max_wait.min(LONGEST_YIELD))

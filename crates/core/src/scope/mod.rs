@@ -13,7 +13,7 @@ use crate::attempt::{Cost, Ticket};
 use crate::gate::{Down, Gate, Gates, Observation, Reaction, View};
 use crate::ids::{CallId, ScopeKey};
 use crate::protocol::{Failure, Lane, Limits, PerLane};
-use crate::retry::RetryBudget;
+use crate::retry::{Attempts, RetryBudget};
 use crate::time::Instant;
 
 #[derive(Debug, Default)]
@@ -38,7 +38,8 @@ impl Scope {
     #[inline]
     pub fn view(&self, now: Instant, lane: Lane, limits: &Limits) -> View {
         let (cap, max_wait) = (limits.concurrency, limits.max_wait);
-        View { now, lane, in_flight: self.lines[lane].in_flight(), cap, max_wait }
+        let ceiling_gap = limits.rates.gap().max(self.gates.ceilings[lane].gap());
+        View { now, lane, in_flight: self.lines[lane].in_flight(), cap, ceiling_gap, max_wait }
     }
 
     /// The tokens to reserve for `cost`.
@@ -49,13 +50,20 @@ impl Scope {
 
     /// Charges every gate for a start, which is the limiter's `number`th.
     #[inline]
-    pub fn on_start(&mut self, view: &View, number: u32, cost: Cost, is_retry: bool) -> Ticket {
+    pub fn on_start(
+        &mut self,
+        view: &View,
+        number: u32,
+        cost: Cost,
+        attempts: &Attempts,
+    ) -> Ticket {
         let ticket = Ticket {
             sent_at: view.now,
             number,
             serial: self.lines[view.lane].enter_flight(),
             beside: view.in_flight,
-            is_retry,
+            is_retry: attempts.tries() > 0,
+            risk: attempts.risk(),
             size: cost.size(),
             tokens: self.tokens(view.lane, cost),
         };

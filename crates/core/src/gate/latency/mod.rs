@@ -134,7 +134,9 @@ impl Latency {
             Mode::Cutting { before, undo } if !before.is_empty() => {
                 self.judge_cut(&before, &sample, undo);
             }
-            _ if is_long && self.rest == 0 && !self.is_spread(view) => self.cut(sample, Some(self.limit)),
+            _ if is_long && self.rest == 0 && !self.is_spread(view) => {
+                self.cut(sample, Some(self.limit))
+            }
             mode @ Mode::Climbing { .. } if self.queued(&sample) < SHORT_QUEUE => self.mode = mode,
             _ => {}
         }

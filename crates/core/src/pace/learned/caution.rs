@@ -1,63 +1,64 @@
-//! When a call that has been refused before may go, while no limit can be relied on.
+//! Holds calls back beyond what the beliefs ask, where being wrong would lose them.
 
-use super::Learned;
-use super::slots::LONGEST_FULL;
-use crate::pace::history::{History, Place};
-use crate::pace::{AttemptRisk, Source};
-use crate::time::{Instant, MINUTE};
+use super::{Learned, Review};
+use crate::pace::Source;
+use crate::pace::history::History;
+use crate::time::{Instant, MINUTE, Millis, SECOND};
 
-/// The calls after an episode in which the next may come without warning.
-const UNCHARTED_CALLS: f64 = 32.0;
-/// Before this many, a last attempt waits for calls in flight, whose successors may chart the way.
-const FIRST_CALLS: f64 = 8.0;
-/// After this many episodes, the next is unlikely to last much longer than they did.
-const FAMILIAR: usize = 3;
-/// One call's own refusals say little of a limit, unless this many have got in before it.
-const MANY_ACCEPTED: Place = 10;
+/// After a pause, one more call may be in doubt for each this many that have gone.
+const CALLS_PER_RISK: u32 = 2;
+/// Timers cannot keep calls apart by less.
+const LEAST_GAP: Millis = 0.25;
+const FELT_AHEAD: u32 = 256;
+/// Enough that a last attempt does not catch up with the call before it on the way.
+const LEAST_SILENCE: Millis = 180.0;
+/// The longest that a last attempt waits after a pause, unless it is waiting out a window.
+const LONGEST_GRACE: Millis = 15.0 * SECOND;
 
 impl Learned {
-    pub(super) fn safe_at(&self, history: &History, risk: AttemptRisk) -> Instant {
+    /// In the unknown, few calls are on their way when the next refusal comes: one at first, and
+    /// more as they are accepted.
+    pub(super) fn feel_ahead(&self, history: &History) -> Instant {
+        let is_unknown = match self.beliefs.steady {
+            Some(steady) => steady.is_young(),
+            None => self.review == Review::Learned && self.beliefs.slots.is_none(),
+        };
         let sent = self.episode.restarted(history);
-        // The end of a call in flight has this asked again.
-        let after_a_call = history.last_sent().max(self.episode.summary.last.at) + LONGEST_FULL;
-        if self.source == Source::Overload && sent == 0.0 {
-            Instant::LONG_AGO
-        } else if risk == AttemptRisk::Last && self.limits.may_be_full(history, self.served) {
-            after_a_call
-        } else if sent == 0.0 {
-            self.safe_while_shut(history)
-        } else if sent > UNCHARTED_CALLS
-            || self.source == Source::Headers
-            || self.limits.are_charted(history)
-        {
-            Instant::LONG_AGO
-        } else if risk == AttemptRisk::Last && sent < FIRST_CALLS && history.in_flight > 0 {
-            after_a_call
-        } else if risk == AttemptRisk::Last {
-            // Twice the time that each call has needed since the episode.
-            let taken = history.last_sent() - self.episode.summary.first.at;
-            history.last_sent() + 2.0 * taken.min(self.episode.length()) / sent
-        } else {
-            history.last_sent() + self.episode.patience()
+        let gap = self.echo / f64::from(1 + sent / CALLS_PER_RISK);
+        if is_unknown && history.in_flight > 0 && sent <= FELT_AHEAD && gap >= LEAST_GAP {
+            return history.last_sent() + gap;
         }
+        Instant::LONG_AGO
     }
 
-    /// Until a call has got through, only a hint says that the provider has opened.
-    fn safe_while_shut(&self, history: &History) -> Instant {
-        let (episode, summary, accepted) = (&self.episode, &self.episode.summary, history.end());
-        let is_familiar =
-            self.limits.episodes() > FAMILIAR || (episode.rounds == 1 && self.limits.is_steady());
-        let is_limit = (episode.refusals > 2 && accepted > 0)
-            || (episode.rounds > 1 && accepted >= MANY_ACCEPTED);
-        if summary.is_hinted() {
-            Instant::LONG_AGO
-        } else if is_familiar {
-            summary.paused_until + 2.0 * episode.length().max(self.limits.longest_shut())
-        } else if is_limit {
-            // Few windows are longer.
-            (summary.first.at + MINUTE).max(summary.paused_until + episode.length() / 4.0)
-        } else {
-            summary.paused_until + episode.length()
+    /// When a last attempt can go with the least chance of a refusal.
+    pub(super) fn safe_at(&self, history: &History, size: f32) -> Instant {
+        let beliefs = &self.beliefs;
+        let last = history.last_sent().max(self.episode.last.sent_at);
+        let spare_slots = beliefs.suspected_slots().map(|slots| (slots * 3 / 4).max(1));
+        if spare_slots.is_some_and(|slots| history.in_flight >= slots) {
+            // The end of a call in flight has this asked again.
+            return last + MINUTE;
         }
+        let silence = beliefs.steady.map(|steady| steady.silence(size));
+        let silence = silence.or((self.source == Source::Headers).then_some(0.0));
+        let steady = silence.map(|it| last + it.max(self.patience()).max(LEAST_SILENCE));
+        let window = beliefs.window.map(|window| window.safe_at(history));
+        steady.into_iter().chain(window).fold(self.reopens_at(history), Instant::max)
+    }
+
+    /// With no hint, and no other call to find out, when a provider that has shut is likely open.
+    fn reopens_at(&self, history: &History) -> Instant {
+        let episode = &self.episode;
+        let is_unknown = self.is_shut(history) && episode.hint.is_none();
+        if !is_unknown || self.source == Source::Overload || self.noise.has_lost_calls() {
+            return Instant::LONG_AGO;
+        }
+        let is_familiar =
+            episode.rounds == 1 && self.beliefs.steady.is_some_and(|it| !it.is_young());
+        // Few windows are longer than a minute.
+        let window = if is_familiar || history.end() == 0 { 0.0 } else { MINUTE };
+        let grace = episode.length().min(LONGEST_GRACE);
+        (episode.first.sent_at + window).max(episode.paused_until + grace)
     }
 }

@@ -1,72 +1,89 @@
 //! What refusals have taught.
 //!
-//! A run of refusals is a [`RefusalEpisode`]. Each is replayed against the calls that were accepted, to
-//! see which limits would have answered as the provider did. The limit that explains the most
-//! episodes in a row sets the pace, and is tested now and then in case it has risen.
+//! A run of refusals is an [`Episode`]. When it is over it is put down to one of the [`Beliefs`], or
+//! to [`Noise`]. Two rules bound what a wrong lesson can cost:
+//! - every belief is tested within a bounded time, and dropped if no refusal confirms it;
+//! - a pace that has been cut without making refusals rarer is given back.
 
-mod bucket;
+mod beliefs;
 mod caution;
 mod episode;
-mod evidence;
-mod limits;
-mod quota;
-mod rate;
-mod record;
-mod refill;
+mod estimate;
+mod noise;
 mod slots;
+mod steady;
 mod window;
 
 use super::history::{History, Place};
-use super::noise::IsolatedRefusals;
-use super::{AttemptRisk, Estimator, Next, Source, Ticket};
+use super::{AttemptRisk, Source, Ticket};
+use crate::attempt::precedes;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
-use episode::RefusalEpisode;
-use limits::Limits;
+pub use beliefs::Beliefs;
+use episode::{Episode, FIRST_PAUSE};
+use noise::{Noise, Trial};
 
 /// Nothing learned outlives a silence this long, or two windows.
 const MEMORY: Millis = 2.0 * MINUTE;
 /// With no limit in force, a refusal is forgotten after this many calls.
-const MEMORY_CALLS: f64 = 4096.0;
-/// Overload for longer than this is an outage, which more pausing would only hide.
-const OUTAGE: Millis = 5.0 * SECOND;
+const MEMORY_CALLS: u32 = 4096;
 /// Headers are not the whole story after this many episodes, each within so many calls of the last.
 const MOST_REPEATS: u32 = 3;
 const REPEAT_CALLS: Place = 16;
-/// A provider that gives the same hint at this many episodes is not working it out.
-const FIXED_HINTS: u32 = 3;
-/// A hinted refusal may be a stray if its pause is no more than this share of the time between them.
+/// A lone refusal is let pass if its hint is no more than this share of the time since the last.
 const NEGLIGIBLE: f64 = 0.02;
-/// A last attempt holds up the calls behind it for no longer than this, or this many turns.
-const LONGEST_BLOCK: Millis = 2.0 * SECOND;
-const LONGEST_BLOCK_TURNS: f64 = 8.0;
+/// Noise seldom refuses this many calls that are sent one after another.
+const SHUT_ROUNDS: u32 = 4;
+/// A call that is unanswered for this many times as long as refusals take was let in.
+const PATIENCE: f64 = 1.25;
+const TIMER_GRAIN: Millis = 2.0;
+/// What is left of the longest time that a refusal took, after each quicker one.
+const ECHO_FADING: f64 = 0.9;
 
 #[derive(Debug, Default)]
 pub struct Learned {
     pub source: Source,
-    pub limits: Limits,
-    episode: RefusalEpisode,
-    /// An episode shows its cause only as it grows, so each round judges it afresh from this.
-    before: Limits,
-    is_reviewed: bool,
-    /// The episode is one that a limit was being tested for.
-    was_expected: bool,
+    pub beliefs: Beliefs,
+    noise: Noise,
+    trial: Trial,
+    episode: Episode,
+    onset: Onset,
+    review: Review,
+    /// How long refusals take to come back.
+    echo: Millis,
+    /// The place of the latest call to be refused.
+    refused_at: Place,
+    /// The latest call to be sent of those that have been answered with success.
+    confirmed: Option<u32>,
+}
+
+/// How things stood as the latest episode began. An episode shows its cause only as it grows, so
+/// each round is judged afresh from here.
+#[derive(Clone, Copy, Debug, Default)]
+struct Onset {
+    beliefs: Beliefs,
+    trial: Trial,
+    /// When the episode before began, and the calls that had been accepted by its end.
+    previous: (Instant, Place),
+    /// Episodes in a row that came soon after the one before.
     repeats: u32,
-    /// The first hint, and the episodes since while every hint has been the same.
-    same_hints: Option<(Option<Millis>, u32)>,
-    strays: IsolatedRefusals,
-    /// The most calls that the provider has certainly served at once, since the episode.
-    served: u32,
+    /// A belief was being tested.
+    was_provoked: bool,
+    was_pressing: bool,
+    /// A retry was refused again, with no call accepted in between.
+    is_repeat: bool,
+}
+
+/// Of the latest episode.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Review {
+    #[default]
+    NoEpisode,
+    Due,
+    Learned,
+    LetPass,
 }
 
 impl Learned {
-    pub fn new(ticket: Ticket, hint: Option<Millis>) -> Self {
-        Self {
-            episode: RefusalEpisode::begin(ticket, 0),
-            same_hints: Some((hint, 1)),
-            ..Self::default()
-        }
-    }
-
     /// Returns the end of the pause.
     pub fn on_refusal(
         &mut self,
@@ -76,101 +93,193 @@ impl Learned {
         hint: Option<Millis>,
         source: Source,
     ) -> Instant {
-        self.strays.on_refusal(ticket.serial, self.limits.has_let_pass());
-        self.same_hints.take_if(|(first, _)| *first != hint);
-        if !self.episode.includes(history, ticket) {
-            self.same_hints = self.same_hints.map(|(hint, episodes)| (hint, episodes + 1));
-            let is_soon =
-                history.place_of(ticket.serial) < self.episode.summary.place + REPEAT_CALLS;
-            self.repeats = if is_soon { self.repeats + 1 } else { 0 };
-            self.was_expected = self.limits.is_testing(history);
-            self.before = match self.same_hints {
-                Some((Some(hint), FIXED_HINTS)) if hint > SECOND => self.limits.untimed(history),
-                _ => self.limits.clone(),
-            };
-            self.episode = RefusalEpisode::begin(ticket, std::mem::take(&mut self.served));
+        self.echo = (now - ticket.sent_at).max(ECHO_FADING * self.echo);
+        self.noise.on_refusal(&ticket);
+        let place = history.place_of(ticket.serial);
+        let is_repeat =
+            std::mem::replace(&mut self.refused_at, place) == place && ticket.is_retry && place > 0;
+        let is_new = self.review == Review::NoEpisode || !self.episode.includes(history, &ticket);
+        if self.noise.blames_item(&ticket, is_new)
+            || (is_new && !is_repeat && self.is_noise(history, hint, source))
+        {
+            self.noise.on_let_pass();
+            return now
+                + hint.unwrap_or(if source == Source::Overload { 0.0 } else { FIRST_PAUSE });
         }
-        let rounds = self.episode.rounds;
-        let is_misled = source == Source::Headers && (rounds > 1 || self.repeats >= MOST_REPEATS);
-        self.source = if is_misled { Source::Refusals } else { source };
-        let is_timed = self.same_hints.is_none_or(|(_, episodes)| episodes < FIXED_HINTS);
-        self.episode.add(history, now, ticket, hint, is_timed);
-        let is_outage = source == Source::Overload && now > self.episode.summary.first.at + OUTAGE;
-        self.is_reviewed &= is_outage;
-        if is_outage {
-            self.episode.summary.paused_until = now;
-        } else if self.episode.rounds > rounds.max(2) && hint.is_none() {
-            let burst = self.before.last_summary().map_or(0, |summary| summary.place);
-            self.episode.aim(now, history.time(burst.max(history.start())));
+        if is_new {
+            self.begin_episode(history, ticket, is_repeat);
         }
-        self.episode.summary.paused_until
+        self.review = Review::Due;
+        let is_misled = self.episode.rounds > 1 || self.onset.repeats >= MOST_REPEATS;
+        self.source =
+            if source == Source::Headers && is_misled { Source::Refusals } else { source };
+        self.episode.add(history, now, ticket, hint);
+        self.episode.paused_until
     }
 
-    /// Draws the lesson from the episode, unless a published budget explains it.
-    pub fn review(&mut self, history: &History) {
-        if std::mem::replace(&mut self.is_reviewed, true) || self.source == Source::Headers {
+    /// Draws the lesson from the episode once its pause is over, unless a budget explains it.
+    pub fn review(&mut self, history: &History, now: Instant) {
+        if self.review != Review::Due || now < self.review_at(history) {
             return;
         }
-        let summary = self.episode.summary;
-        let since =
-            self.before.last_summary().map_or(history.time(history.start()), |it| it.last.at);
-        let is_stray = self.source == Source::Refusals
-            && (!summary.is_hinted() || summary.pause() < NEGLIGIBLE * (summary.first.at - since))
-            && !self.was_expected
-            && self.strays.explain(self.episode.rounds, self.before.gap().is_some());
-        self.limits = self.before.clone();
-        if is_stray {
-            return self.limits.let_pass(history, summary);
-        } else if !self.strays.are_crowded() {
-            self.limits.forget_strays();
+        (self.beliefs, self.trial) = (self.onset.beliefs, self.onset.trial);
+        self.beliefs.note_served(history, self.onset.previous.1, &self.episode);
+        self.review = if self.source == Source::Headers {
+            Review::Learned
+        } else if self.undo_if_in_vain(history) {
+            Review::LetPass
+        } else if self.is_stray() {
+            self.noise.on_let_pass();
+            Review::LetPass
+        } else {
+            self.beliefs.learn(history, &self.episode);
+            Review::Learned
+        };
+    }
+
+    /// For when the refusals so far turn out to have had another cause.
+    pub fn unlearn(&mut self, source: Source) {
+        (self.beliefs, self.onset.beliefs) = Default::default();
+        self.source = source;
+    }
+
+    /// For when the latest episode has turned out to be an outage.
+    pub fn forget_episode(&mut self) {
+        if self.review != Review::NoEpisode {
+            (self.beliefs, self.review) = (self.onset.beliefs, Review::NoEpisode);
         }
-        self.limits.learn(history, self.episode, self.source != Source::Overload);
     }
 
-    /// For when budgets turn out to be published, and to explain the refusals so far.
-    pub fn unlearn(&mut self) {
-        (self.limits, self.before) = Default::default();
-        self.source = Source::Headers;
+    /// Called before the call joins the history.
+    pub fn on_start(&mut self, history: &History, ticket: &Ticket) {
+        self.noise.on_start();
+        if self.review != Review::Due {
+            let in_doubt = history.sent_since(ticket.sent_at - self.patience()) as Place;
+            self.beliefs.on_start(history, ticket, in_doubt);
+        }
     }
 
-    /// Called while the call still counts as in flight.
-    pub fn on_accepted(&mut self, history: &History, now: Instant, ticket: Ticket) {
-        if self.episode.restarted(history) > 0.0 {
-            // Other calls that are this recent may yet be refused.
-            let since = now - self.episode.patience();
-            let unproven = history.sent_since(since) - f64::from(ticket.sent_at >= since);
-            self.served = self.served.max(history.in_flight.saturating_sub(unproven as u32));
+    pub fn on_accepted(&mut self, ticket: &Ticket) {
+        self.noise.on_accepted(ticket);
+        if self.confirmed.is_none_or(|it| precedes(it, ticket.serial)) {
+            self.confirmed = Some(ticket.serial);
         }
     }
 
     /// Whether it is better forgotten, which also puts calls back on the fast path.
     pub fn is_stale(&self, history: &History, now: Instant) -> bool {
-        let memory = MEMORY.max(2.0 * self.limits.longest_window());
-        // A silence that was asked for is not idleness.
-        let is_idle = now > history.last_sent() + memory
-            && now > self.opens_at(history, Next::at(AttemptRisk::Last)) + memory;
-        is_idle || (self.limits.are_lifted() && self.episode.restarted(history) > MEMORY_CALLS)
+        let memory = MEMORY.max(2.0 * self.beliefs.window.map_or(0.0, |window| window.span()));
+        let is_spent = self.beliefs.are_none() && !self.noise.is_known();
+        now > history.last_sent().max(self.episode.paused_until) + memory
+            || (is_spent && self.episode.restarted(history) > MEMORY_CALLS)
+    }
+
+    /// Whether a limit may be at work, so that a refused call had better take care.
+    pub fn expects_refusals(&self, history: &History) -> bool {
+        !self.beliefs.are_none() || self.is_shut(history) || self.noise.is_new()
     }
 
     /// Whether a call that has been refused before had better let others go first.
-    pub fn is_probing(&self, history: &History, now: Instant) -> bool {
-        let fresh = self.opens_at(history, Next::at(AttemptRisk::Fresh)).max(now);
-        let last = self
-            .limits
-            .rates_open_at(history, Next::at(AttemptRisk::Last))
-            .max(self.safe_at(history, AttemptRisk::Last));
-        let block = LONGEST_BLOCK.max(LONGEST_BLOCK_TURNS * self.limits.gap().unwrap_or(0.0));
-        self.limits.are_unsettled(history)
-            || self.opens_at(history, Next::at(AttemptRisk::Retry)) > fresh
-            || last > fresh + block
+    pub fn is_probing(&self, history: &History) -> bool {
+        self.is_shut(history)
+            || self.noise.is_new()
+            || self.beliefs.are_testing(history)
+            || self.beliefs.steady.is_some_and(|steady| steady.is_young())
     }
-}
 
-impl Estimator for Learned {
-    fn opens_at(&self, history: &History, next: Next) -> Instant {
-        let restart = self.episode.feel_ahead(history, self.episode.restarted(history));
-        let at =
-            self.episode.summary.paused_until.max(restart).max(self.limits.opens_at(history, next));
-        if next.risk == AttemptRisk::Fresh { at } else { at.max(self.safe_at(history, next.risk)) }
+    pub fn opens_at(&self, history: &History, size: f32, risk: AttemptRisk) -> Instant {
+        let at = if self.review != Review::Due {
+            self.beliefs.opens_at(history, size, self.echo).max(self.feel_ahead(history))
+        } else if self.episode.restarted(history) == 0 {
+            // The first call after the pause finds out whether the episode is over.
+            self.episode.paused_until
+        } else {
+            self.review_at(history)
+        };
+        if risk == AttemptRisk::Last { at.max(self.safe_at(history, size)) } else { at }
+    }
+
+    fn begin_episode(&mut self, history: &History, ticket: Ticket, is_repeat: bool) {
+        let previous = match self.review {
+            Review::NoEpisode => (history.time(history.start()), history.start()),
+            _ => (self.episode.first.sent_at, self.episode.place(history)),
+        };
+        let is_soon = history.place_of(ticket.serial) < previous.1 + REPEAT_CALLS;
+        self.onset = Onset {
+            beliefs: self.beliefs,
+            trial: self.trial,
+            previous,
+            repeats: if is_soon { self.onset.repeats + 1 } else { 0 },
+            was_provoked: self.beliefs.are_testing(history),
+            was_pressing: history.is_pressing(),
+            is_repeat,
+        };
+        self.episode = self.episode.next(ticket, self.beliefs.steady.map_or(0.0, |it| it.gap));
+    }
+
+    /// When every call of the episode has had time to be refused, and so has the first after it.
+    fn review_at(&self, history: &History) -> Instant {
+        let episode = &self.episode;
+        let is_over = self.confirmed.is_some_and(|it| !precedes(it, episode.restart));
+        // The hint of a limit that is known already is taken at its word.
+        let is_promised = episode.hint.is_some() && !self.onset.beliefs.are_none();
+        let restart = history.place_of(episode.restart);
+        let last_in_doubt = match episode.restarted(history) {
+            _ if self.is_stray() => return episode.paused_until,
+            _ if is_over || is_promised => restart.wrapping_sub(1),
+            0 => return Instant::NEVER,
+            _ => restart,
+        };
+        episode.paused_until.max(history.time(last_in_doubt) + self.patience())
+    }
+
+    /// A 503 is more often a plain failure than a refusal, unless others come with it or it comes
+    /// just where a limit was being looked for.
+    fn is_noise(&self, history: &History, hint: Option<Millis>, source: Source) -> bool {
+        let is_failure = source == Source::Overload
+            && !self.noise.is_crowded()
+            && !self.beliefs.are_testing(history);
+        is_failure || self.noise.explains(hint.is_some())
+    }
+
+    /// A limit refuses only when it is pressed, and then again soon. Stray refusals come far apart.
+    fn is_stray(&self) -> bool {
+        let (episode, onset) = (&self.episode, &self.onset);
+        let is_idle = !onset.was_pressing && onset.beliefs.are_none() && episode.rounds == 1;
+        let is_lone = episode.refusals == 1 && !onset.is_repeat && !onset.was_provoked;
+        let since_last = episode.first.sent_at - onset.previous.0;
+        let is_cheap = episode.hint.is_none_or(|hint| hint < NEGLIGIBLE * since_last);
+        !self.noise.is_crowded() && (is_idle || (is_lone && is_cheap))
+    }
+
+    /// Gives the pace back if cutting it has not made refusals rarer, and says if it did.
+    fn undo_if_in_vain(&mut self, history: &History) -> bool {
+        let (episode, onset) = (&self.episode, &self.onset);
+        let Some(steady) = &mut self.beliefs.steady else { return false };
+        let run = episode.place(history).saturating_sub(onset.previous.1);
+        if episode.shut_for(history) >= SECOND || episode.rounds >= SHUT_ROUNDS {
+            self.trial = Trial::default();
+            self.noise.on_limit();
+            return false;
+        }
+        self.trial.add(run, steady.gap, onset.was_provoked);
+        let Some(share) = self.trial.verdict(steady.gap, &self.noise) else { return false };
+        if onset.was_provoked {
+            return false;
+        }
+        self.noise.on_shown(share, episode.hint.is_some());
+        self.trial = Trial::default();
+        steady.doubt(history, episode);
+        true
+    }
+
+    fn is_shut(&self, history: &History) -> bool {
+        self.review == Review::Due
+            || (self.review == Review::Learned && self.episode.restarted(history) == 0)
+    }
+
+    /// How long a call may yet be refused.
+    fn patience(&self) -> Millis {
+        PATIENCE * self.echo + TIMER_GRAIN
     }
 }

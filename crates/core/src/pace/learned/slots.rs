@@ -1,85 +1,99 @@
 //! A limit on the calls in flight, whatever their rate.
 
-use super::evidence::EpisodeSummary;
+use super::episode::Episode;
+use super::steady::CRUISE_PER_LOSS;
 use crate::pace::history::{History, Place};
-use crate::pace::{AttemptRisk, Estimator, Next};
-use crate::time::{Instant, MINUTE, Millis, SECOND};
+use crate::time::{Instant, Millis, SECOND};
 
-/// Each confirmation makes the wait for the next probe this many times longer.
+/// Each confirmation makes the wait for the next test this many times longer, up to this many
+/// rounds of the slots.
 const TRUST: f64 = 3.0;
-/// The longest such wait: this many rounds of the slots, or a multiple of a probe's pause.
-const MOST_ROUNDS: f64 = 16.0;
-const CRUISE_PER_LOSS: f64 = 60.0;
-/// While probing, one slot is added for this many calls.
-const CALLS_PER_SLOT: f64 = 4.0;
+const MOST_ROUNDS: f64 = 27.0;
+/// While testing, one slot is added for this many calls.
+const CALLS_PER_SLOT: f64 = 3.0;
 /// With this many times more slots, and no refusal, the limit is gone.
 const GONE: u32 = 4;
-/// The limit may have fallen, so more calls served this many episodes ago do not rule it out.
-const OUTDATED: usize = 2;
 /// The calls in flight may be streams that never end, so after this long one more is tried.
-pub const LONGEST_FULL: Millis = MINUTE;
-const LONGEST_FULL_IF_UNCONFIRMED: Millis = 5.0 * SECOND;
+const LONGEST_FULL: Millis = 5.0 * SECOND;
+/// Hard on the heels of another call, an extra one could be refused for its rate. So it leaves this
+/// share of the usual gap.
+const SPACING: f64 = 0.825;
+/// Counts of calls in flight that differ by no more than one in this many are the same.
+const SAME_COUNT: u32 = 16;
+/// Under so small a cap, a limit just below it cannot be told from one that is only at it.
+const SMALL_CAP: u32 = 8;
 
 /// Holds the count that was in flight at the last refusal, then adds slots until the next.
 #[derive(Clone, Copy, Debug)]
 pub struct Slots {
     pub limit: u32,
-    /// A third episode has come at the same count.
-    pub is_confirmed: bool,
-    /// Calls to send before adding slots, and calls sent.
-    cruise: f64,
+    /// Rounds of the slots to send before adding more, and calls sent.
+    rounds: f64,
     sent: f64,
-    refused_at: Instant,
-    probe_from: Instant,
+    test_from: Instant,
+}
+
+/// The evidence for such a limit: it refuses at the same count each time, and never serves more.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// The most calls that were served at once ahead of each of the latest episodes.
+    served: [u32; 6],
+    /// The calls in flight at the last episode, if that was as many as had been served.
+    pub full_at: Option<u32>,
+    /// Episodes in a row at that count. It takes one more for each time that it has been wrong.
+    repeats: u32,
+    mistakes: u32,
+}
+
+impl Counts {
+    /// Takes note of the calls from `from` up to the episode.
+    pub fn note_served(&mut self, history: &History, from: Place, episode: &Episode) {
+        let calls = history.between(from, history.place_of(episode.first.serial));
+        self.served.rotate_right(1);
+        self.served[0] = calls.map(|(_, call)| u32::from(call.beside) + 1).max().unwrap_or(0);
+    }
+
+    /// Whether the episode came at the count that is `believed`, or at that of the last. Drops a
+    /// belief that it contradicts.
+    pub fn add(
+        &mut self,
+        history: &History,
+        episode: &Episode,
+        believed: &mut Option<Slots>,
+        is_possible: bool,
+    ) -> bool {
+        let busy = episode.first.beside;
+        let slack = (busy / SAME_COUNT).max(1);
+        // Calls that fill the cap are refused at the same count whatever the reason.
+        let is_telling = busy + busy / SAME_COUNT + 2 < history.cap || history.cap <= SMALL_CAP;
+        let is_full = busy > 0 && is_telling && self.served.iter().all(|&it| it <= busy + slack);
+        let known = believed.map(|slots| slots.limit).or(self.full_at);
+        let is_same = is_full
+            && is_possible
+            && known.is_some_and(|it| it.abs_diff(busy) <= slack.min(busy / 3));
+        self.repeats = if is_same { self.repeats + 1 } else { 0 };
+        self.full_at = Some(busy).filter(|_| is_full);
+        let is_wrong = |slots: &mut Slots| slots.rounds == 1.0 || busy > slots.limit || busy == 0;
+        self.mistakes += u32::from(!is_same && believed.take_if(is_wrong).is_some());
+        is_same && (believed.is_some() || self.repeats > self.mistakes)
+    }
 }
 
 impl Slots {
-    /// The limit, if the provider has shut twice while serving as many calls as it ever has.
-    pub fn fit(summaries: &[EpisodeSummary]) -> Option<Self> {
-        let (summary, earlier) =
-            summaries.split_last().filter(|(summary, _)| was_full(summary, summary.served))?;
-        let (limit, mut repeats) = (summary.busy, 0);
-        for (age, earlier) in earlier.iter().rev().enumerate() {
-            repeats += u32::from(is_near(earlier, limit) && earlier.busy <= limit + limit / 16);
-            match earlier.served > limit {
-                true if age < OUTDATED => return None,
-                true => break,
-                false => {}
-            }
-        }
-        let rounds = (1..repeats).fold(1.0, |rounds: f64, _| rounds * TRUST).min(MOST_ROUNDS);
-        let loss =
-            if repeats > 1 { summary.pause().min(summary.rounding().max(SECOND)) } else { 0.0 };
-        (repeats > 0).then(|| Self {
-            limit,
-            is_confirmed: repeats > 1,
-            cruise: rounds * (f64::from(limit) + CALLS_PER_SLOT),
-            sent: 0.0,
-            refused_at: summary.last.at,
-            probe_from: summary.last.at + CRUISE_PER_LOSS * loss,
-        })
-    }
-
-    /// Whether too few of the calls have ended to be sure that `summary` will not come again.
-    pub fn may_recur(history: &History, summary: &EpisodeSummary, served_since: u32) -> bool {
-        was_full(summary, summary.served.max(served_since))
-            && history.in_flight >= with_room(summary.busy)
-    }
-
-    pub fn explains(&self, summary: &EpisodeSummary) -> bool {
-        is_near(summary, self.limit)
-    }
-
-    /// For an episode that it does not explain.
-    pub fn is_refuted_by(&self, summary: &EpisodeSummary) -> bool {
-        !self.is_confirmed || summary.served > self.limit + self.limit / 16
+    pub fn new(episode: &Episode, old: Option<Self>) -> Self {
+        let trust = |old: Self| if old.is_testing() { TRUST } else { 1.0 } * old.rounds;
+        let rounds = old.map_or(1.0, trust).min(MOST_ROUNDS);
+        // A new belief is tested sooner, whatever a test costs.
+        let loss = episode.length() / if old.is_some() { 1.0 } else { TRUST * TRUST };
+        let test_from = episode.paused_until + CRUISE_PER_LOSS * loss;
+        Self { limit: episode.first.beside, rounds, sent: 0.0, test_from }
     }
 
     /// False once the limit is gone.
     pub fn on_start(&mut self, history: &History, now: Instant) -> bool {
         if history.in_flight >= self.limit + self.extra() {
-            (self.sent, self.probe_from) = (self.sent.max(self.cruise) + CALLS_PER_SLOT, now);
-        } else if self.sent < self.cruise || now >= self.probe_from {
+            (self.sent, self.test_from) = (self.sent.max(self.cruise()) + CALLS_PER_SLOT, now);
+        } else if self.sent < self.cruise() || now >= self.test_from {
             self.sent += 1.0;
         }
         self.extra() < GONE * (self.limit + GONE)
@@ -89,43 +103,24 @@ impl Slots {
         self.extra() > 0
     }
 
-    fn extra(&self) -> u32 {
-        ((self.sent - self.cruise) / CALLS_PER_SLOT).ceil() as u32
-    }
-}
-
-impl Estimator for Slots {
-    fn opens_at(&self, history: &History, next: Next) -> Instant {
-        let slots = match next.risk {
-            AttemptRisk::Fresh => self.limit + self.extra(),
-            AttemptRisk::Retry => self.limit,
-            AttemptRisk::Last => with_room(self.limit),
-        };
-        if history.in_flight >= slots {
-            let is_firm = self.is_confirmed || next.risk != AttemptRisk::Fresh;
-            let last = history.last_sent().max(self.refused_at);
-            last + if is_firm { LONGEST_FULL } else { LONGEST_FULL_IF_UNCONFIRMED }
-        } else if history.in_flight < self.limit {
+    pub fn opens_at(&self, history: &History) -> Instant {
+        let last = history.last_sent();
+        if history.in_flight < self.limit {
             Instant::LONG_AGO
+        } else if history.in_flight >= self.limit + self.extra() {
+            (last + LONGEST_FULL * self.rounds).max(self.test_from)
         } else {
-            // Hard on the heels of another call, an extra one could be refused for its rate. So it
-            // leaves most of the usual gap.
-            let (last, calls) = (history.last_sent(), Place::from(self.limit) + 1);
+            let calls = Place::from(self.limit) + 1;
             let first = history.time(history.end().saturating_sub(calls + 1).max(history.start()));
-            last + (0.75 * (last - first) / calls as f64).min(LONGEST_FULL_IF_UNCONFIRMED)
+            last + (SPACING * (last - first) / calls as f64).min(LONGEST_FULL)
         }
     }
-}
 
-/// Whether the provider was serving at least so many, and did not know when one would end.
-fn was_full(summary: &EpisodeSummary, calls: u32) -> bool {
-    summary.busy >= calls.max(1) && summary.last.shut_until == summary.last.at
-}
+    fn cruise(&self) -> f64 {
+        self.rounds * (f64::from(self.limit) + CALLS_PER_SLOT)
+    }
 
-fn is_near(summary: &EpisodeSummary, limit: u32) -> bool {
-    was_full(summary, limit - limit / 32)
-}
-
-fn with_room(limit: u32) -> u32 {
-    (limit * 3 / 4).max(1)
+    fn extra(&self) -> u32 {
+        ((self.sent - self.cruise()) / CALLS_PER_SLOT).ceil() as u32
+    }
 }

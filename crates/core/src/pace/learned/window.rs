@@ -1,200 +1,184 @@
-//! The pace for a window. Each call goes one period after the call a quota before it, which is
-//! safe under every kind. So calls go in cycles, and each repeats the timing of the last.
+//! A quota in a long window. Each call goes one period after the call a quota before it, which is
+//! safe whether the window is fixed or sliding. So calls go in cycles, each timed like the last.
+//!
+//! Now and then an *audit* lets calls go past the quota. If they get in, the window is dropped.
 
-use super::episode::RefusalEpisode;
-use super::evidence::{Bracket, EpisodeSummary, Fit};
-use super::quota::{Quota, WindowKind};
+use super::episode::{Episode, JITTER};
 use crate::pace::history::{History, Place};
-use crate::pace::{AttemptRisk, Estimator, Next};
-use crate::time::{Instant, MINUTE, Millis, SECOND};
+use crate::time::{Instant, Millis};
 
-/// How much later than the next a call may reach the provider.
-const JITTER: Millis = 15.0;
-/// A window is trusted for this many times the calls that it was fitted to, but for no longer
-/// than the largest of: a multiple of what a refusal costs, this many calls, and two cycles.
-const TRUST: f64 = 6.0;
-const CRUISE_PER_LOSS: f64 = 30.0;
-const CRUISE_CALLS: f64 = 60.0;
-/// The share of its period by which a cycle then goes early, in case the limit has risen.
-const HEAD_START: f64 = 0.15;
-/// The cycles for which a period is taken to be a whole number of seconds, as most are.
-const WHOLE_CYCLES: Place = 8;
-/// A period is never tried within this share of one that was too short.
-const CLEARANCE: f64 = 0.005;
-/// The multiple of the longest period that was too short to go by, when none is known to be enough.
-const GUESS: f64 = 1.2;
-/// The calls of a cycle that show that the provider has opened.
-const LEADERS: Place = 5;
-/// What a last attempt adds to the period near the ends of a cycle.
-const MARGIN: f64 = 0.25;
+/// The period is narrowed until it is known to within this share.
+const PRECISION: f64 = 0.01;
+/// A period may turn out to be this many times the first that worked, and still be the same window.
+const STRETCH: f64 = 1.2;
+/// Each audit that is survived makes the wait for the next this many times longer, up to so many
+/// cycles.
+const TRUST: Place = 4;
+const LONGEST_CRUISE: Place = 16;
+/// Counts that differ by no more than one in this many are the same quota.
+const SAME_QUOTA: Place = 8;
+/// An audit has refuted the quota once it is passed by this many more calls than that.
+const OVERRUN: Place = 2;
+/// The first calls of a cycle, which show that the provider has opened.
+const LEADERS: Place = 4;
+/// The share of the period and of the quota that a last attempt leaves to spare.
+const LAST_MARGIN: f64 = 0.125;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Window {
-    pub quota: Quota,
-    /// It rests on one episode.
-    pub is_suspected: bool,
-    /// It has explained many episodes, to the call.
-    is_exact: bool,
-    period: Bracket,
-    episode: RefusalEpisode,
-    /// Cycles to send before checking whether the limit has risen.
-    cruise: Place,
+    pub quota: Place,
+    /// Audits that it has survived. Until the first, it is only a suspicion.
+    pub audits: u32,
+    /// A period that has been refused, one that has worked, and the longest that it could be.
+    too_short: Millis,
+    enough: Millis,
+    longest: Millis,
+    /// Cycles are counted from here.
+    origin: Place,
+    /// Where the next audit begins, and the calls that it has sent before their time.
+    audit_at: Place,
+    early: Place,
+    /// Refusals have been seen to use up the quota.
+    counts_refusals: bool,
+    /// The time and the number of the latest.
+    refusals: (Instant, Place),
 }
 
 impl Window {
-    /// `calls` were accepted on the way to the episodes that it explains.
-    pub fn new(
-        history: &History,
-        quota: Quota,
-        fit: Fit,
-        episode: RefusalEpisode,
-        calls: f64,
-    ) -> Self {
-        let mut period = fit.period;
-        let is_exact = quota.kind == WindowKind::Sliding && fit.is_firm() && !period.is_crossed();
-        // Accepted calls say little of a fixed window, but coming early costs it no time.
-        if quota.kind == WindowKind::Fixed || period.enough == f64::INFINITY {
-            let told = episode.summary.last.open_by - quota.first_call(history, &episode.summary);
-            let guess = if episode.summary.is_hinted() { told } else { GUESS * period.too_short };
-            period.enough =
-                period.enough.min(guess).max((1.0 + 2.0 * CLEARANCE) * period.too_short);
-        }
-        let time = CRUISE_PER_LOSS * episode.summary.rounding().max(SECOND);
-        let size = quota.calls as f64;
-        let longest = (size * time / period.safe()).max(CRUISE_CALLS);
-        let cruise = ((TRUST * calls).min(longest) / size).ceil().max(2.0) as Place;
-        Self { quota, is_suspected: false, is_exact, period, episode, cruise }
-    }
-
-    /// After a first episode. It holds nothing back, but is careful where the quota would run out.
-    pub fn suspect(history: &History, episode: RefusalEpisode) -> Option<Self> {
-        let summary = episode.summary;
-        let first = history.end() - history.sent_since(summary.first.at - MINUTE) as Place;
-        let calls = summary.place.checked_sub(first).filter(|&calls| calls > 0)?;
-        let (quota, began) = (Quota { kind: WindowKind::Sliding, calls }, history.time(first));
-        let period = Bracket {
-            too_short: summary.last.shut_until - began,
-            enough: summary.paused_until - began,
+    /// The window that the last burst of calls would have filled, given the one believed so far.
+    pub fn fit(history: &History, episode: &Episode, old: Option<Self>) -> Option<Self> {
+        let place = episode.place(history);
+        let reopened = old.map_or(0, |old| old.origin);
+        let from = history.burst_start(place, episode.length() / 2.0).max(reopened).min(place);
+        let (quota, began) = (place - from, history.time(from));
+        let (too_short, enough) = (episode.shut_until - began, episode.paused_until - began);
+        let mut new = Self {
+            quota,
+            audits: 0,
+            too_short,
+            enough,
+            longest: STRETCH * enough,
+            origin: place,
+            audit_at: 0,
+            early: 0,
+            counts_refusals: false,
+            refusals: (episode.last.sent_at, episode.refusals.into()),
         };
-        Some(Self { quota, is_suspected: true, is_exact: false, period, episode, cruise: 1 })
+        let is_counted = old.is_some_and(|old| old.was_short_by_refusals(quota, began));
+        let is_same = |old: &Self| old.quota.abs_diff(quota) <= quota / SAME_QUOTA || is_counted;
+        if let Some(old) = old.filter(is_same) {
+            (new.audits, new.counts_refusals) = (old.audits + 1, old.counts_refusals || is_counted);
+            if new.counts_refusals {
+                new.quota = quota.max(old.quota);
+            }
+            let proven = old.proven(place);
+            if old.audits > 0 && proven > too_short && old.too_short < enough {
+                (new.too_short, new.enough) = (too_short.max(old.too_short), enough.min(proven));
+            }
+        }
+        (quota > 0).then(|| new.audited_after(TRUST.saturating_pow(new.audits).min(LONGEST_CRUISE)))
     }
 
-    pub fn span(&self) -> Millis {
-        self.period.safe().max((1.0 + CLEARANCE) * self.period.too_short)
+    pub fn audited_after(self, cycles: Place) -> Self {
+        Self { audit_at: self.origin + cycles * self.quota, ..self }
     }
 
-    /// Whether its quota had run out at the episode, and most of a period had been waited out.
-    pub fn expected(&self, history: &History, summary: &EpisodeSummary) -> bool {
-        let waited = summary.last.shut_until - self.quota.first_call(history, summary);
-        !self.is_suspected && (0.7 * self.period.too_short..self.span()).contains(&waited)
+    /// Whether the episode came of an audit, or of a period a little too short, which it lengthens.
+    pub fn explain(&mut self, history: &History, episode: &Episode, is_long: bool) -> bool {
+        let place = history.place_of(episode.first.serial);
+        let is_audit = place >= self.audit_at;
+        if is_long && (is_audit || self.audits == 0 || self.position(place) >= LEADERS) {
+            return false;
+        } else if is_audit {
+            (self.audits, self.early) = (self.audits + 1, 0);
+            self.audit_at = place + TRUST * self.quota;
+            return true;
+        }
+        let first_due = history.time(place.wrapping_sub(self.quota));
+        let began = history.time(episode.place(history).wrapping_sub(self.quota)).max(first_due);
+        let waited = episode.first.sent_at - first_due;
+        if !(self.too_short / 2.0..self.longest).contains(&waited)
+            || episode.shut_until - began > self.longest
+        {
+            return false;
+        }
+        self.refusals = (episode.last.sent_at, episode.refusals.into());
+        self.enough = self.proven(place);
+        self.too_short = self.too_short.max(episode.shut_until - began);
+        if self.enough < self.too_short + JITTER {
+            self.enough = (episode.paused_until - began).max(self.too_short + JITTER);
+        }
+        self.origin = place - self.position(place);
+        true
     }
 
-    pub fn is_testing(&self, history: &History) -> bool {
-        let (cycle, position) = self.progress(history);
-        cycle >= self.cruise || (position < 2 && !self.is_suspected)
+    /// False once an audit has refuted it. The last `in_doubt` calls may yet be refused.
+    pub fn on_start(&mut self, history: &History, now: Instant, in_doubt: Place) -> bool {
+        let holds = self.early.saturating_sub(in_doubt) <= OVERRUN + self.quota / SAME_QUOTA;
+        let waited = now - history.time(history.end().wrapping_sub(self.quota));
+        self.early += Place::from(history.end() >= self.audit_at && waited < 0.9 * self.too_short);
+        holds
+    }
+
+    /// `echo` is how long refusals take to come back. An audit has few calls in doubt at a time.
+    pub fn opens_at(&self, history: &History, echo: Millis) -> Instant {
+        if history.end() < self.audit_at {
+            return self.due(history);
+        }
+        self.due(history).min(history.last_sent() + echo / (1 + self.early / 2) as f64)
+    }
+
+    pub fn safe_at(&self, history: &History) -> Instant {
+        if self.is_clear(history) {
+            return self.due(history);
+        }
+        let spare = (LAST_MARGIN * self.quota as f64) as Place;
+        let earlier = history.time((history.end() + spare).wrapping_sub(self.quota));
+        earlier + self.enough * (1.0 + LAST_MARGIN)
     }
 
     /// Whether the provider has opened for this cycle, and has room to spare.
     pub fn is_clear(&self, history: &History) -> bool {
-        let ((cycle, position), calls) = (self.progress(history), self.quota.calls);
-        let room = if self.is_suspected {
-            calls / 2
-        } else {
-            calls - self.spare() - Place::from(!self.is_exact)
-        };
-        cycle < self.cruise && (LEADERS..room).contains(&position)
+        let room = self.quota as f64 * if self.audits > 0 { 1.0 - LAST_MARGIN } else { 0.5 };
+        history.end() < self.audit_at
+            && (LEADERS..room as Place).contains(&self.position(history.end()))
     }
 
-    /// Whether the provider has taken so much more than the quota that this window is gone.
-    pub fn is_outgrown(&self, history: &History) -> bool {
-        let is_far_ahead = history.last_sent() - self.before(history, 0) < self.span() / 4.0;
-        history.end() > self.episode.summary.place + (self.cruise + 4) * self.quota.calls + 16
-            && (is_far_ahead || self.is_suspected)
+    pub fn span(&self) -> Millis {
+        self.enough
     }
 
-    /// When the call was sent that is a quota before the next but `ahead`.
-    fn before(&self, history: &History, ahead: Place) -> Instant {
-        let serial = history.next_serial().wrapping_add(ahead as u32);
-        self.quota.before(history, history.end() + ahead, serial)
+    /// Whether the latest refusals make up what a burst of only `quota` calls has fallen short by.
+    fn was_short_by_refusals(&self, quota: Place, began: Instant) -> bool {
+        let (refused_at, refusals) = self.refusals;
+        let is_recent = refused_at + JITTER >= began - self.enough / 8.0;
+        self.audits > 0 && is_recent && (quota + 1..=quota + refusals).contains(&self.quota)
     }
 
-    /// The cycles since the episode, and the calls since the last of them.
-    fn progress(&self, history: &History) -> (Place, Place) {
-        let sent = history.end().saturating_sub(self.episode.summary.place);
-        (sent / self.quota.calls, sent % self.quota.calls)
+    fn due(&self, history: &History) -> Instant {
+        let (place, (refused_at, refusals)) = (history.end(), self.refusals);
+        let spare = if self.counts_refusals { refusals.min(self.quota - 1) } else { 0 };
+        let [whole, less] =
+            [0, spare].map(|it| history.time((place + it).wrapping_sub(self.quota)));
+        whole.max(less.min(refused_at)) + self.period(self.cycle(place))
     }
 
-    /// The part of the quota that a last attempt does without.
-    fn spare(&self) -> Place {
-        if self.is_exact { 0 } else { self.quota.calls / 8 }
+    fn cycle(&self, place: Place) -> Place {
+        place.saturating_sub(self.origin) / self.quota
     }
 
-    /// The shortest period that has worked before `cycle`.
-    fn proven(&self, cycle: Place) -> Millis {
-        if cycle > 1 { self.trial(cycle.min(self.cruise) - 1) } else { self.span() }
+    fn position(&self, place: Place) -> Place {
+        place.saturating_sub(self.origin) % self.quota
     }
 
-    /// The period to try. With each cycle it comes nearer to the one that was too short, as fast
-    /// as the time to be won outweighs a refusal.
-    fn trial(&self, cycle: Place) -> Millis {
-        let (Bracket { too_short, .. }, width) = (self.period, self.period.width());
-        if self.period.is_crossed() {
-            return self.span();
-        }
-        let (summary, turn) = (&self.episode.summary, self.span() / self.quota.calls as f64);
-        let loss = (summary.rounding() + self.episode.patience()).max(turn / 2.0);
-        let (width, cycle) = match self.whole_seconds() {
-            Some(whole) => (whole - too_short, cycle.saturating_sub(WHOLE_CYCLES)),
-            None if summary.is_hinted() => (width, cycle),
-            // With no hint to obey, a miss costs little.
-            None => ((width / 2.0).max(loss).min(width), cycle),
-        };
-        let narrowed = width / (1.0 + cycle as f64 * width / loss.max(width / 3.0));
-        too_short + narrowed.max(CLEARANCE * too_short)
+    /// Each cycle tries a period halfway to the one that was too short.
+    fn period(&self, cycle: Place) -> Millis {
+        let width = self.enough - self.too_short;
+        let narrowest = (PRECISION * self.too_short).max(JITTER).min(width);
+        self.too_short + (width / (1u64 << cycle.min(32)) as f64).max(narrowest)
     }
 
-    /// The period in whole seconds, if only one fits and the provider may be no quick bucket.
-    fn whole_seconds(&self) -> Option<Millis> {
-        let too_short = self.period.too_short;
-        let whole = (too_short / SECOND).ceil() * SECOND + JITTER;
-        let is_alone = whole < self.span() + JITTER && self.period.width() < 1.2 * SECOND;
-        (is_alone && too_short > 0.3 * whole).then(|| whole.min(self.span()))
-    }
-
-    fn head_start(&self) -> Millis {
-        let early = HEAD_START * self.span();
-        if self.episode.summary.is_hinted() && self.span() > 1.5 * SECOND {
-            // Hints come in whole seconds, so ask a whole number of them before the opening.
-            return (early / SECOND).ceil() * SECOND - self.episode.patience() / 2.0;
-        }
-        early
-    }
-}
-
-impl Estimator for Window {
-    fn opens_at(&self, history: &History, next: Next) -> Instant {
-        let ((cycle, position), first) = (self.progress(history), self.before(history, 0));
-        let feel_ahead = |since: Place| {
-            let sent = (cycle - since) * self.quota.calls + position;
-            self.episode.feel_ahead(history, sent as f64)
-        };
-        match next.risk {
-            AttemptRisk::Last => {
-                let margin = if self.is_clear(history) { 0.0 } else { MARGIN * self.span() };
-                let at = self.before(history, self.spare()) + self.proven(cycle) + margin;
-                let after_a_episode = history.last_sent() + 2.0 * self.episode.length();
-                if self.is_suspected { at.min(after_a_episode) } else { at }
-            }
-            AttemptRisk::Retry if self.is_testing(history) => first + self.proven(cycle),
-            _ if self.is_suspected && cycle == 0 => Instant::LONG_AGO,
-            _ if self.is_suspected => feel_ahead(1),
-            _ if cycle < self.cruise => first + self.trial(cycle),
-            // One cycle goes early, with its first call alone. If that works, nothing is held.
-            _ if cycle > self.cruise => feel_ahead(self.cruise + 1),
-            _ => {
-                let early = first + self.proven(cycle) - self.head_start();
-                if position == 1 { early.max(feel_ahead(cycle)) } else { early }
-            }
-        }
+    fn proven(&self, place: Place) -> Millis {
+        self.period(self.cycle(place).saturating_sub(1))
     }
 }

@@ -40,7 +40,7 @@ impl Client {
     pub fn new(scenario: &Scenario, items: Range<usize>, now: Millis) -> Self {
         let mut limiter = Limiter::new(Limits {
             concurrency: scenario.cap,
-            rates: Rates::default(),
+            rates: scenario.ceilings,
             is_shared: true,
             max_wait: 5.0 * MINUTE,
             max_queue: u32::MAX,
@@ -111,7 +111,8 @@ impl Client {
             Command::Lookahead { items, .. } => self.lookahead = items,
             Command::Scout { distance, .. } => {
                 let is_last = distance as usize >= self.unsent.len();
-                let call = self.pull((distance as usize).min(self.unsent.len()).max(1) - 1, scenario);
+                let call =
+                    self.pull((distance as usize).min(self.unsent.len()).max(1) - 1, scenario);
                 self.limiter.handle(Event::Scouted { batch: BATCH, call, is_last });
             }
             Command::StopBatch { .. } => self.unsent.clear(),

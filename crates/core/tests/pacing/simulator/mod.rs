@@ -6,13 +6,14 @@ mod random;
 mod server;
 
 pub use provider::{Limit, Shape, Tells};
-pub use random::{Summary, random_scenario, troubled_scenario};
+pub use random::{Summary, ordinary_scenario, random_scenario, troubled_scenario};
 pub use server::{Fate, Outage, Proxy, Workers};
 
 use client::{Client, Send};
 use fastrand::Rng;
 use paceline_core::classify::{Evidence, Verdict, classify};
 use paceline_core::limiter::Answer;
+use paceline_core::protocol::Rates;
 use paceline_core::time::{MINUTE, Millis};
 use provider::Reply;
 use server::Server;
@@ -24,6 +25,9 @@ use std::ops::Range;
 pub struct Scenario {
     pub limits: Vec<Limit>,
     pub tells: Tells,
+    /// How long the provider refuses everything after one call over a limit.
+    pub lockout: Millis,
+    pub ceilings: Rates,
     /// The status that a limit answers with.
     pub refuses_with: u16,
     /// The share of calls that get that status for no reason.
@@ -37,8 +41,12 @@ pub struct Scenario {
     pub cap: u32,
     /// The median time that the provider works on a call.
     pub latency: Millis,
+    /// The standard deviation of its logarithm.
+    pub spread: f64,
     /// The time that it takes over a refusal, having decided on it.
     pub refusal_latency: Millis,
+    /// A limit's refusal takes as long as the call would have, up to a second.
+    pub has_slow_refusals: bool,
     pub round_trip: Millis,
     /// The most that a request or an answer may be delayed, so that some overtake others.
     pub jitter: Millis,
@@ -82,6 +90,8 @@ impl Default for Scenario {
         Self {
             limits: Vec::new(),
             tells: Tells::Nothing,
+            lockout: 0.0,
+            ceilings: Rates::default(),
             refuses_with: 429,
             strays: 0.0,
             outages: Vec::new(),
@@ -91,7 +101,9 @@ impl Default for Scenario {
             timeout: f64::INFINITY,
             cap: 64,
             latency: 1000.0,
+            spread: 0.5,
             refusal_latency: 0.0,
+            has_slow_refusals: false,
             round_trip: 40.0,
             jitter: 0.0,
             through_fetch: true,
@@ -126,12 +138,18 @@ impl Scenario {
     fn item(&self, rng: &mut Rng) -> Item {
         let bell = (0..3).map(|_| 2.0 * rng.f64() - 1.0).sum::<f64>();
         let tokens = (MEAN_TOKENS * (0.1 + 3.6 * rng.f64() * rng.f64())).round();
-        let latency = (self.latency * (bell / 2.0).exp()).ceil();
+        let latency = (self.latency * (bell * self.spread).exp()).ceil();
         Item { latency, tokens, bytes: tokens * (2.5 + 2.0 * rng.f64()), fate: None }
     }
 
     /// Returns the end, and the items that were served.
-    fn send(&self, server: &mut Server, items: &[Item], start: Millis, rng: &mut Rng) -> (f64, u32) {
+    fn send(
+        &self,
+        server: &mut Server,
+        items: &[Item],
+        start: Millis,
+        rng: &mut Rng,
+    ) -> (f64, u32) {
         let bound = |process| items.len() * process / self.processes;
         let mut clients: Vec<_> =
             (0..self.processes).map(|n| Client::new(self, bound(n)..bound(n + 1), start)).collect();
@@ -146,7 +164,12 @@ impl Scenario {
                 Some((process, send, Packet::Request)) => {
                     let (fate, reply, time) = server.receive(now, &items[send.item()], rng);
                     if fate != Fate::Hang {
-                        network.send(now + time + one_way(), process, send, Packet::Response(fate, reply));
+                        network.send(
+                            now + time + one_way(),
+                            process,
+                            send,
+                            Packet::Response(fate, reply),
+                        );
                     }
                 }
                 Some((process, send, Packet::Response(fate, reply))) => {
@@ -167,7 +190,9 @@ impl Scenario {
 
     fn answer<'a>(&self, fate: Fate, reply: &'a Reply, jitter: f64) -> Answer<'a> {
         let (status, error) = match fate {
-            Fate::Status(200) if !self.through_fetch => return Answer::new(Verdict::SUCCESS, jitter),
+            Fate::Status(200) if !self.through_fetch => {
+                return Answer::new(Verdict::SUCCESS, jitter);
+            }
             Fate::Status(status) => (Some(status), ""),
             Fate::NoConnection => (None, "code: ECONNREFUSED"),
             Fate::Reset | Fate::Hang => (None, "code: ECONNRESET"),

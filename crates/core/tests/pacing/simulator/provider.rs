@@ -18,6 +18,10 @@ pub enum Shape {
         span: Millis,
         counts_refusals: bool,
     },
+    /// HAProxy's counter: this period's calls, refused ones too, and a fading share of the last's.
+    Fading {
+        span: Millis,
+    },
     InFlight,
 }
 
@@ -40,6 +44,8 @@ pub enum Tells {
     Exactly,
     /// Budgets that reset at a whole second of the provider's clock, and `Retry-After`.
     Roughly,
+    /// The same budgets, and no `Retry-After`.
+    RoughBudgets,
 }
 
 /// A limit and its state.
@@ -53,6 +59,9 @@ pub struct Gate {
 pub struct Provider {
     gates: Vec<Gate>,
     tells: Tells,
+    /// How long everything is refused after one call over a limit, and until when.
+    lockout: Millis,
+    locked_until: Millis,
 }
 
 #[derive(Default)]
@@ -78,9 +87,9 @@ impl Limit {
 }
 
 impl Provider {
-    pub fn new(limits: &[Limit], tells: Tells) -> Self {
+    pub fn new(limits: &[Limit], tells: Tells, lockout: Millis) -> Self {
         let gate = |&limit| Gate { limit, used: 0.0, updated_at: 0.0, charges: VecDeque::new() };
-        Self { gates: limits.iter().map(gate).collect(), tells }
+        Self { gates: limits.iter().map(gate).collect(), tells, lockout, locked_until: 0.0 }
     }
 
     /// How long until a call would be accepted. Asking costs nothing.
@@ -89,7 +98,11 @@ impl Provider {
     }
 
     pub fn receive(&mut self, now: Millis, tokens: f64, latency: Millis) -> Reply {
+        if now < self.locked_until {
+            return Reply { shut_for: self.locked_until - now, ..Reply::default() };
+        }
         let shut_for = self.shut_for(now, tokens);
+        self.locked_until = if shut_for > 0.0 { now + self.lockout } else { 0.0 };
         let is_busy = (self.gates.iter_mut()).any(|gate| {
             gate.limit.shape == Shape::InFlight && gate.shut_for(now, tokens) == shut_for
         });
@@ -97,7 +110,7 @@ impl Provider {
             gate.charge(now, tokens, latency, shut_for == 0.0);
         }
         let hint = match self.tells {
-            Tells::Nothing => None,
+            Tells::Nothing | Tells::RoughBudgets => None,
             Tells::Always(hint) => Some(hint),
             // A provider cannot know when one of its calls will end.
             _ if is_busy => Some(SECOND),
@@ -123,6 +136,13 @@ impl Gate {
     }
 
     fn shut_for(&mut self, now: Millis, tokens: f64) -> Millis {
+        if let Shape::Fading { span } = self.limit.shape {
+            let began = (now / span).floor() * span;
+            while self.charges.pop_front_if(|(until, _)| *until < began - span).is_some() {}
+            let earlier = self.charges.partition_point(|(at, _)| *at < began) as f64;
+            let count = self.charges.len() as f64 - earlier * (now - began) / span;
+            return if count + 1.0 > self.limit.size { span / self.limit.size / 4.0 } else { 0.0 };
+        }
         let refill = self.refill(now);
         self.used = (self.used - refill.unwrap_or(0.0) * (now - self.updated_at)).max(0.0);
         self.updated_at = now;
@@ -143,6 +163,7 @@ impl Gate {
     fn charge(&mut self, now: Millis, tokens: f64, latency: Millis, accepted: bool) {
         let until = match self.limit.shape {
             Shape::Sliding { span, counts_refusals: true } => Some(now + span),
+            Shape::Fading { .. } => Some(now),
             _ if !accepted => return,
             Shape::Sliding { span, .. } => Some(now + span),
             Shape::Fixed { span } => Some(((now / span).floor() + 1.0) * span),
@@ -158,14 +179,16 @@ impl Gate {
 
     fn budget(&self, id: u32, now: Millis, tells: Tells) -> Option<PublishedLimit> {
         let reset = match self.limit.shape {
-            Shape::InFlight => return None,
+            Shape::InFlight | Shape::Fading { .. } => return None,
             Shape::Bucket { .. } => self.used / self.refill(now)?,
             _ => self.charges.front().map_or(0.0, |(until, _)| until - now),
         };
         let (reset, reset_error) = match tells {
             Tells::Nothing | Tells::Wait | Tells::Always(_) => return None,
             Tells::Exactly => (reset.ceil(), 1.0),
-            Tells::Roughly => (whole_seconds(now + reset) + whole_seconds(-now), 2.0 * SECOND),
+            Tells::Roughly | Tells::RoughBudgets => {
+                (whole_seconds(now + reset) + whole_seconds(-now), 2.0 * SECOND)
+            }
         };
         let Limit { size, unit, .. } = self.limit;
         let remaining = (size - self.used).floor().max(0.0);

@@ -27,6 +27,35 @@ pub fn random_scenario(seed: u64) -> Scenario {
     }
 }
 
+/// A limit in round numbers that binds for minutes, behind whatever a real network and gateway add.
+pub fn ordinary_scenario(seed: u64) -> Scenario {
+    let rng = &mut Rng::with_seed(seed.wrapping_mul(0xd1b5_4a32_d192_ed03));
+    let per_second: f64 = pick(rng, &[2.0, 5.0, 10.0, 20.0, 50.0]);
+    let seconds: f64 = pick(rng, &[1.0, 1.0, 1.0, 10.0, 60.0]);
+    let (quota, span) = (per_second * seconds, seconds * SECOND);
+    let limits = [
+        Limit::bucket(per_second, quota),
+        Limit::bucket(per_second, quota),
+        Limit::bucket(per_second, (per_second / 4.0).ceil()),
+        Limit::of(Shape::Fixed { span }, quota),
+        Limit::of(Shape::Sliding { span, counts_refusals: false }, quota),
+    ];
+    let tells = [Tells::Nothing, Tells::Wait, Tells::Wait, Tells::Exactly, Tells::RoughBudgets];
+    Scenario {
+        limits: vec![pick(rng, &limits)],
+        tells: pick(rng, &tells),
+        strays: pick(rng, &[0.0, 0.0, 0.0, 0.005]),
+        items: (per_second * (6.0 * seconds).max(120.0)).min(9000.0) as usize,
+        cap: 8 << rng.u32(..5),
+        latency: pick(rng, &[50.0, 200.0, 200.0, 1000.0, 3000.0]),
+        spread: pick(rng, &[0.0, 0.15, 0.5, 0.85]),
+        has_slow_refusals: rng.bool(),
+        jitter: pick(rng, &[0.0, 10.0, 50.0]),
+        through_fetch: rng.u8(..3) > 0,
+        ..Scenario::default()
+    }
+}
+
 /// Outages, bad items and a queue for workers, each in half the scenarios, and a limit in a third.
 pub fn troubled_scenario(seed: u64) -> Scenario {
     let rng = &mut Rng::with_seed(!seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
@@ -35,9 +64,10 @@ pub fn troubled_scenario(seed: u64) -> Scenario {
     // No item takes more than 4.5 times the median.
     let timeout = (latency * spread(rng, 6.0, 40.0)).min(30.0 * SECOND).round();
     let workers = rng.bool().then(|| {
-        let proxies = [Proxy::None, Proxy::Gateway(timeout * 0.9), Proxy::QueueTimeout(timeout / 3.0)];
+        let proxies =
+            [Proxy::None, Proxy::Gateway(timeout * 0.9), Proxy::QueueTimeout(timeout / 3.0)];
         let count = (f64::from(cap) / spread(rng, 1.0, 16.0)).ceil() as usize;
-        Workers { count, proxy: proxies[rng.usize(..proxies.len())] }
+        Workers { count, proxy: pick(rng, &proxies) }
     });
     let at_once = workers.map_or(f64::from(cap), |workers| workers.count as f64);
     let per_second = at_once * SECOND / latency;
@@ -50,18 +80,21 @@ pub fn troubled_scenario(seed: u64) -> Scenario {
     let statuses = [500, 502, 503, 529].map(Fate::Status);
     let fates = [&statuses[..], &[Fate::NoConnection, Fate::Reset, Fate::Hang]].concat();
     let (length, mut until) = (items as f64 / per_second * SECOND, 0.0);
-    let outages = (0..[0, 0, 0, 1, 1, 3][rng.usize(..6)]).map(|_| {
+    let outages = (0..pick(rng, &[0, 0, 0, 1, 1, 3])).map(|_| {
         let from = until + length * rng.f64() / 2.0;
         until = from + spread(rng, SECOND, 200.0 * SECOND);
-        let outage = Outage(from, until, fates[rng.usize(..fates.len())]);
+        let outage = Outage(from, until, pick(rng, &fates));
         until += 2.0 * timeout + 10.0 * SECOND;
         outage
     });
     let outages = outages.collect();
     let bad_items = rng.bool().then(|| {
-        let (from, step) = (rng.usize(..items / 2), [1, 1, 7, 30][rng.usize(..4)]);
+        let (from, step) = (rng.usize(..items / 2), pick(rng, &[1, 1, 7, 30]));
         let count = spread(rng, 1.0, items as f64 / 10.0) as usize;
-        ((from..items.min(from + count * step)).step_by(step), [statuses[0], Fate::Reset][rng.usize(..2)])
+        (
+            (from..items.min(from + count * step)).step_by(step),
+            pick(rng, &[statuses[0], Fate::Reset]),
+        )
     });
     Scenario {
         limits: limits.into_iter().collect(),
@@ -95,6 +128,10 @@ fn random_limit(rng: &mut Rng, per_second: f64, latency: Millis) -> Limit {
         6..9 => Limit::of(Shape::Sliding { span, counts_refusals: rng.u8(..3) == 0 }, quota),
         _ => Limit::of(Shape::InFlight, (per_second * latency / SECOND).ceil()),
     }
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
 }
 
 /// Each order of magnitude is as likely as any other.

@@ -3,7 +3,7 @@
 use super::provider::{Provider, Reply};
 use super::{Item, Scenario};
 use fastrand::Rng;
-use paceline_core::time::Millis;
+use paceline_core::time::{Millis, SECOND};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
@@ -47,7 +47,7 @@ pub struct Server<'a> {
 impl<'a> Server<'a> {
     pub fn new(scenario: &'a Scenario, start: Millis) -> Self {
         let free_at = vec![start; scenario.workers.map_or(0, |workers| workers.count)];
-        let provider = Provider::new(&scenario.limits, scenario.tells);
+        let provider = Provider::new(&scenario.limits, scenario.tells, scenario.lockout);
         Self { scenario, provider, start, free_at, refused: 0, waits: Vec::new() }
     }
 
@@ -61,7 +61,8 @@ impl<'a> Server<'a> {
         let reply = self.provider.receive(now, item.tokens, item.latency);
         if reply.shut_for > 0.0 {
             self.refused += 1;
-            return (Fate::Status(refuses_with), reply, refusal_latency);
+            let slow = if self.scenario.has_slow_refusals { item.latency.min(SECOND) } else { 0.0 };
+            return (Fate::Status(refuses_with), reply, refusal_latency + slow);
         }
         let (status, time) = self.work(now, item.latency);
         (Fate::Status(status), reply, time)
