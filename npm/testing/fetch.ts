@@ -19,6 +19,9 @@ export function fetchFrom(service: Service, base: string): Endpoint["fetch"] {
       signal: null,
     });
 
+    const url = new URL(request.url);
+    if (service.outages.faultAt(performance.now()) === "refuse") throw refusal(url);
+
     const connection = new AbortController();
     const hangUp = () => connection.abort(signal?.reason);
     const release = () => signal?.removeEventListener("abort", hangUp);
@@ -26,7 +29,7 @@ export function fetchFrom(service: Service, base: string): Endpoint["fetch"] {
     try {
       const { status, headers, body } = await service.serve({
         method: request.method,
-        url: new URL(request.url),
+        url,
         headers: Object.fromEntries(request.headers),
         text: () => (request.body ? request.text() : ""),
         signal: connection.signal,
@@ -81,6 +84,14 @@ function streamOf(body: AsyncIterable<string>, connection: AbortController, rele
     },
     new ByteLengthQueuingStrategy({ highWaterMark: BUFFERED_BYTES }),
   );
+}
+
+/** The address is one that is reserved for documentation. */
+function refusal({ port, protocol }: URL): TypeError {
+  const peer = { address: "192.0.2.1", port: Number(port || (protocol === "https:" ? 443 : 80)) };
+  const cause = new Error(`connect ECONNREFUSED ${peer.address}:${peer.port}`);
+  Object.assign(cause, { errno: -111, code: "ECONNREFUSED", syscall: "connect", ...peer });
+  return new TypeError("fetch failed", { cause });
 }
 
 function asNetworkError(error: unknown, message: string): unknown {

@@ -9,6 +9,7 @@ export type {
   FaultAnswer,
   MockVendor,
   VendorOptions,
+  VendorOutage,
   VendorRequest,
   VendorServer,
 } from "./types.ts";

@@ -1,6 +1,6 @@
 // The kit's own kinds of option. A misspelt one would quietly make a test prove nothing.
 
-import { isObject, number, type Rule } from "../api/options.ts";
+import { check, checkOptions, isObject, number, type Rule } from "../api/options.ts";
 
 export const SPAN = number("a finite number, 0 or more", (n) => n >= 0 && n < Infinity);
 export const STATUS = number(
@@ -18,4 +18,15 @@ export function oneOf(names: readonly unknown[]): Rule {
 export function either(...rules: Rule[]): Rule {
   const allowed = rules.map(([words]) => words).join(", or ");
   return [allowed, (value) => rules.some(([, test]) => test(value))];
+}
+
+const ANSWER_RULES = { status: STATUS, waitMs: SPAN, headers: OBJECT, body: ANYTHING };
+
+export function checkFault(fault: unknown, name: string, otherWords: string[] = []): void {
+  if (isObject(fault)) {
+    checkOptions(fault, ANSWER_RULES);
+    check("status", (fault as { status?: unknown }).status, STATUS);
+  } else {
+    check(name, fault, either(STATUS, oneOf(["hang", "reset", "stall", "cut", ...otherWords])));
+  }
 }

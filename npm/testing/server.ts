@@ -1,12 +1,14 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import type { IncomingMessage, Server, ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { Reset } from "./bodies.ts";
 import { endpoint } from "./endpoint.ts";
+import type { Outages } from "./outages.ts";
 import type { Service } from "./service.ts";
 import type { VendorServer } from "./types.ts";
 
 /** Room for a whole `Promise.all` to connect at once, without the kernel pacing it. */
 const BACKLOG = 8192;
+const LONGEST_TIMER = 2 ** 31 - 1;
 
 export async function listen(service: Service, port: number): Promise<VendorServer> {
   // Not an import, which a bundler for the browser would try to follow.
@@ -15,23 +17,53 @@ export async function listen(service: Service, port: number): Promise<VendorServ
 
   // An idle connection that the server closes can race the client's next request on it.
   const server = http.createServer({ keepAliveTimeout: 0 }, (request, response) => {
-    void respond(service, request, response);
+    void respond(service, server, request, response);
   });
-  await new Promise<void>((resolve, reject) => {
-    server.once("error", reject).listen({ port, host: "127.0.0.1", backlog: BACKLOG }, resolve);
+  const open = (port: number) => server.listen({ port, host: "127.0.0.1", backlog: BACKLOG });
+  await process.getBuiltinModule("node:events").once(open(port), "listening");
+  const taken = (server.address() as AddressInfo).port;
+  let isOpen = true;
+  const stopFollowing = follow(service.outages, (isRefusing) => {
+    if (isOpen && isRefusing) server.close();
+    else if (!isOpen && !isRefusing) open(taken);
+    isOpen = !isRefusing;
   });
-  const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  const url = `http://127.0.0.1:${taken}`;
   return {
     ...endpoint(url, (input, init) => fetch(input, init)),
     close: () =>
       new Promise((resolve) => {
+        stopFollowing();
         server.close(() => resolve());
         server.closeAllConnections();
       }),
   };
 }
 
-async function respond(service: Service, request: IncomingMessage, response: ServerResponse) {
+/** Calls `apply` now, and whenever an outage may have begun or ended, until it is told to stop. */
+function follow(outages: Outages, apply: (isRefusing: boolean) => void): () => void {
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  const update = () => {
+    const now = performance.now();
+    apply(outages.faultAt(now) === "refuse");
+    const wait = outages.changeAfter(now) - now;
+    clearTimeout(timer);
+    if (wait < Infinity) timer = setTimeout(update, Math.min(wait, LONGEST_TIMER));
+  };
+  outages.watchers.add(update);
+  update();
+  return () => {
+    outages.watchers.delete(update);
+    clearTimeout(timer);
+  };
+}
+
+async function respond(
+  service: Service,
+  server: Server,
+  request: IncomingMessage,
+  response: ServerResponse,
+) {
   const { socket } = request;
   const connection = new AbortController();
   const hangUp = () => connection.abort();
@@ -51,6 +83,7 @@ async function respond(service: Service, request: IncomingMessage, response: Ser
       signal: connection.signal,
     });
     response.statusCode = status;
+    if (!server.listening) response.setHeader("connection", "close");
     response.setHeaders(new Map(Object.entries(headers)));
     if (typeof body === "string") return void response.end(body);
     response.flushHeaders();

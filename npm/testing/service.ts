@@ -11,9 +11,11 @@ import { broken, type Content, estimateTokens, Reset, success, whole } from "./b
 import { DIALECTS, type Dialect, defaultError, type Problem, retryAfter } from "./dialects.ts";
 import { Gate } from "./gate.ts";
 import { buildLimits } from "./limits.ts";
-import { ANYTHING, ARRAY, either, OBJECT, oneOf, SPAN, STATUS } from "./rules.ts";
-import { sleep } from "./sleep.ts";
+import { Outages } from "./outages.ts";
+import { ARRAY, checkFault, either, OBJECT, oneOf, SPAN } from "./rules.ts";
+import { sleep, unlessAborted } from "./sleep.ts";
 import type { Fault, FaultAnswer, VendorOptions, VendorRequest } from "./types.ts";
+import { Workers } from "./workers.ts";
 
 /** A request as a transport hands it over. */
 export interface Arrival {
@@ -29,6 +31,8 @@ export interface Answer extends Content {
 }
 
 type Ending = NonNullable<VendorRequest["ending"]>;
+/** Runs `action` once the request has ended. */
+type AtEnd = (action: () => void) => void;
 
 export const VENDOR_RULES: Record<keyof VendorOptions, Rule> = {
   latency: either(SPAN, FUNCTION),
@@ -37,6 +41,9 @@ export const VENDOR_RULES: Record<keyof VendorOptions, Rule> = {
   quota: COUNT,
   dialect: oneOf(Object.keys(DIALECTS)),
   faults: either(ARRAY, FUNCTION),
+  outages: ARRAY,
+  workers: POSITIVE_INTEGER,
+  queueTimeout: SPAN,
   tokens: FUNCTION,
   reply: FUNCTION,
   bytes: COUNT,
@@ -51,6 +58,8 @@ export class Service {
   arrived = 0;
   inFlight = 0;
   peak = 0;
+  readonly outages = new Outages();
+  readonly workers = new Workers();
 
   readonly #gate = new Gate();
   #options: VendorOptions = {};
@@ -58,7 +67,12 @@ export class Service {
 
   configure(changes: VendorOptions): void {
     checkOptions(changes, VENDOR_RULES);
-    if (Array.isArray(changes.faults)) changes.faults.forEach(checkFault);
+    if (Array.isArray(changes.faults)) changes.faults.forEach(checkScripted);
+    changes.outages?.forEach(Outages.check);
+    const options = { ...this.#options, ...changes };
+    if (options.queueTimeout !== undefined && options.workers === undefined) {
+      throw new TypeError("queueTimeout needs workers; without them nothing queues");
+    }
     if (changes.stream) {
       check("stream.chunks", changes.stream.chunks, POSITIVE_INTEGER);
       check("stream.every", changes.stream.every, SPAN);
@@ -66,21 +80,24 @@ export class Service {
     if ("limits" in changes) Object.assign(this.#gate, buildLimits(changes.limits ?? []));
     if ("quota" in changes) this.#gate.quota = changes.quota ?? Infinity;
     if ("faults" in changes) this.#firstScripted = this.arrived;
-    this.#options = { ...this.#options, ...changes };
+    if ("outages" in changes) this.outages.schedule(changes.outages ?? []);
+    this.#options = options;
+    this.workers.resize(options.workers ?? Infinity);
   }
 
   /** Rejects, at once or from the body, with the abort's reason or a `Reset`. */
   async serve(arrival: Arrival): Promise<Answer> {
     const { signal } = arrival;
     const request = this.#open(arrival);
-    let seated = false;
+    const afterwards: (() => void)[] = [];
     const end = (ending: Ending) => {
       if (request.ending) return;
       Object.assign(request, { ending, endedAt: performance.now() });
       signal?.removeEventListener("abort", onAbort);
       this.inFlight--;
-      if (seated) this.#gate.leave();
+      for (const action of afterwards) action();
     };
+    const atEnd: AtEnd = (action) => void (request.ending ? action() : afterwards.push(action));
     const onAbort = () => end("aborted");
     signal?.addEventListener("abort", onAbort);
 
@@ -90,9 +107,7 @@ export class Service {
       request.tokens = (this.#options.tokens ?? estimateTokens)(request);
       const fault = this.#faultFor(request);
       const answer = await (fault === undefined || fault === 200
-        ? this.#meter(request, signal, () => {
-            seated = true;
-          })
+        ? this.#meter(request, signal, atEnd)
         : this.#misbehave(fault, request, signal));
       signal?.throwIfAborted();
 
@@ -128,10 +143,13 @@ export class Service {
   }
 
   #faultFor(request: VendorRequest): Fault {
+    const outage = this.outages.faultAt(request.startedAt);
+    // Only a connection that was already open can bring a request while new ones are refused.
+    if (outage !== undefined) return outage === "refuse" ? "reset" : outage;
     const { faults = [] } = this.#options;
     if (typeof faults !== "function") return faults[request.index - this.#firstScripted];
     const fault = faults(request);
-    checkFault(fault);
+    checkScripted(fault);
     return fault;
   }
 
@@ -141,7 +159,7 @@ export class Service {
   }
 
   /** The headers describe the moment of admission, so they arrive stale, as real ones do. */
-  async #meter(request: VendorRequest, signal: Arrival["signal"], onSeat: () => void) {
+  async #meter(request: VendorRequest, signal: Arrival["signal"], atEnd: AtEnd) {
     const [options, dialect, now] = [this.#options, this.#dialect, performance.now()];
     const refusal = this.#gate.enter(request.tokens, dialect, now);
     const budgets = this.#gate.budgets(dialect, now);
@@ -151,10 +169,27 @@ export class Service {
       const hint = refusal.wait ? dialect.wait?.(refusal.wait) : undefined;
       return { status: refusal.status, headers: { ...headers, ...budgets, ...hint }, body };
     }
-    onSeat();
-    await sleep(this.#latency(request), signal);
+    atEnd(() => this.#gate.leave());
+    const latency = this.#latency(request);
+    if (options.workers === undefined) {
+      await sleep(latency, signal);
+    } else if (!(await unlessAborted(this.#work(request, latency, atEnd), signal))) {
+      return { status: 503, ...whole(this.#error("other", "No worker came free in time.")) };
+    }
     const { headers, body } = success(request, options, signal);
     return { status: 200, headers: { ...headers, ...budgets }, body };
+  }
+
+  /**
+   * As in gunicorn, a worker learns that its client has left only when it writes, so nothing
+   * here heeds the signal. Says whether the request got a worker.
+   */
+  async #work(request: VendorRequest, latency: number, atEnd: AtEnd): Promise<boolean> {
+    if (!(await this.workers.take(this.#options.queueTimeout ?? Infinity))) return false;
+    request.workedAt = performance.now();
+    await sleep(latency, undefined);
+    atEnd(() => this.workers.release());
+    return true;
   }
 
   async #misbehave(fault: NonNullable<Fault>, request: VendorRequest, signal: Arrival["signal"]) {
@@ -186,14 +221,6 @@ async function* watch(body: AsyncIterable<string>, end: (ending: Ending) => void
   }
 }
 
-const FAULT = either(STATUS, oneOf(["hang", "reset", "stall", "cut"]));
-const FAULT_RULES = { status: STATUS, waitMs: SPAN, headers: OBJECT, body: ANYTHING };
-
-function checkFault(fault: Fault): void {
-  if (typeof fault === "object") {
-    checkOptions(fault, FAULT_RULES);
-    check("status", fault.status, STATUS);
-  } else if (fault !== undefined) {
-    check("a fault", fault, FAULT);
-  }
+function checkScripted(fault: Fault): void {
+  if (fault !== undefined) checkFault(fault, "a fault");
 }

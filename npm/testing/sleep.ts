@@ -19,3 +19,12 @@ export function sleep(ms: number, signal: AbortSignal | undefined): Promise<void
     signal?.addEventListener("abort", abort, { once: true });
   });
 }
+
+/** Stops waiting for `work` at the abort, though the work goes on. */
+export function unlessAborted<Result>(work: Promise<Result>, signal: AbortSignal | undefined) {
+  return new Promise<Result>((resolve, reject) => {
+    const abort = () => reject(signal?.reason);
+    signal?.addEventListener("abort", abort, { once: true });
+    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", abort));
+  });
+}

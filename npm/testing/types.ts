@@ -14,6 +14,8 @@ export interface VendorRequest {
   /** What it costs under a token limit. */
   tokens: number;
   startedAt: number;
+  /** With `workers`, when one took it from the queue. */
+  workedAt?: number;
   /** Unset until the headers are sent. */
   status?: number;
   /** Unset while it is in flight. */
@@ -38,6 +40,16 @@ export interface FaultAnswer {
   body?: unknown;
 }
 
+/** A period in which every request meets `fault`. Times count from when the option is set. */
+export interface VendorOutage {
+  /** Default: 0. */
+  from?: number;
+  /** Default: never. */
+  to?: number;
+  /** `"refuse"` refuses connections, so no request arrives. */
+  fault: NonNullable<Fault> | "refuse";
+}
+
 export interface VendorOptions {
   /** Milliseconds until the headers. Default: 10. With 0, no timer is set. */
   latency?: number | ((request: VendorRequest) => number);
@@ -51,6 +63,12 @@ export interface VendorOptions {
   dialect?: DialectName;
   /** One for each of the next requests, or a function of the request. They are not charged. */
   faults?: readonly Fault[] | ((request: VendorRequest) => Fault);
+  /** They come before `faults`. Where they overlap, the first applies. */
+  outages?: readonly VendorOutage[];
+  /** Requests worked on at once. The rest queue, and are worked on even if their client has left. */
+  workers?: number;
+  /** With `workers`, the wait in the queue after which a request is answered 503. Default: none. */
+  queueTimeout?: number;
   /** Default: a quarter of the body's length, or its `max_tokens` if that is more. */
   tokens?: (request: VendorRequest) => number;
   /** The body of a success. A string is sent as it is, anything else as JSON. */
@@ -88,6 +106,8 @@ export interface MockVendor extends Endpoint {
   readonly inFlight: number;
   /** The most that were ever in flight at once. */
   readonly peak: number;
+  /** Requests that are waiting for a worker, those whose client has left too. */
+  readonly queued: number;
   /** How many requests have been answered with `status`, or, without one, have arrived. */
   count(status?: number): number;
   /** Changes the options named. New limits start full, and new faults from their first. */

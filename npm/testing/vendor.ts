@@ -20,6 +20,9 @@ export function mockVendor(options: VendorOptions = {}): MockVendor {
     get peak() {
       return service.peak;
     },
+    get queued() {
+      return service.workers.queued;
+    },
     count: (status) =>
       status === undefined ? service.arrived : (service.statuses.get(status) ?? 0),
     configure: (changes) => service.configure(changes),

@@ -74,3 +74,8 @@ export function tally(outcomes) {
   }
   return counts;
 }
+
+/** For figures on fake time, and counts. */
+export function assertWithin(value, least, most, name = "the value") {
+  assert.ok(value >= least && value <= most, `${name} is ${value}, not ${least} to ${most}`);
+}
