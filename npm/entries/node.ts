@@ -1,9 +1,9 @@
 import { loadAddon } from "../engine/addon.ts";
 import { provideBinding } from "../engine/binding.ts";
 import { loadInlineWasm } from "../engine/inline.ts";
-import { liftUndiciTimeouts } from "../fetch/undici.ts";
+import { watchUndici } from "../fetch/undici.ts";
 
-liftUndiciTimeouts();
+watchUndici();
 
 provideBinding(() => {
   const forced = process.env.PACELINE_BACKEND?.trim().toLowerCase();

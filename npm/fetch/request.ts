@@ -9,6 +9,7 @@ import { unwatch, watch } from "../runtime/signals.ts";
 import { isRepeatedBySdks } from "./clients.ts";
 import { type BodyObserver, Download } from "./download.ts";
 import type { Prepared } from "./prepare.ts";
+import { isFromElsewhere } from "./redirect.ts";
 import { expectRepeat } from "./repeats.ts";
 import { markGivenUp } from "./response.ts";
 
@@ -22,6 +23,8 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   private lapsed: WeakRef<Download> | undefined = undefined;
   /** The attempt's signal, while the wrapped `fetch` has yet to answer. */
   sending: AbortSignal | undefined = undefined;
+  /** Whether the attempt has been redirected, where the runtime reports each answer. */
+  sawRedirect: boolean | undefined = undefined;
   private isPastGlobal = false;
   private isDelivered = false;
 
@@ -39,6 +42,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
 
   async invoke({ signal }: Call): Promise<Response> {
     this.sending = signal;
+    this.sawRedirect = undefined;
     try {
       const response = await this.request.send(this.runtime.options.fetch ?? fetch, signal);
       this.download = new Download(response, this, this.request.signal);
@@ -73,6 +77,10 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     } finally {
       this.isPastGlobal = false;
     }
+  }
+
+  override wasRedirected(errors: readonly object[]): boolean {
+    return this.sawRedirect ?? errors.some((error) => isFromElsewhere(error, this.request.url));
   }
 
   override onAbort(signal: AbortSignal): void {

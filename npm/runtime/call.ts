@@ -221,6 +221,10 @@ export abstract class Call implements Submission, Judged {
     return rethrown(this, this.origin.standIn, sources, this.startedAs);
   }
 
+  wasRedirected(_errors: readonly object[]): boolean {
+    return false;
+  }
+
   onBehalf<Result>(action: () => Result): Result {
     return this.attempt && isTracked(this, this.origin.standIn)
       ? inside(this.attempt, action)

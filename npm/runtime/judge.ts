@@ -15,6 +15,8 @@ export interface Judged extends Submission {
   settle(result: unknown, rejected: boolean): boolean;
   /** The inner failure that one of `sources` is. */
   rethrown(sources: readonly object[]): Handoff | undefined;
+  /** Whether the attempt had followed a redirect before it failed with `errors`. */
+  wasRedirected(errors: readonly object[]): boolean;
   /** Runs `action` as part of the attempt, so that calls that it submits are the attempt's. */
   onBehalf<Result>(action: () => Result): Result;
 }
@@ -50,7 +52,9 @@ async function judge(call: Judged, result: unknown, response: Response | undefin
       override = answer instanceof Promise ? await answer : answer;
       if (!response && override?.kind === "ok") override = undefined;
     }
-    const redirected = response?.redirected === true;
+    const redirected = response
+      ? response.redirected === true
+      : call.wasRedirected(evidence.sources);
     if (!call.settle(result, !response)) return;
     const [raw, kind, wait] = [rawOf(evidence), override?.kind, override?.waitMs];
     call

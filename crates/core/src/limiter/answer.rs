@@ -154,9 +154,11 @@ impl Limiter {
         }
 
         let inner = inherited.unwrap_or_default();
-        let is_unsent = signal == Signal::Unreachable && lane == Lane::Request && answer.is_news;
-        let setback =
-            Setback { kind, status, is_unsent, redirected: answer.redirected, was_served: false };
+        let Answer { redirected, is_news, .. } = *answer;
+        // After a redirect, it was only a later hop that never connected.
+        let is_unsent =
+            signal == Signal::Unreachable && lane == Lane::Request && is_news && !redirected;
+        let setback = Setback { kind, status, is_unsent, redirected, was_served: false };
         let (may_retry, owns_retries) = self.on_failure(id, setback);
         let may_retry = may_retry && !inner.is_spent;
         let too_long = wait.filter(|&wait| may_retry && wait > self.limits.max_wait);
