@@ -10,6 +10,7 @@ const BENCHMARKS = [
   "runtimes",
   "providers",
   "sockets",
+  "outages",
   "plot",
   "fetch",
   "classify",

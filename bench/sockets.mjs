@@ -1,68 +1,62 @@
 // Batches over real sockets, through limiters that this project did not write.
+//
+// npm run bench -- sockets                  every race
+// npm run bench -- sockets haproxy-rate     those that are named
 
-import { once } from "node:events";
-import { needNginx } from "../scripts/setup.mjs";
-import { CLIENTS } from "./pacing/clients.mjs";
-import { LATENCY, startExpress, startNginx } from "./pacing/servers.mjs";
+import { runRaces } from "./pacing/race.mjs";
+import { startExpress, startFlexible, startHaproxy, startNginx } from "./pacing/servers.mjs";
 
-const [COUNT, CAP] = [600, 32];
-/** A client is stopped at this multiple of the ideal time. */
-const PATIENCE = 2.5;
+const BATCH = { count: 600, cap: 32, latency: 200 };
 
-/** `admitsAt(n)` is the earliest that the server would admit a batch's request `n`, from 0. */
-const nginx = (perSecond, burst) => ({
-  name: `nginx, ${perSecond}/s, burst ${burst}`,
-  start: () => startNginx({ perSecond, burst }),
+const inWindows = (limit, seconds) => (n) => Math.floor(n / limit) * seconds * 1000;
+
+const nginx = (perSecond, burst, status) => ({
+  ...BATCH,
+  title: `nginx, ${perSecond}/s, burst ${burst}${status ? "" : ", its default 503"}`,
+  start: (latency) => startNginx(latency, { perSecond, burst, status }),
   admitsAt: (n) => (Math.max(0, n - burst) * 1000) / perSecond,
 });
 
 const express = (limit, seconds, name, headers) => ({
-  name: `express-rate-limit, ${limit} per ${seconds} s, ${name}`,
-  start: () => startExpress({ limit, windowMs: seconds * 1000, ...headers }),
-  admitsAt: (n) => Math.floor(n / limit) * seconds * 1000,
+  ...BATCH,
+  title: `express-rate-limit, ${limit} per ${seconds} s, ${name}`,
+  start: (latency) => startExpress(latency, { limit, windowMs: seconds * 1000, ...headers }),
+  admitsAt: inWindows(limit, seconds),
 });
 
-const SERVERS = [
-  nginx(20, 10),
-  nginx(20, 0),
-  express(100, 5, "default headers"),
-  express(100, 5, "IETF headers", { standardHeaders: "draft-8", legacyHeaders: false }),
-  express(20, 1, "default headers"),
-];
+/** It counts refused requests too. */
+const haproxy = (limit, seconds) => ({
+  ...BATCH,
+  title: `HAProxy, http_req_rate(${seconds}s) up to ${limit}`,
+  start: (latency) =>
+    startHaproxy(latency, [
+      `stick-table type ip size 1k expire 5m store http_req_rate(${seconds}s)`,
+      "http-request track-sc0 src",
+      `http-request deny deny_status 429 if { sc_http_req_rate(0) gt ${limit} }`,
+    ]),
+  // A period's count begins to fade only once the period is over.
+  admitsAt: (n) => (n < limit ? 0 : ((n + 1) * seconds * 1000) / limit),
+});
 
-function idealTime({ admitsAt }) {
-  const ends = [];
-  for (let n = 0; n < COUNT; n++) ends.push(Math.max(admitsAt(n), ends[n - CAP] ?? 0) + LATENCY);
-  return ends.at(-1);
-}
+const flexible = (points, duration, blockDuration) => ({
+  ...BATCH,
+  title: `rate-limiter-flexible, ${points} per ${duration} s, blocks for ${blockDuration} s`,
+  start: (latency) => startFlexible(latency, { points, duration, blockDuration }),
+  admitsAt: inWindows(points, duration),
+});
 
-async function measure(server, client) {
-  const { url, close } = await server.start();
-  const ideal = idealTime(server);
-  const deadline = AbortSignal.timeout(PATIENCE * ideal);
-  let refused = 0;
-  async function counting(input, init) {
-    deadline.throwIfAborted();
-    const response = await fetch(input, init);
-    if (response.status === 429) refused++;
-    return response;
-  }
-  const startedAt = performance.now();
-  const batch = CLIENTS[client]({ fetch: counting, url, count: COUNT, cap: CAP });
-  const lost = await Promise.race([batch, once(deadline, "abort").then(() => "unfinished")]);
-  const ratio = ((performance.now() - startedAt) / ideal).toFixed(2);
-  await close();
-  return `| ${server.name} | ${client} | ${deadline.aborted ? "over " : ""}${ratio}x | ${refused} | ${lost} |`;
-}
+const IETF = { standardHeaders: "draft-8", legacyHeaders: false };
 
-needNginx();
-const only = process.argv[2] ?? "";
-console.log(`${COUNT} requests of ${LATENCY} ms, cap ${CAP}, Node ${process.versions.node}\n`);
-console.log("| Server | Client | Time over ideal | 429s | Lost |\n|---|---|---|---|---|");
-for (const server of SERVERS.filter(({ name }) => name.includes(only))) {
-  // The clients run side by side, each with a server of its own, as they mostly wait.
-  const rows = await Promise.all(Object.keys(CLIENTS).map((client) => measure(server, client)));
-  console.log(rows.join("\n"));
-}
-// A client that was stopped may still be backing off.
-process.exit();
+await runRaces({
+  "nginx-burst": nginx(20, 10, 429),
+  "nginx-no-burst": nginx(20, 0, 429),
+  "express-5s": express(100, 5, "default headers"),
+  "express-5s-ietf": express(100, 5, "IETF headers", IETF),
+  "express-1s": express(20, 1, "default headers"),
+  "nginx-503-burst": { ...nginx(25, 20), count: 800 },
+  "nginx-503-no-burst": { ...nginx(25, 0), count: 800 },
+  // The cap alone allows 32 a second, so only about a fifth are refused.
+  "nginx-503-mild": { ...nginx(25, 20), count: 800, latency: 1000 },
+  "haproxy-rate": haproxy(100, 10),
+  "flexible-block": { ...flexible(5, 1, 30), count: 1500, cap: 8 },
+});

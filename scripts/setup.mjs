@@ -71,6 +71,21 @@ export function needNginx() {
   });
 }
 
+export function needHaproxy() {
+  provide("haproxy", {
+    works: () => ask("haproxy", ["-v"]),
+    advice: "Install HAProxy (Debian's package is haproxy), and put it on PATH",
+  });
+}
+
+export function needGunicorn() {
+  provide("gunicorn", {
+    works: () => ask("gunicorn", ["--version"]),
+    conda: ["gunicorn"],
+    advice: "Install gunicorn, and put it on PATH",
+  });
+}
+
 export function needActionlint() {
   provide("actionlint", {
     works: () => ask("actionlint", ["--version"]),

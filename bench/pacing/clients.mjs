@@ -1,4 +1,5 @@
-// Ways to send `count` GETs under a cap. Each resolves with the number of items that it lost.
+// Ways to send `count` GETs under a cap, with any `timeout` for each attempt. Each resolves with the
+// number of items that it lost.
 
 import { AdaptiveRetryStrategy } from "@smithy/util-retry";
 import pMap from "p-map";
@@ -10,9 +11,10 @@ const PEER_ATTEMPTS = 11;
 
 const range = (length) => Array.from({ length }, (_, index) => index);
 const rejected = (outcomes) => outcomes.filter(({ status }) => status === "rejected").length;
+const deadline = (timeout) => timeout && AbortSignal.timeout(timeout);
 
-async function get(fetch, url) {
-  const response = await fetch(url);
+async function get(fetch, url, signal) {
+  const response = await fetch(url, { signal });
   await response.arrayBuffer();
   if (response.ok) return;
   throw Object.assign(new Error("refused"), { status: response.status, headers: response.headers });
@@ -44,20 +46,21 @@ async function adaptively(strategy, send) {
 }
 
 export const CLIENTS = {
-  async "paceline, limiter.fetch"({ fetch, url, count, cap }) {
-    const limiter = createLimiter({ concurrency: cap, fetch });
+  async "paceline, limiter.fetch"({ fetch, url, count, cap, timeout }) {
+    const limiter = createLimiter({ concurrency: cap, fetch, timeout });
     return rejected(await mapSettled(range(count), limiter, () => get(limiter.fetch, url)));
   },
-  async "paceline, thrown errors"({ fetch, url, count, cap }) {
-    return rejected(
-      await mapSettled(range(count), cap, () => get(fetch, url), { idempotent: true }),
-    );
+  async "paceline, thrown errors"({ fetch, url, count, cap, timeout }) {
+    const worker = (_item, _index, { signal }) => get(fetch, url, signal);
+    return rejected(await mapSettled(range(count), cap, worker, { idempotent: true, timeout }));
   },
-  "p-map + p-retry"({ fetch, url, count, cap }) {
-    return lostBy(() => pRetry(() => get(fetch, url), { retries: PEER_ATTEMPTS - 1 }), count, cap);
+  "p-map + p-retry"({ fetch, url, count, cap, timeout }) {
+    const send = () => get(fetch, url, deadline(timeout));
+    return lostBy(() => pRetry(send, { retries: PEER_ATTEMPTS - 1 }), count, cap);
   },
-  "p-map + AWS adaptive retry"({ fetch, url, count, cap }) {
+  "p-map + AWS adaptive retry"({ fetch, url, count, cap, timeout }) {
     const strategy = new AdaptiveRetryStrategy(async () => PEER_ATTEMPTS);
-    return lostBy(() => adaptively(strategy, () => get(fetch, url)), count, cap);
+    const send = () => get(fetch, url, deadline(timeout));
+    return lostBy(() => adaptively(strategy, send), count, cap);
   },
 };

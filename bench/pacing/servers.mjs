@@ -1,21 +1,16 @@
-// Real rate limiters on loopback. Each start gives `{ url, close }` with a fresh budget.
+// Real servers on loopback. Each start gives `{ url, close }` with a fresh budget. `latency` is how
+// long the application takes over a request.
 
-import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { connect } from "node:net";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import express from "express";
 import { rateLimit } from "express-rate-limit";
+import { RateLimiterMemory } from "rate-limiter-flexible";
+import { needGunicorn, needHaproxy, needNginx } from "../../scripts/setup.mjs";
+import { startProgram } from "./program.mjs";
 
-/** How long the application takes over a request. */
-export const LATENCY = 200;
-
-async function serve(...middleware) {
+async function serve(latency, ...middleware) {
   const app = express().get("/", ...middleware, (_, res) =>
-    setTimeout(() => res.end("ok"), LATENCY),
+    setTimeout(() => res.end("ok"), latency),
   );
   const server = app.listen(0, "127.0.0.1");
   await once(server, "listening");
@@ -24,50 +19,84 @@ async function serve(...middleware) {
   return { port, url: `http://127.0.0.1:${port}/`, close };
 }
 
-export const startExpress = (options) => serve(rateLimit(options));
-
-export async function startNginx({ perSecond, burst }) {
-  const [upstream, reserved] = await Promise.all([serve(), serve()]);
-  const folder = mkdtempSync(join(tmpdir(), "paceline-nginx-"));
-  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
-  const config = `
-    daemon off; master_process off; pid nginx.pid; events {}
-    http {
-      access_log off;
-      ${temporary.map((name) => `${name}_temp_path .;`).join(" ")}
-      limit_req_zone $binary_remote_addr zone=api:1m rate=${perSecond}r/s;
-      server {
-        listen 127.0.0.1:${reserved.port};
-        location / {
-          limit_req zone=api ${burst > 0 ? `burst=${burst} nodelay` : ""};
-          limit_req_status 429;
-          proxy_pass ${upstream.url};
-        }
-      }
-    }`;
-  writeFileSync(join(folder, "nginx.conf"), config);
-  await reserved.close();
-  const args = ["-p", folder, "-c", "nginx.conf", "-e", "error.log"];
-  const nginx = spawn("nginx", args, { stdio: "inherit" });
-  const exited = once(nginx, "exit");
-  while (!(await accepts(reserved.port))) {
-    if (nginx.exitCode !== null) throw new Error(`nginx did not start; see ${folder}/error.log`);
-    await sleep(50);
-  }
-  async function close() {
-    nginx.kill();
-    await Promise.all([exited, upstream.close()]);
-    rmSync(folder, { recursive: true });
-  }
-  return { url: reserved.url, close };
+async function startProxy(name, latency, setUp) {
+  const upstream = await serve(latency);
+  const proxy = await startProgram(name, (port) => setUp(port, upstream.port));
+  return { ...proxy, close: () => Promise.all([proxy.close(), upstream.close()]) };
 }
 
-async function accepts(port) {
-  const socket = connect(port, "127.0.0.1");
-  const isOpen = await once(socket, "connect").then(
-    () => true,
-    () => false,
+export const startExpress = (latency, options) => serve(latency, rateLimit(options));
+
+export function startFlexible(latency, options) {
+  const limiter = new RateLimiterMemory(options);
+  return serve(latency, (request, response, next) =>
+    limiter.consume(request.ip).then(
+      () => next(),
+      () => response.sendStatus(429),
+    ),
   );
-  socket.destroy();
-  return isOpen;
+}
+
+/** With no `perSecond` it only proxies. With no `status` it refuses with its default, 503. */
+export function startNginx(latency, { perSecond, burst, status } = {}) {
+  needNginx();
+  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+  const limit = `
+    limit_req_zone $binary_remote_addr zone=api:1m rate=${perSecond}r/s;
+    limit_req zone=api ${burst > 0 ? `burst=${burst} nodelay` : ""};
+    ${status ? `limit_req_status ${status};` : ""}`;
+  return startProxy("nginx", latency, (port, upstream) => ({
+    args: ["-p", ".", "-c", "nginx.conf", "-e", "error.log"],
+    files: {
+      "nginx.conf": `
+        daemon off; master_process off; pid nginx.pid; events {}
+        http {
+          access_log off;
+          ${temporary.map((name) => `${name}_temp_path .;`).join(" ")}
+          ${perSecond ? limit : ""}
+          server {
+            listen 127.0.0.1:${port};
+            location / { proxy_pass http://127.0.0.1:${upstream}; }
+          }
+        }`,
+    },
+  }));
+}
+
+/** `rules` are lines of its `listen` section. */
+export function startHaproxy(latency, rules) {
+  needHaproxy();
+  return startProxy("haproxy", latency, (port, upstream) => ({
+    args: ["-db", "-f", "haproxy.cfg"],
+    files: {
+      "haproxy.cfg": `
+        global
+          maxconn 1024
+        listen api
+          mode http
+          bind 127.0.0.1:${port}
+          timeout connect 5s
+          timeout client 60s
+          timeout server 60s
+          ${rules.join("\n")}
+          server app 127.0.0.1:${upstream}\n`,
+    },
+  }));
+}
+
+/** Its default workers take one request each, and the rest wait in the socket's backlog. */
+export function startGunicorn(latency, { workers }) {
+  needGunicorn();
+  return startProgram("gunicorn", (port) => ({
+    args: [`--workers=${workers}`, `--bind=127.0.0.1:${port}`, "--log-file=error.log", "app:app"],
+    files: {
+      "app.py": [
+        "import time",
+        "def app(environ, start_response):",
+        `    time.sleep(${latency / 1000})`,
+        '    start_response("200 OK", [("Content-Length", "2")])',
+        '    return [b"ok"]',
+      ].join("\n"),
+    },
+  }));
 }

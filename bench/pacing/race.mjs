@@ -1,0 +1,71 @@
+// Races clients against real servers, and prints a table. The command line may name the races to
+// run, and change their `--count`, `--cap`, `--latency` or `--timeout`.
+
+import { once } from "node:events";
+import { parseArgs } from "node:util";
+import { CLIENTS } from "./clients.mjs";
+
+/** A client is stopped at this multiple of the ideal time. */
+const PATIENCE = 2.5;
+const NUMBERS = ["count", "cap", "latency", "timeout"];
+
+/**
+ * A race has a `title`, the numbers above, and `start(latency)` for its server. The ideal time comes
+ * from its `workers`, and from `admitsAt(n, at)`: the earliest that the server would serve request
+ * `n`, counted from 0, if it could be sent at `at`.
+ */
+export async function runRaces(races, clients = Object.keys(CLIENTS)) {
+  const options = Object.fromEntries(NUMBERS.map((name) => [name, { type: "string" }]));
+  const { values, positionals } = parseArgs({ options, allowPositionals: true });
+  const changes = Object.fromEntries(Object.entries(values).map(([name, n]) => [name, Number(n)]));
+  const unknown = positionals.find((name) => !Object.hasOwn(races, name));
+  if (unknown) {
+    console.error(`There is no race "${unknown}". There are: ${Object.keys(races).join(", ")}`);
+    process.exit(2);
+  }
+
+  console.log(`Node ${process.versions.node}\n`);
+  console.log("| Server | Batch | Client | Time over ideal | Failed sends | Lost |");
+  console.log("|---|---|---|---|---|---|");
+  for (const name of positionals.length > 0 ? positionals : Object.keys(races)) {
+    const race = { ...races[name], ...changes };
+    const batch = `${race.count} of ${race.latency} ms, cap ${race.cap}`;
+    // The clients run side by side, each with a server of its own, as they mostly wait.
+    const results = await Promise.all(clients.map((client) => measure(race, client)));
+    for (const result of results) console.log(`| ${[race.title, batch, ...result].join(" | ")} |`);
+  }
+  // A client that was stopped may still be backing off.
+  process.exit();
+}
+
+function idealTime({ count, cap, latency, workers = cap, admitsAt = () => 0 }) {
+  const ends = [];
+  for (let n = 0; n < count; n++) {
+    const free = ends[n - Math.min(cap, workers)] ?? 0;
+    ends.push(Math.max(admitsAt(n, free), free) + latency);
+  }
+  return ends.at(-1);
+}
+
+async function measure(race, client) {
+  const { url, close } = await race.start(race.latency);
+  const ideal = idealTime(race);
+  const deadline = AbortSignal.timeout(Math.ceil(PATIENCE * ideal));
+  let failed = 0;
+  async function counting(input, init) {
+    deadline.throwIfAborted();
+    let response;
+    try {
+      return (response = await fetch(input, init));
+    } finally {
+      if (!response?.ok) failed++;
+    }
+  }
+  const startedAt = performance.now();
+  const batch = CLIENTS[client]({ ...race, fetch: counting, url });
+  const lost = await Promise.race([batch, once(deadline, "abort").then(() => "unfinished")]);
+  const ratio = ((performance.now() - startedAt) / ideal).toFixed(2);
+  const result = [client, `${deadline.aborted ? "over " : ""}${ratio}x`, failed, lost];
+  await close();
+  return result;
+}
