@@ -4,6 +4,7 @@
 //! calls vary. Longer items do that too, so each cut is an experiment: with half as many calls in
 //! flight, a queue's wait falls, while long items stay long and throughput is lost.
 
+mod ceiling;
 mod sample;
 
 use super::{Admission, Candidate, Gate, Observation, Reaction, View};
@@ -12,6 +13,7 @@ use crate::classify::{Signal, Unit};
 use crate::pace::{Pace, Source};
 use crate::protocol::{Lane, Obstacle};
 use crate::time::{Instant, MINUTE, Millis};
+use ceiling::Ceiling;
 use sample::{ANSWERS, Sample};
 
 /// The share of a call's time that is spent queueing, above which the calls in flight are halved,
@@ -30,7 +32,7 @@ const LEAST_EFFECT: f64 = 0.4;
 const FIRST_REST: u32 = 8;
 /// Timeouts that no later call has overtaken, after which the server is taken to be swamped.
 const SWAMPED: u32 = 3;
-/// After that, each answer that takes less than this share of the time to spare adds a call.
+/// After that, each answer adds a call, until calls would take this share of the time to spare.
 const CLIMB: f64 = 0.25;
 /// Calls that take this many times as long as usual may be waiting for those that are held.
 const STUCK: f64 = 8.0;
@@ -41,6 +43,7 @@ const MEMORY: Millis = 5.0 * MINUTE;
 pub struct Latency {
     limit: Option<u32>,
     mode: Mode,
+    ceiling: Ceiling,
     /// The low latency with no queue.
     base: Option<Millis>,
     /// Of the calls sent since the limit was last set, which begin at the serial `set_at`.
@@ -78,6 +81,7 @@ impl Latency {
     #[inline]
     fn on_served(&mut self, view: &View, sent: &Ticket, latency: Millis) {
         self.served = self.served.saturating_add(1);
+        self.ceiling.on_served();
         self.usual += (latency - self.usual) / f64::from(self.served.min(ANSWERS));
         let is_slow = latency > self.least() / (1.0 - LONG_QUEUE) + NEGLIGIBLE;
         self.slow = (if is_slow { self.slow.0.saturating_add(1) } else { 0 }, sent.beside + 1);
@@ -89,8 +93,11 @@ impl Latency {
         }
         if let Mode::Climbing { deadline, best } = &mut self.mode {
             *best = best.min(latency);
-            if latency <= *best + CLIMB * (*deadline - *best) {
-                self.limit = self.limit.map(|limit| limit + u32::from(view.in_flight >= limit));
+            // More calls may have gone since this one, and at worst each takes longer in proportion.
+            let good_time = (*best + CLIMB * (*deadline - *best)).max(HEADROOM * *best);
+            let has_room = |limit| f64::from(limit) * latency < f64::from(sent.beside + 1) * good_time;
+            if let Some(limit) = self.limit.filter(|&it| view.in_flight >= it && has_room(it)) {
+                self.limit = Some(self.ceiling.lower(limit + 1));
             }
         }
         self.sample.add(latency, sent.beside + 1);
@@ -118,8 +125,11 @@ impl Latency {
         self.timeouts += 1;
         // Where a queue is known to form, one is enough.
         if self.timeouts >= if self.limit.is_some() { 1 } else { SWAMPED } {
+            if let Some(limit) = self.limit.filter(|&it| it > 1 && self.set_at.is_some()) {
+                self.ceiling.on_timeouts(limit);
+            }
             self.set(Some(1));
-            self.mode = Mode::Climbing { deadline: latency, best: latency };
+            self.mode = Mode::Climbing { deadline: latency, best: f64::INFINITY };
             (self.usual, self.rest, self.timeouts) = (latency, 0, 0);
         }
     }
@@ -139,13 +149,14 @@ impl Latency {
             _ => {}
         }
         let has_room = self.queued(&sample) < SHORT_QUEUE || self.wait(&sample) < NEGLIGIBLE / 2.0;
-        let wanted = Some(self.enough_for(&sample)).filter(|_| has_room);
+        let wanted = Some(self.ceiling.lower(self.enough_for(&sample))).filter(|_| has_room);
         if !matches!(self.mode, Mode::Cutting { .. }) && self.limit.is_some() && wanted > self.limit
         {
             self.set(wanted);
         }
         if self.limit.is_some_and(|limit| limit >= view.cap) {
             (self.limit, self.mode, self.set_at) = (None, Mode::Watching, None);
+            self.ceiling = Ceiling::default();
         }
     }
 
@@ -250,13 +261,16 @@ impl Gate for Latency {
     fn on_answer(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
         let &Observation { ref sent, latency, signal, is_direct, .. } = seen;
         self.active_at = view.now;
-        // A proxy whose queue has timed out says that it is overloaded, but is slow to say it.
-        let is_slow = || latency > self.least() + NEGLIGIBLE;
+        // A proxy whose queue has timed out is slow to say so, as a 503 or a 504. A quick one is down.
+        let is_slower_than = |least: Millis| latency > least + NEGLIGIBLE;
+        let known_least = || Some(self.least()).filter(|it| it.is_finite());
         match signal {
             _ if !is_direct => {}
             Signal::Served => self.on_served(view, sent, latency),
-            Signal::TimedOut => self.on_timeout(sent, latency),
-            Signal::Overloaded if is_slow() => {
+            Signal::TimedOut if is_slower_than(known_least().unwrap_or(0.0)) => {
+                self.on_timeout(sent, latency);
+            }
+            Signal::Overloaded if known_least().is_some_and(is_slower_than) => {
                 self.limit.get_or_insert(view.in_flight);
                 self.on_timeout(sent, latency);
             }
