@@ -34,8 +34,13 @@ impl Pause {
         self.refused_for += (until - self.until.max(seen.sent.sent_at)).max(0.0);
         self.extend(until);
         // The time that the first refusal took to arrive is not a wait.
-        let lost = (self.refused_for - seen.latency).max(self.until - view.now);
-        (lost > view.max_wait).then(|| FailureCode::WaitTooLong.until(self.until))
+        let (lost, ahead) = (self.refused_for - seen.latency, self.until - view.now);
+        // Without a hint the pause is our own guess, so only the time that has passed counts.
+        let is_too_long = match seen.wait {
+            Some(_) => lost.max(ahead) > view.max_wait,
+            None => lost - ahead >= view.max_wait,
+        };
+        is_too_long.then(|| FailureCode::WaitTooLong.until(self.until))
     }
 
     /// The calls that come after a stop get a whole `max_wait` of their own.
@@ -90,6 +95,19 @@ mod tests {
         let mut pause = Pause::default();
         assert!(pause.extend(Instant(2000.0)) && !pause.extend(Instant(1000.0)));
         assert_eq!(opens_at(&mut pause, at(0.0, 0)), 2000.0);
+    }
+
+    #[test]
+    fn a_pause_that_would_end_past_max_wait_gives_up_only_if_the_provider_named_it() {
+        let gives_up = |wait| {
+            let mut pause = Pause::default();
+            (0..4).for_each(|minute| _ = refuse(&mut pause, f64::from(minute) * 60_000.0));
+            let view = at(240_000.0, 1);
+            let sent = Ticket { sent_at: view.now, ..Ticket::default() };
+            let seen = Observation { wait, ..seen(Signal::Refused, sent, &view) };
+            pause.on_refusal(&view, &seen, view.now + 120_000.0).is_some()
+        };
+        assert_eq!([None, Some(120_000.0)].map(gives_up), [false, true]);
     }
 
     #[test]
