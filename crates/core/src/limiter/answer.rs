@@ -13,6 +13,8 @@ use crate::time::{DAY, Millis};
 
 /// For an attempt that settled just as it expired, and so came without randomness.
 const MEAN_JITTER: f64 = 0.5;
+/// However far off the provider puts a wait or a reset, it is asked again by then.
+const LONGEST_HINT: Millis = DAY;
 
 /// How an attempt ended, classified.
 #[derive(Clone, Copy, Debug)]
@@ -96,10 +98,14 @@ impl Limiter {
             is_spent,
             ..Handoff::default()
         });
+        let mut published = published_limits(&evidence, wall_clock);
+        for span in published.iter_mut().flat_map(|it| [&mut it.reset, &mut it.window]).flatten() {
+            *span = span.min(LONGEST_HINT);
+        }
         let answer = Answer {
             verdict,
             status,
-            published: &published_limits(&evidence, wall_clock),
+            published: &published,
             redirected: report.redirected,
             inherited: inherited.or(marked),
             is_news: match inherited {
@@ -247,8 +253,7 @@ impl Limiter {
         let (scope_id, lane, sent) = (call.scope, call.terms.lane, call.ticket);
         let view = self.view(scope_id, lane);
         let (latency, is_direct) = (self.now - sent.sent_at, call.family.is_none());
-        // However long the provider says, it is asked again within a day.
-        let wait = wait.map(|wait| wait.min(DAY));
+        let wait = wait.map(|wait| wait.min(LONGEST_HINT));
         let seen = Observation { sent, latency, is_direct, signal, wait, published };
         let scope = &mut self.scopes[scope_id];
         let effect = scope.on_answer(&view, &seen);
