@@ -1,7 +1,7 @@
 // A POST that never connected is resent. One whose redirect never connected has been acted on.
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { createServer } from "node:net";
+import { connect, createServer } from "node:net";
 import { describe, test } from "node:test";
 import { createLimiter, mapLimit } from "paceline";
 import { failure, scenario } from "../support/scenario.mjs";
@@ -9,17 +9,17 @@ import { scriptedServer } from "../support/scripted-server.mjs";
 
 const post = { method: "POST", body: "order" };
 
-/** An address on loopback where a server was listening a moment ago. */
-async function closedUrl() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = server.address();
-  await new Promise((resolve) => server.close(resolve));
-  return `http://127.0.0.1:${port}`;
+/** The port of a client's socket refuses connections, and no other test can listen on it. */
+async function closedUrl(t) {
+  const { port } = new URL((await scriptedServer(t, {})).url);
+  const socket = connect({ port, host: "127.0.0.1", localAddress: "127.0.0.1" });
+  await once(socket, "connect");
+  t.after(() => socket.destroy());
+  return `http://127.0.0.1:${socket.on("error", () => {}).localPort}`;
 }
 
 const redirecting = async (t, status) =>
-  scriptedServer(t, { status, headers: { location: `${await closedUrl()}/receipt` } });
+  scriptedServer(t, { status, headers: { location: `${await closedUrl(t)}/receipt` } });
 
 const WAYS = {
   "limiter.fetch": (url, init) => createLimiter({ concurrency: 1 }).fetch(url, init),
@@ -58,7 +58,7 @@ describe("over real sockets", { concurrency: true }, () => {
 
   test("a POST that a wrapper sends to a closed port of its own choosing is resent", async (t) => {
     const { url, requests } = await scriptedServer(t, {});
-    const gateways = [await closedUrl(), url];
+    const gateways = [await closedUrl(t), url];
     const viaGateway = (_url, init) => fetch(gateways.shift(), init);
     const limiter = createLimiter({ concurrency: 1, fetch: viaGateway });
     assert.deepEqual([(await limiter.fetch(url, post)).status, requests.length], [200, 1]);
