@@ -16,7 +16,7 @@ export type EventDetail =
   | { type: "late"; value: unknown }
   /** Nothing in the scope starts for `waitMs`. */
   | { type: "pause"; waitMs: number }
-  /** The scope's provider is down. Its calls are held, and one tests it in `waitMs`. */
+  /** The scope's provider is down. Its calls are held, and none tests it for at least `waitMs`. */
   | { type: "outage"; waitMs: number }
   /** The scope's pace has changed. */
   | ({ type: "rate" } & Pace)
