@@ -74,6 +74,20 @@ for (const way of WAYS) {
       assert.equal(openAt(after[0].endedAt + 2000), 64);
     });
 
+    for (const concurrency of [1, 2]) {
+      for (const fault of [502, "hang"]) {
+        scenario(`a cap of ${concurrency} loses no item to a minute of slow ${fault}`, async () => {
+          const vendor = { latency: 2000, ...down(fault, 10_000, 70_000) };
+          const { outcomes } = troubledBatch(way, vendor, {
+            concurrency,
+            count: 50,
+            timeout: 4000,
+          });
+          assert.deepEqual(lostOf(await outcomes), []);
+        });
+      }
+    }
+
     scenario("a provider that is down from the first call loses no item", async () => {
       assert.deepEqual(lostOf(await troubledBatch(way, down(503, 0, 90_000)).outcomes), []);
     });

@@ -95,7 +95,8 @@ impl Latency {
             *best = best.min(latency);
             // More calls may have gone since this one, and at worst each takes longer in proportion.
             let good_time = (*best + CLIMB * (*deadline - *best)).max(HEADROOM * *best);
-            let has_room = |limit| f64::from(limit) * latency < f64::from(sent.beside + 1) * good_time;
+            let has_room =
+                |limit| f64::from(limit) * latency < f64::from(sent.beside + 1) * good_time;
             if let Some(limit) = self.limit.filter(|&it| view.in_flight >= it && has_room(it)) {
                 self.limit = Some(self.ceiling.lower(limit + 1));
             }
@@ -144,7 +145,9 @@ impl Latency {
             Mode::Cutting { before, undo } if !before.is_empty() => {
                 self.judge_cut(&before, &sample, undo);
             }
-            _ if is_long && self.rest == 0 && !self.is_spread(view) => self.cut(sample, Some(self.limit)),
+            _ if is_long && self.rest == 0 && !self.is_spread(view) => {
+                self.cut(sample, Some(self.limit))
+            }
             mode @ Mode::Climbing { .. } if self.queued(&sample) < SHORT_QUEUE => self.mode = mode,
             _ => {}
         }

@@ -29,7 +29,8 @@ impl Bench {
     }
 
     fn admits(&mut self, risk: AttemptRisk) -> bool {
-        self.gate.admit(&self.view(), &Candidate { risk, ..Candidate::default() }) == Admission::Start
+        self.gate.admit(&self.view(), &Candidate { risk, ..Candidate::default() })
+            == Admission::Start
     }
 
     fn send(&mut self, work: Millis) {

@@ -33,6 +33,8 @@ pub struct Outage {
     /// When a first attempt last failed, and the longest that the streak's failures have taken.
     failed_at: Instant,
     slowest: Millis,
+    /// When a retry last failed.
+    retry_failed_at: Instant,
     hold: Option<Box<Hold>>,
     /// When a restart with no call in flight would have begun.
     restart: Option<Instant>,
@@ -81,9 +83,8 @@ impl Outage {
         let streak = self.streaks.latest();
         let is_new = streak.failures == 1 && self.hold.is_none();
         self.slowest = seen.latency.max(if is_new { 0.0 } else { self.slowest });
-        if !seen.sent.is_retry {
-            self.failed_at = view.now;
-        }
+        *(if seen.sent.is_retry { &mut self.retry_failed_at } else { &mut self.failed_at }) =
+            view.now;
         if self.hold.is_none() && streak.first_attempts >= self.streaks.threshold() {
             let earlier = streak.first_attempts - u32::from(!seen.sent.is_retry);
             self.hold = Some(Hold::new(view.now, streak.from, earlier).into());
@@ -99,14 +100,22 @@ impl Gate for Outage {
             return Admission::Start;
         }
         let patience = self.patience();
+        // A batch takes a moment to bring the fresh call that can go in place of a last attempt.
+        let is_last = next.risk == AttemptRisk::Last && self.is_in_doubt();
+        let fresh_by = if is_last { self.retry_failed_at + GRACE } else { Instant::LONG_AGO };
         if let Some(hold) = &mut self.hold {
-            return hold.admit(view, next, patience);
+            return hold.admit(view, next, patience).and(Admission::at(
+                fresh_by,
+                view,
+                Obstacle::Outage,
+            ));
         }
         let restart = self.restart.map(|at| at + RESTART_STEP * doublings(view.in_flight));
-        let mut at = restart.unwrap_or(Instant::LONG_AGO);
-        if next.risk == AttemptRisk::Last && self.is_in_doubt() {
+        let mut at = fresh_by.max(restart.unwrap_or(Instant::LONG_AGO));
+        if is_last {
             // While other calls keep failing, it is about to be known whose fault that is.
-            at = at.max(self.failed_at + BACKOFF + if view.in_flight > 0 { patience } else { GRACE });
+            at = at
+                .max(self.failed_at + BACKOFF + if view.in_flight > 0 { patience } else { GRACE });
         }
         Admission::at(at, view, Obstacle::Outage)
     }

@@ -117,6 +117,17 @@ fn before_any_success_five_failures_do_not_hold_a_retry() {
 }
 
 #[test]
+fn a_last_attempt_waits_100_ms_after_a_retry_fails_for_a_fresh_call_to_come() {
+    for failures in [2, 3] {
+        let mut scope = Scope::after(failures, Signal::Failed);
+        let retry = scope.send(&RETRY);
+        scope.now += 10.0 * SECOND;
+        scope.answer(retry, Signal::Failed);
+        assert_eq!([LAST, FRESH].map(|next| scope.wait_for(&next)), [GRACE, 0.0]);
+    }
+}
+
+#[test]
 fn twenty_failed_retries_of_one_call_are_no_outage() {
     let mut scope = Scope::after(1, Signal::Failed);
     assert!((0..20).all(|_| scope.call(&RETRY, Signal::Failed).is_none()));
