@@ -16,7 +16,7 @@ export interface AttemptRecord {
 
 /**
  * A `PromiseSettledResult`, with how it came about. `ok` says that the item is done, which a value
- * alone does not: a worker may have returned a 404.
+ * alone does not: a worker may have returned a 404, or the body of a 500 that was given up on.
  */
 export type Outcome<Item = unknown, Result = unknown> = (
   | (PromiseFulfilledResult<Result> & { ok: true; kind: "ok" })

@@ -8,21 +8,27 @@ import type { Stats } from "./stats.ts";
 
 /** Options of one call. A limiter or a batch sets their defaults. Times are milliseconds. */
 export interface CallOptions {
-  /** For each attempt, from its start. Default: 10 minutes. `Infinity` turns it off. */
+  /**
+   * For each attempt. Default: 10 minutes. `Infinity` turns it off. A task that has it from its
+   * limiter, or by default, times out only after that long with no request or child at work.
+   */
   timeout?: number | undefined;
   /** For the whole call, queueing and retries included. Default: none. */
   totalTimeout?: number | undefined;
   /** The longest silence in the body of a response to `fetch`. Default: `timeout`. */
   idleTimeout?: number | undefined;
-  /** The first call counts, and so do 429s. Default: 3. */
+  /** The first call counts, and so do 429s, but not a request that never connected. Default: 3. */
   maxAttempts?: number | undefined;
-  /** `true` if running twice is harmless. A worker is retried only then. `false` forbids it. */
+  /**
+   * `true` if running twice is harmless. A worker is retried only then. `false` forbids it. A
+   * limiter's does not repeat a worker that has had a request served; a batch's or a call's does.
+   */
   idempotent?: boolean | undefined;
   /** Sees each thrown error and each `Response`. Returns `undefined` to leave it to `classify`. */
   verdict?:
     | ((result: unknown) => Verdict | undefined | PromiseLike<Verdict | undefined>)
     | undefined;
-  /** Who shares a pause, a stop and a learned rate. Default: the origin for `fetch`, else one. */
+  /** Who shares a pause, an outage, a stop and a pace. Default: the origin for `fetch`, else one. */
   scope?: string | undefined;
   /** Tokens to reserve. Default: an estimate for `fetch`, else none. */
   cost?: number | undefined;
@@ -37,13 +43,13 @@ export interface CallOptions {
 
 /** What `configure` can change while calls are running. */
 export interface Limits {
-  /** The most calls at once. */
+  /** The most calls at once. A server that queues gets fewer. */
   concurrency: number;
   /** Ceilings that hold over every sliding window. Default: what the provider turns out to allow. */
   requestsPerSecond?: number | undefined;
   requestsPerMinute?: number | undefined;
   tokensPerMinute?: number | undefined;
-  /** The longest pause, and the longest run of refusals with no success. Default: 5 minutes. */
+  /** The longest pause, run of refusals or outage to wait out. Default: 5 minutes. */
   maxWait?: number | undefined;
   /** The most calls that may wait, batches aside. Default: 1,000,000. */
   maxQueue?: number | undefined;
