@@ -51,7 +51,7 @@ for (const way of ["throughFetch", "throughErrors"]) {
   scenario(`${way}: a rate learned from refusals shows in stats and events`, async () => {
     const world = setUp({ limits: [{ requests: 10, burst: 20 }] });
     const batch = world[way](600);
-    await sleep(30_000);
+    await sleep(50_000);
     const { requestsPerSecond, source, limitedBy } = world.limiter.stats();
     assertNear(requestsPerSecond, 10, 0.05);
     assert.equal(source, "refusals");

@@ -53,7 +53,7 @@ impl Gate for Pacer {
     fn testing(&mut self, view: &View) -> Testing {
         let pacer = self.in_view(view);
         pacer.review(view.now);
-        if pacer.is_probing() { Testing::Limit } else { Testing::Nothing }
+        pacer.next_test()
     }
 
     fn tighten(&self, _: Lane, pace: &mut Pace) {

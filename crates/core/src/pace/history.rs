@@ -54,7 +54,8 @@ impl History {
             _ => {}
         }
         self.next_serial = serial.wrapping_add(1);
-        self.were_prompt = self.were_prompt << 1 | u8::from(at < self.active_at + PROMPT);
+        let prompt = PROMPT.max(2.0 * self.ceiling_gap);
+        self.were_prompt = self.were_prompt << 1 | u8::from(at < self.active_at + prompt);
         self.active_at = at;
         self.calls.push_back(Sent { at, serial, size, beside: beside.min(u16::MAX.into()) as u16 });
     }
@@ -74,7 +75,6 @@ impl History {
     /// Whether calls are going as fast as they are let, and not trickling in.
     pub fn is_pressing(&self) -> bool {
         2 * self.were_prompt.count_ones() >= self.next_serial.min(u8::BITS)
-            || self.ceiling_gap > 0.0
     }
 
     pub fn next_serial(&self) -> u32 {

@@ -13,7 +13,7 @@ pub use report::{Pace, Source};
 
 use crate::attempt::{AttemptRisk, Cost, Ticket};
 use crate::classify::{PublishedLimit, Unit};
-use crate::gate::View;
+use crate::gate::{Testing, View};
 use crate::time::{Instant, Millis};
 use calibration::Calibration;
 use history::History;
@@ -24,6 +24,10 @@ use published::Published;
 const MOST_PUBLISHED: usize = 8;
 /// Budgets are paced by until this many accepted answers in a row have published none.
 const BARE_ANSWERS: u8 = 3;
+
+/// A 503 that takes longer than this, and than a success, has timed out in a queue. That is for the
+/// latency gate to deal with.
+const SLOWEST_REFUSAL: Millis = 1200.0;
 
 /// What an attempt revealed about the provider's limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +53,8 @@ struct Next {
 pub struct Pacer {
     history: History,
     unanswered: u32,
+    /// The least time that an accepted call has taken.
+    quickest: Option<Millis>,
     paused_until: Instant,
     published: Vec<Published>,
     /// Counts down as accepted answers publish no budget. `None` before the first.
@@ -101,10 +107,10 @@ impl Pacer {
         }
     }
 
-    /// Whether the next call tests a limit, and so is best made by one with attempts to spare.
+    /// What the next call would find out.
     #[inline]
-    pub fn is_probing(&self) -> bool {
-        self.learned.as_ref().is_some_and(|learned| learned.is_probing(&self.history))
+    pub fn next_test(&self) -> Testing {
+        self.learned.as_ref().map_or(Testing::Nothing, |learned| learned.testing(&self.history))
     }
 
     /// Whether a limit is at work. If not, refusals are strays or follow their items.
@@ -133,7 +139,12 @@ impl Pacer {
     ) {
         self.unanswered -= 1;
         self.history.on_answer(now);
+        let latency = now - ticket.sent_at;
+        let is_slow = || latency > SLOWEST_REFUSAL.max(self.quickest.unwrap_or(f64::INFINITY));
+        let has_queued = feedback == Feedback::Overloaded && is_slow();
+        let feedback = if has_queued { Feedback::Ignored } else { feedback };
         if feedback == Feedback::Accepted {
+            self.quickest = Some(self.quickest.map_or(latency, |it| it.min(latency)));
             self.on_accepted(&ticket, !budgets.is_empty());
         }
         if !budgets.is_empty() || !matches!(feedback, Feedback::Accepted | Feedback::Ignored) {

@@ -46,8 +46,8 @@ enum Refill {
 /// Some servers say that nothing is left on every answer, and yet refuse nothing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Trust {
+    /// Until it shows something left.
     None,
-    /// It has been seen with something left.
     Plausible,
     /// It has caused a refusal.
     Proven,
@@ -108,7 +108,7 @@ impl Published {
             longest_span: 0.0,
             lag: 1.0,
             first_heard: now,
-            trust: Trust::None,
+            trust: Trust::Plausible,
         }
     }
 
@@ -135,7 +135,7 @@ impl Published {
         self.tell_rate(used, reset, refused);
 
         let last = self.latest;
-        self.check_claim(history, reading, refused);
+        self.check_claim(history, ticket.serial, reading, refused);
         let is_same_window = self.kind != Refill::Bucket
             && at < last.reset_at
             && reading.reset_at < last.reset_at + noise;
@@ -229,10 +229,12 @@ impl Published {
     }
 
     /// A budget that is still spent after its reset, and not by our calls, is put to the test.
-    fn check_claim(&mut self, history: &History, reading: Reading, refused: bool) {
+    fn check_claim(&mut self, history: &History, serial: u32, reading: Reading, refused: bool) {
         let Reading { at, remaining, reset_at } = reading;
-        let ours = history.sent_since(at - (reset_at - at).max(self.longest_span));
-        let is_stuck = at > self.latest.reset_at && ours < self.limit / 2.0;
+        let later = (history.end() - history.place_of(serial)) as f64;
+        let ours = history.sent_since(at - (reset_at - at).max(self.longest_span) / 2.0) - later;
+        let was_due = self.latest.at > Instant::LONG_AGO && at >= self.latest.reset_at;
+        let is_stuck = self.limit < 1.0 || (was_due && self.limit > 1.0 && ours < self.limit / 2.0);
         self.trust = match self.trust {
             _ if refused => Trust::Proven,
             Trust::None if remaining >= 1.0 => Trust::Plausible,

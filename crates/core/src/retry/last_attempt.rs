@@ -66,6 +66,7 @@ impl Attempts {
 
     pub fn on_failure(&mut self, setback: &Setback, testing: Testing) {
         (self.kind, self.status) = (setback.kind, setback.status);
+        self.is_out_of_patience = false;
         if setback.is_unsent {
             self.made -= 1;
             self.unsent = if testing > Testing::Health { 1 } else { self.unsent + 1 };

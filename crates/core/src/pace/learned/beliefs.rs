@@ -67,11 +67,12 @@ impl Beliefs {
         }
     }
 
-    /// Called before the call joins the history, whose last `in_doubt` calls may yet be refused.
-    pub fn on_start(&mut self, history: &History, ticket: &Ticket, in_doubt: Place) {
+    /// Called before the call joins the history. For `patience`, a call may yet be refused.
+    pub fn on_start(&mut self, history: &History, ticket: &Ticket, patience: Millis) {
         let now = ticket.sent_at;
+        let in_doubt = history.sent_since(now - patience) as Place;
         for pace in [&mut self.steady, &mut self.spread] {
-            pace.take_if(|pace| !pace.on_start(history, ticket));
+            pace.take_if(|pace| !pace.on_start(history, ticket, patience));
         }
         self.slots.take_if(|slots| !slots.on_start(history, now));
         if self.window.take_if(|window| !window.on_start(history, now, in_doubt)).is_some() {
@@ -102,7 +103,7 @@ impl Beliefs {
     pub fn gap(&self) -> Option<Millis> {
         let window = self.window.filter(|window| window.audits > 0);
         let window = window.map(|window| window.span() / window.quota as f64);
-        self.steady.map(|steady| steady.gap).into_iter().chain(window).reduce(f64::max)
+        self.steady.map(|steady| steady.gap_in_use()).into_iter().chain(window).reduce(f64::max)
     }
 
     /// The calls in flight at the last episode, if they may have been its cause.
@@ -136,7 +137,8 @@ impl Beliefs {
         if let Some(window) = self.window.filter(|_| may_be_penalty)
             && let Some(gap) = audit_gap(history, episode, &window, old.is_none())
         {
-            let times = if history.ceiling_gap > 0.0 { CRUISE_PER_LOSS } else { SUSPECTED_PENALTY };
+            let times =
+                if is_at_ceiling(history, episode) { CRUISE_PER_LOSS } else { SUSPECTED_PENALTY };
             let spread = Steady::guess(history, episode, gap, opening);
             self.spread = Some(spread.with_penalty(episode.length(), times));
             self.window = Some(window.audited_after(1));
@@ -153,9 +155,16 @@ fn is_long(history: &History, episode: &Episode) -> bool {
     episode.shut_for(history) > least.max(LONG_SHUT_TURNS * turn)
 }
 
+/// Whether the calls were going at about the configured ceiling, which is then likely to be right
+/// but for their spacing.
+fn is_at_ceiling(history: &History, episode: &Episode) -> bool {
+    let sent = history.sent_since(episode.first.sent_at - SECOND) + f64::from(episode.refusals);
+    sent * history.ceiling_gap >= SECOND / 2.0
+}
+
 /// Most limits are stated by the second, so the guess is what got through in the last one.
 fn first_guess(history: &History, episode: &Episode) -> Millis {
-    if history.ceiling_gap > 0.0 {
+    if is_at_ceiling(history, episode) {
         return history.ceiling_gap;
     }
     let since = history.end() - history.sent_since(episode.last.sent_at - SECOND) as Place;
@@ -168,7 +177,7 @@ fn first_guess(history: &History, episode: &Episode) -> Millis {
 fn audit_gap(history: &History, episode: &Episode, window: &Window, is_first: bool) -> Option<f64> {
     let calls = window.quota as f64;
     let took = episode.first.sent_at - history.time(episode.place(history) - window.quota);
-    if is_first && history.ceiling_gap > 0.0 {
+    if is_first && is_at_ceiling(history, episode) {
         return Some(history.ceiling_gap * UNDER_CEILING);
     } else if !is_first && window.audits == 0 && took > SECOND {
         return Some(took / calls * UNDER_BURST);

@@ -41,7 +41,8 @@ impl Learned {
             return last + MINUTE;
         }
         let silence = beliefs.steady.map(|steady| steady.silence(size));
-        let silence = silence.or((self.source == Source::Headers).then_some(0.0));
+        let has_limit = self.source == Source::Headers || beliefs.window.is_some();
+        let silence = silence.or(has_limit.then_some(0.0));
         let steady = silence.map(|it| last + it.max(self.patience()).max(LEAST_SILENCE));
         let window = beliefs.window.map(|window| window.safe_at(history));
         steady.into_iter().chain(window).fold(self.reopens_at(history), Instant::max)

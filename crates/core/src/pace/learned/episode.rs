@@ -7,10 +7,11 @@ use crate::time::{Instant, MINUTE, Millis, SECOND};
 /// The pause after a first refusal that gives no hint.
 pub const FIRST_PAUSE: Millis = 60.0;
 /// Pauses with no hint double until the episode is this old. From there each is a share of its age,
-/// up to the longest, so that a provider that opens is soon noticed.
+/// so that a provider that opens is soon noticed. That share falls once pauses are long.
 const DOUBLING: Millis = 8.0 * SECOND;
 const SHARE_OF_AGE: f64 = 0.3;
-const LONGEST_PAUSE: Millis = 15.0 * SECOND;
+const LEAST_SHARE_OF_AGE: f64 = 0.15;
+const LONG_PAUSE: Millis = 15.0 * SECOND;
 /// Refusals may count against the limit. If it is under this many calls, asking often would keep
 /// the provider shut, so the pauses go on doubling.
 const SMALL_LIMIT: f64 = 12.0;
@@ -74,7 +75,7 @@ impl Episode {
         // Where refusals count against the limit, each puts off the time that it names, and
         // waiting just as long as told would never end. So from the third round the wait doubles.
         let distrust = f64::from((1u32 << self.rounds.saturating_sub(2).min(8)) - 1);
-        let pause = hint.map_or(self.pause, |hint| hint + (hint * distrust).min(LONGEST_PAUSE));
+        let pause = hint.map_or(self.pause, |hint| hint + (hint * distrust).min(LONG_PAUSE));
         self.paused_until = self.paused_until.max(now + pause);
     }
 
@@ -108,7 +109,7 @@ impl Episode {
         let is_small = (1.0..SMALL_LIMIT).contains(&accepted);
         let pause = match age {
             _ if age < DOUBLING || is_small => doubled.min(MINUTE + JITTER),
-            _ => (age * SHARE_OF_AGE).min(LONGEST_PAUSE),
+            _ => (age * SHARE_OF_AGE).min(LONG_PAUSE.max(age * LEAST_SHARE_OF_AGE)),
         };
         // A window of a usual length ends a window after its first call, so that is worth a try.
         let end = |window: Millis| {

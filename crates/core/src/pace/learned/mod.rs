@@ -17,6 +17,7 @@ mod window;
 use super::history::{History, Place};
 use super::{AttemptRisk, Source, Ticket};
 use crate::attempt::precedes;
+use crate::gate::Testing;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 pub use beliefs::Beliefs;
 use episode::{Episode, FIRST_PAUSE};
@@ -33,6 +34,8 @@ const REPEAT_CALLS: Place = 16;
 const NEGLIGIBLE: f64 = 0.02;
 /// Noise seldom refuses this many calls that are sent one after another.
 const SHUT_ROUNDS: u32 = 4;
+/// A provider that has been shut for this long may stay so for as long as an outage.
+const LONG_CLOSURE: Millis = 30.0 * SECOND;
 /// A call that is unanswered for this many times as long as refusals take was let in.
 const PATIENCE: f64 = 1.25;
 const TIMER_GRAIN: Millis = 2.0;
@@ -154,8 +157,7 @@ impl Learned {
     pub fn on_start(&mut self, history: &History, ticket: &Ticket) {
         self.noise.on_start();
         if self.review != Review::Due {
-            let in_doubt = history.sent_since(ticket.sent_at - self.patience()) as Place;
-            self.beliefs.on_start(history, ticket, in_doubt);
+            self.beliefs.on_start(history, ticket, self.patience());
         }
     }
 
@@ -179,12 +181,16 @@ impl Learned {
         !self.beliefs.are_none() || self.is_shut(history) || self.noise.is_new()
     }
 
-    /// Whether a call that has been refused before had better let others go first.
-    pub fn is_probing(&self, history: &History) -> bool {
-        self.is_shut(history)
-            || self.noise.is_new()
+    /// While anything is being found out, a call that has been refused lets others go first.
+    pub fn testing(&self, history: &History) -> Testing {
+        let is_unsure = self.noise.is_new()
             || self.beliefs.are_testing(history)
-            || self.beliefs.steady.is_some_and(|steady| steady.is_young())
+            || self.beliefs.steady.is_some_and(|steady| steady.is_young());
+        match self.is_shut(history) {
+            true if self.episode.shut_for(history) > LONG_CLOSURE => Testing::Health,
+            is_shut if is_shut || is_unsure => Testing::Limit,
+            _ => Testing::Nothing,
+        }
     }
 
     pub fn opens_at(&self, history: &History, size: f32, risk: AttemptRisk) -> Instant {

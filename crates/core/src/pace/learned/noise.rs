@@ -104,13 +104,13 @@ impl Noise {
 
     /// Whether waiting has failed to save last attempts before.
     pub fn has_lost_calls(&self) -> bool {
-        self.lost >= SUSPICIOUS
+        self.lost >= SUSPICIOUS && self.is_known()
     }
 
     /// Whether a call that has been refused before is likely to be refused for its own sake.
     /// `is_alone`: calls sent just before it were accepted.
     pub fn blames_item(&self, ticket: &Ticket, is_alone: bool) -> bool {
-        (ticket.risk == AttemptRisk::Last && self.suspicion >= SUSPICIOUS)
+        (ticket.risk == AttemptRisk::Last && self.suspicion >= SUSPICIOUS && self.is_known())
             || (ticket.is_retry && is_alone && self.is_loud())
     }
 

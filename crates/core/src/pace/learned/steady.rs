@@ -152,7 +152,7 @@ impl Steady {
     }
 
     /// False once the limit is gone.
-    pub fn on_start(&mut self, history: &History, ticket: &Ticket) -> bool {
+    pub fn on_start(&mut self, history: &History, ticket: &Ticket, patience: Millis) -> bool {
         let (now, gap, due) = (ticket.sent_at, self.gap / self.boost, self.opens_at(ticket.size));
         self.usual_size += (f64::from(ticket.size) - self.usual_size) / 32.0;
         self.due = due.max(now - self.burst * gap) + gap;
@@ -164,7 +164,7 @@ impl Steady {
         }
         if is_on_time {
             self.sent += 1.0;
-            self.boost = self.next_boost().min((self.gap / history.ceiling_gap).max(1.0));
+            self.boost = self.next_boost(patience).min((self.gap / history.ceiling_gap).max(1.0));
         }
         let is_outrun = self.boost > RISEN && (self.unpressed > CRUISE_CALLS || gap < 0.05);
         !is_outrun && now < self.pressed_at + UNPRESSED.max(CRUISE_CALLS * self.gap)
@@ -173,6 +173,11 @@ impl Steady {
     pub fn opens_at(&self, size: f32) -> Instant {
         let weight = if self.sized >= SIZED { self.weight(size) } else { 1.0 };
         self.due + (weight - 1.0) * self.gap / self.boost
+    }
+
+    /// For reports. The ups and downs of a test are left out, unless it has found a higher limit.
+    pub fn gap_in_use(&self) -> Millis {
+        if self.is_guess || self.boost < RISEN { self.gap } else { self.gap / self.boost }
     }
 
     /// Whether it is going faster than it believes to be safe.
@@ -221,10 +226,11 @@ impl Steady {
         (1.25 * (2.0 + loss / self.gap) / error).clamp(SHORTEST_CRUISE, longest)
     }
 
-    fn next_boost(&self) -> f64 {
+    fn next_boost(&self, patience: Millis) -> f64 {
         let (gap, progress) = (self.gap / self.boost, self.sent / self.cruise);
         // A deep limit hides a speed that is too high for longer, so it is climbed more slowly.
-        let steepest = 1.0 + (0.5 / self.depth).min(STEEPEST);
+        // So is one whose refusals are slow to come back.
+        let steepest = 1.0 + (0.5 / self.depth).min(gap / (2.0 * patience)).min(STEEPEST);
         let curve = 1.0 + OVERSHOOT * (progress * progress) * (progress * progress);
         let rise = if self.is_guess {
             (1.0 + gap / RISE_FROM_GUESS).min(1.6)

@@ -125,7 +125,10 @@ impl Window {
         if history.end() < self.audit_at {
             return self.due(history);
         }
-        self.due(history).min(history.last_sent() + echo / (1 + self.early / 2) as f64)
+        // However slow refusals are, it has to go faster than the window to test it.
+        let gap =
+            (echo / (1 + self.early / 2) as f64).min(self.too_short / self.quota as f64 / 2.0);
+        self.due(history).min(history.last_sent() + gap)
     }
 
     pub fn safe_at(&self, history: &History) -> Instant {

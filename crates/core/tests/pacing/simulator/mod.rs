@@ -27,6 +27,8 @@ pub struct Scenario {
     pub tells: Tells,
     /// How long the provider refuses everything after one call over a limit.
     pub lockout: Millis,
+    /// When the limits are taken away, counted from the start.
+    pub lifted_after: Millis,
     pub ceilings: Rates,
     /// The status that a limit answers with.
     pub refuses_with: u16,
@@ -60,6 +62,8 @@ pub struct Scenario {
 pub struct Report {
     /// The time taken, over that of a client that knows the limits.
     pub slowdown: f64,
+    /// The time by which it was later than that client.
+    pub delay: Millis,
     /// The limits cost even that client time.
     pub is_limited: bool,
     /// Refusals by a limit, so not strays.
@@ -91,6 +95,7 @@ impl Default for Scenario {
             limits: Vec::new(),
             tells: Tells::Nothing,
             lockout: 0.0,
+            lifted_after: f64::INFINITY,
             ceilings: Rates::default(),
             refuses_with: 429,
             strays: 0.0,
@@ -128,6 +133,7 @@ impl Scenario {
         waits.sort_by(f64::total_cmp);
         Report {
             slowdown: (end - start) / ideal(self),
+            delay: end - start - ideal(self),
             is_limited: ideal(self) > 1.05 * ideal(&unlimited),
             refused: server.refused,
             lost: items.iter().filter(|item| item.fate.is_none()).count() as u32 - served,

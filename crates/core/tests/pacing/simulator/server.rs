@@ -58,7 +58,7 @@ impl<'a> Server<'a> {
         if let Some(fate) = self.outage(now).map(|it| it.2).or(item.fate).or(stray) {
             return (fate, Reply::default(), refusal_latency);
         }
-        let reply = self.provider.receive(now, item.tokens, item.latency);
+        let reply = self.provider(now).receive(now, item.tokens, item.latency);
         if reply.shut_for > 0.0 {
             self.refused += 1;
             let slow = if self.scenario.has_slow_refusals { item.latency.min(SECOND) } else { 0.0 };
@@ -78,7 +78,7 @@ impl<'a> Server<'a> {
             let slot = earliest(&mut slots);
             now = now.max(*slot).max(self.free_at.iter().copied().reduce(f64::min).unwrap_or(0.0));
             loop {
-                now = match (self.outage(now), self.provider.shut_for(now, item.tokens)) {
+                now = match (self.outage(now), self.provider(now).shut_for(now, item.tokens)) {
                     (Some(outage), _) => self.start + outage.1 + 1e-6,
                     (None, wait @ 1e-9..) => now + wait.clamp(1e-3, 1000.0),
                     _ => break,
@@ -89,6 +89,13 @@ impl<'a> Server<'a> {
             *slot = now + self.work(now, item.latency).1 + travel;
         }
         slots.into_iter().fold(self.start, f64::max)
+    }
+
+    fn provider(&mut self, now: Millis) -> &mut Provider {
+        if now - self.start >= self.scenario.lifted_after {
+            self.provider = Provider::new(&[], self.scenario.tells, 0.0);
+        }
+        &mut self.provider
     }
 
     fn outage(&self, now: Millis) -> Option<Outage> {
