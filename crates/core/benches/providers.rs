@@ -1,10 +1,14 @@
 //! The real limiter against random providers, in simulated time.
 
+#[allow(dead_code, unused_imports, reason = "some of it is only for the tests")]
 #[path = "../tests/pacing/simulator/mod.rs"]
 mod simulator;
 
-use simulator::{Limit, Report, Scenario, Shape, Summary, Tells, random_scenario};
+use paceline_core::time::MINUTE;
+use simulator::*;
 
+/// Well clear of the seeds that the tests use.
+const FIRST_SEED: u64 = 100_000;
 const PROVIDERS: u64 = 2000;
 const SEEDS: u64 = 20;
 
@@ -13,29 +17,20 @@ fn main() {
         "| Providers | Runs | Median time | 95th percentile | Worst | 429s per 100 items | Lost |"
     );
     println!("|---|---|---|---|---|---|---|");
-    let all: Vec<_> = (0..PROVIDERS).map(|seed| run(random_scenario(seed), seed)).collect();
-    let limited = all.iter().filter(|(_, report)| report.is_limited);
-    print("All", all.iter());
-    print("Those whose limit binds", limited.clone());
-    let names = ["a bare 429", "`Retry-After`", "exact budgets", "budgets in whole seconds"];
-    for (name, tells) in names.into_iter().zip(Tells::ALL) {
-        print(&format!("... with {name}"), limited.clone().filter(|(it, _)| it.tells == tells));
-    }
-    let sees_budgets = |it: &Scenario| it.through_fetch && it.tells == Tells::Exactly;
-    print("... with exact budgets, through `fetch`", limited.filter(|(it, _)| sees_budgets(it)));
-
-    let uneven = |seed| {
-        let scenario = random_scenario(seed);
-        run(Scenario { jitter: scenario.round_trip / 2.0, ..scenario }, seed)
+    let draw = |draw: fn(u64) -> Scenario| {
+        (FIRST_SEED..FIRST_SEED + PROVIDERS).map(|seed| run(draw(seed), seed)).collect::<Vec<_>>()
     };
-    print("All, on an uneven network", (0..PROVIDERS).map(uneven).collect::<Vec<_>>().iter());
-    let more = (PROVIDERS..10 * PROVIDERS).map(|seed| run(random_scenario(seed), seed));
-    print("All, of ten times as many", all.iter().chain(&more.collect::<Vec<_>>()));
+    print("Ordinary", draw(ordinary_scenario).iter());
 
-    let limits = vec![Limit::bucket(20.0, 20.0)];
-    let stubborn = Scenario { limits, tells: Tells::Always(5000.0), ..Scenario::default() };
-    let runs: Vec<_> = (0..SEEDS).map(|seed| run(stubborn.clone(), seed)).collect();
-    print("A bucket that always says `Retry-After: 5`", runs.iter());
+    let all = draw(random_scenario);
+    let limited = all.iter().filter(|(_, report)| report.is_limited);
+    print("Of every scale", all.iter());
+    print("... whose limit binds", limited.clone());
+    print("... and lasts a minute or more", limited.filter(|(_, report)| report.ideal >= MINUTE));
+
+    let troubled = draw(troubled_scenario);
+    print("Troubled, with no limit", troubled.iter().filter(|(it, _)| it.limits.is_empty()));
+    print("Troubled, with a limit", troubled.iter().filter(|(it, _)| !it.limits.is_empty()));
 
     let window = Limit::of(Shape::Fixed { span: 5000.0 }, 200.0);
     for (name, limit, tells) in [

@@ -86,6 +86,8 @@ pub struct Candidate {
     pub size: f32,
     pub tokens: f64,
     pub is_retry: bool,
+    /// Its last attempt was turned away by a limit.
+    pub was_refused: bool,
     pub risk: AttemptRisk,
     /// The attempts that calls like it can spend on tests, before their last ones.
     pub spare_attempts: u32,

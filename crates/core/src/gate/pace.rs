@@ -14,7 +14,7 @@ impl Gate for Pacer {
     fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
         let pacer = self.in_view(view);
         pacer.review(view.now);
-        let at = pacer.admits_at(view.now, next.size, next.risk, view.max_wait);
+        let at = pacer.admits_at(view.now, next, view.max_wait);
         match within_max_wait(at, view, Obstacle::Pace) {
             Admission::Wait(_) if pacer.is_full() => Admission::after_a_call(Obstacle::Pace, at),
             admission => admission,

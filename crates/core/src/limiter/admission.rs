@@ -176,7 +176,9 @@ impl Limiter {
             tokens: scope.tokens(lane, call.terms.cost),
             is_retry: call.attempts.tries() > 0,
             risk: call.attempts.risk(),
-            spare_attempts: scope.lines[lane].spare_attempts(&call.attempts),
+            was_refused: call.attempts.was_refused(),
+            spare_attempts: scope.lines[lane]
+                .spare_attempts(&call.attempts, self.limits.concurrency),
             slots_in_use: scope.lines[lane].slots.in_use().saturating_sub(takes_over.into()),
             is_for_verdict: self
                 .calls

@@ -13,7 +13,7 @@ pub use report::{Pace, Source};
 
 use crate::attempt::{AttemptRisk, Cost, Ticket};
 use crate::classify::{PublishedLimit, Unit};
-use crate::gate::{Testing, View};
+use crate::gate::{Candidate, Testing, View};
 use crate::time::{Instant, Millis};
 use calibration::Calibration;
 use history::History;
@@ -40,13 +40,6 @@ pub enum Feedback {
     Overloaded,
     /// Nothing: it was cancelled, timed out, or counted by an inner layer.
     Ignored,
-}
-
-/// The call that wants to start.
-#[derive(Clone, Copy, Debug)]
-struct Next {
-    size: f32,
-    risk: AttemptRisk,
 }
 
 #[derive(Debug, Default)]
@@ -85,17 +78,11 @@ impl Pacer {
     /// When a call may start: [`Instant::NEVER`] until one in flight is answered or ends.
     /// A wait over `max_wait` is one that the provider has stated. A guess is never that long.
     #[inline]
-    pub fn admits_at(
-        &self,
-        now: Instant,
-        size: f32,
-        risk: AttemptRisk,
-        max_wait: Millis,
-    ) -> Instant {
+    pub fn admits_at(&self, now: Instant, next: &Candidate, max_wait: Millis) -> Instant {
         if self.is_free() || now < self.paused_until {
             self.paused_until
         } else {
-            self.opens_at(now, Next { size, risk }, max_wait)
+            self.opens_at(now, next, max_wait)
         }
     }
 
@@ -184,7 +171,7 @@ impl Pacer {
         self.paused_until
     }
 
-    fn opens_at(&self, now: Instant, next: Next, max_wait: Millis) -> Instant {
+    fn opens_at(&self, now: Instant, next: &Candidate, max_wait: Millis) -> Instant {
         let history = &self.history;
         let published = self.trusted_limits().iter().map(|limit| limit.opens_at(history, next));
         let published = published.fold(self.paused_until, Instant::max);
@@ -193,8 +180,7 @@ impl Pacer {
             return Instant::NEVER;
         }
         let longest_guess = history.last_sent().max(self.paused_until) + max_wait;
-        let learned =
-            self.learned.as_ref().map(|learned| learned.opens_at(history, next.size, next.risk));
+        let learned = self.learned.as_ref().map(|learned| learned.opens_at(history, next));
         learned.map_or(published, |at| published.max(at.min(longest_guess)))
     }
 

@@ -5,7 +5,7 @@
 
 use super::calibration::Calibration;
 use super::history::{History, Place};
-use super::{AttemptRisk, Next, Ticket};
+use super::{AttemptRisk, Candidate, Ticket};
 use crate::attempt::precedes;
 use crate::classify::{PublishedLimit, Unit};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -234,7 +234,8 @@ impl Published {
         let later = (history.end() - history.place_of(serial)) as f64;
         let ours = history.sent_since(at - (reset_at - at).max(self.longest_span) / 2.0) - later;
         let was_due = self.latest.at > Instant::LONG_AGO && at >= self.latest.reset_at;
-        let is_stuck = self.limit < 1.0 || (was_due && self.limit > 1.0 && ours < self.limit / 2.0);
+        let is_empty = self.limit <= 1.0 && self.budget.limit != Some(1.0);
+        let is_stuck = is_empty || (was_due && ours < self.limit / 2.0);
         self.trust = match self.trust {
             _ if refused => Trust::Proven,
             Trust::None if remaining >= 1.0 => Trust::Plausible,
@@ -362,7 +363,7 @@ impl Published {
     }
 
     /// What must be left for a call to go.
-    fn need(&self, history: &History, next: Next) -> f64 {
+    fn need(&self, history: &History, next: &Candidate) -> f64 {
         // With nobody else on the key, the requests in a window are counted exactly.
         let is_exact = self.kind != Refill::Bucket
             && self.budget.unit == Unit::Requests
@@ -379,7 +380,7 @@ impl Published {
     }
 
     /// [`Instant::NEVER`] until a call has ended.
-    pub fn opens_at(&self, history: &History, next: Next) -> Instant {
+    pub fn opens_at(&self, history: &History, next: &Candidate) -> Instant {
         if self.budget.unit == Unit::InFlight {
             let is_full = f64::from(history.in_flight) >= self.limit.max(1.0);
             return if is_full { Instant::NEVER } else { Instant::LONG_AGO };

@@ -73,6 +73,10 @@ impl Attempts {
         }
     }
 
+    pub fn was_refused(&self) -> bool {
+        self.kind == Kind::Throttled || self.status == Some(503)
+    }
+
     pub fn are_left(&self) -> bool {
         self.made < self.most && self.unsent < self.most.max(CONNECTIONS)
     }

@@ -58,14 +58,19 @@ impl Line {
         self.queue.len() + self.entitled.len() + resting
     }
 
-    /// How many tests the retries here can afford, going by the one that is next. Nothing is saved
-    /// for one or two calls, whose failures may well be their own.
+    /// How many tests the calls here can afford, going by the one that is next. Nothing is saved for
+    /// one or two calls, whose failures may well be their own, nor while fresh calls fill the cap,
+    /// as more are likely to be behind them.
     #[inline]
-    pub fn spare_attempts(&self, next: &Attempts) -> u32 {
-        if next.made() == 0 || self.queue.len() > 0 || self.waiting() + self.in_flight <= 2 {
+    pub fn spare_attempts(&self, next: &Attempts, cap: u32) -> u32 {
+        let (calls, is_fresh) = (self.waiting() + self.in_flight, next.made() == 0);
+        if calls <= 2 || (is_fresh && calls + 2 >= cap) || (!is_fresh && self.queue.len() > 0) {
             return u32::MAX;
         }
-        next.spare().saturating_mul(self.yielding.len().max(1))
+        // A retry has used one more attempt than a fresh call.
+        let retries =
+            next.spare().saturating_sub(is_fresh.into()).saturating_mul(self.yielding.len());
+        retries.saturating_add(next.spare().saturating_mul(self.queue.len())).max(next.spare())
     }
 
     pub fn is_used(&self) -> bool {

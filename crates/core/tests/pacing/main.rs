@@ -1,9 +1,11 @@
 //! Whole batches through the real limiter, against simulated providers.
 
+mod awkward;
+mod bounds;
 mod simulator;
 
 use paceline_core::classify::Unit;
-use simulator::{Limit, MEAN_TOKENS, Scenario, Shape, Summary, Tells, random_scenario};
+use simulator::{Limit, MEAN_TOKENS, Scenario, Shape, Tells};
 
 fn limited(limit: Limit, tells: Tells) -> Scenario {
     Scenario { limits: vec![limit], tells, items: 2000, cap: 48, ..Scenario::default() }
@@ -187,16 +189,4 @@ fn four_processes_converge_on_a_limit_that_only_refusals_reveal() {
         let report = Scenario { processes: 4, cap: 16, ..scenario.clone() }.run(seed);
         assert!(report.slowdown <= 1.2 && report.refused <= 200 && report.lost == 0, "{report:?}");
     }
-}
-
-#[test]
-fn on_500_random_providers_nothing_is_lost_and_19_in_20_are_within_25_percent_of_ideal() {
-    let scenarios = (0..500).map(|seed| (random_scenario(seed), seed));
-    let all: Vec<_> = scenarios.map(|(it, seed)| (it.clone(), it.run(seed))).collect();
-    let Summary { runs, median, p95, worst, refused_per_100_items, lost } = Summary::of(all.iter());
-    assert_eq!((runs, lost), (500, 0));
-    assert!(median <= 1.05 && p95 <= 1.25 && worst <= 10.0, "{median} {p95} {worst}");
-    let limited = Summary::of(all.iter().filter(|(_, report)| report.is_limited));
-    assert!(limited.runs >= 200 && limited.median <= 1.05, "{limited:?}");
-    assert!(refused_per_100_items < 5.0, "{refused_per_100_items}");
 }

@@ -22,6 +22,8 @@ const KEY_PATIENCE: Millis = 2.0 * SECOND;
 const KEY_GAP: Millis = 500.0;
 /// Spare attempts are made to last for `max_wait`, or this long if that is endless.
 const LONGEST_HORIZON: Millis = 60.0 * MINUTE;
+/// When fresh calls are few, the outage is taken to be this much older for each spare attempt.
+const SPREAD: Millis = 500.0;
 /// With no call waiting or answered for this long, the next failure is a new outage.
 const MEMORY: Millis = 2.0 * MINUTE;
 
@@ -104,7 +106,10 @@ impl Hold {
             return Admission::Start;
         }
         let deadline = self.since + view.max_wait;
-        let mut at = self.test_at.max(self.rationed(next.spare_attempts, view.max_wait));
+        // Until the outage is confirmed, fresh calls are the way to find out.
+        let is_rationed = next.is_retry || (next.spare_attempts > 0 && self.confirmed_by.is_some());
+        let spare = if is_rationed { next.spare_attempts } else { u32::MAX };
+        let mut at = self.test_at.max(self.rationed(spare, next.is_retry, view.max_wait));
         if self.tests_out == 0 {
             // One last test goes at the deadline.
             at = at.min(deadline);
@@ -177,14 +182,17 @@ impl Hold {
 
     /// When to test if only `spare` attempts are left before the calls' last ones. The gaps grow
     /// just fast enough for the last attempts to be needed no sooner than `max_wait`.
-    fn rationed(&self, spare: u32, max_wait: Millis) -> Instant {
+    fn rationed(&self, spare: u32, is_retry: bool, max_wait: Millis) -> Instant {
         /// Enough to last the longest horizon at the usual growth.
         const PLENTY: u32 = 64;
         if spare >= PLENTY {
             return Instant::LONG_AGO;
         }
-        let age = self.age(self.tested_at);
-        let horizon = (max_wait.min(LONGEST_HORIZON) + FIRST_AGE).max(age + LONGEST_GAP);
+        // Or the fresh calls would all go in the first seconds, and leave long gaps for later.
+        let head_start = if is_retry { 0.0 } else { SPREAD * f64::from(spare) };
+        let age = self.age(self.tested_at) + head_start;
+        let horizon =
+            (max_wait.min(LONGEST_HORIZON) + FIRST_AGE + head_start).max(age + LONGEST_GAP);
         // By search and not by `powf`, which differs between backends.
         let mut growth = 1.0;
         while (0..=spare).fold(age, |age, _| age * growth) < horizon {

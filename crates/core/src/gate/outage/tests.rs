@@ -8,6 +8,7 @@ const FRESH: Candidate = Candidate {
     size: 0.0,
     tokens: 0.0,
     is_retry: false,
+    was_refused: false,
     risk: AttemptRisk::Fresh,
     spare_attempts: u32::MAX,
     slots_in_use: 0,

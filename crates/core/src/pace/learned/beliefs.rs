@@ -103,7 +103,7 @@ impl Beliefs {
     pub fn gap(&self) -> Option<Millis> {
         let window = self.window.filter(|window| window.audits > 0);
         let window = window.map(|window| window.span() / window.quota as f64);
-        self.steady.map(|steady| steady.gap_in_use()).into_iter().chain(window).reduce(f64::max)
+        self.steady.map(|steady| steady.gap).into_iter().chain(window).reduce(f64::max)
     }
 
     /// The calls in flight at the last episode, if they may have been its cause.
@@ -150,7 +150,7 @@ fn is_long(history: &History, episode: &Episode) -> bool {
     let place = episode.place(history);
     let from = history.burst_start(place, episode.length() / 2.0);
     let turn = (episode.shut_until - history.time(from)) / (place - from) as f64;
-    let is_promised_soon = episode.hint.is_some_and(|hint| hint <= SECOND);
+    let is_promised_soon = episode.hint.is_some() && episode.longest_hint <= SECOND;
     let least = if is_promised_soon { LONG_DESPITE_HINT } else { LONG_SHUT };
     episode.shut_for(history) > least.max(LONG_SHUT_TURNS * turn)
 }

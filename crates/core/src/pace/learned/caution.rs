@@ -1,6 +1,7 @@
 //! Holds calls back beyond what the beliefs ask, where being wrong would lose them.
 
 use super::{Learned, Review};
+use crate::gate::Candidate;
 use crate::pace::Source;
 use crate::pace::history::History;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -32,7 +33,7 @@ impl Learned {
     }
 
     /// When a last attempt can go with the least chance of a refusal.
-    pub(super) fn safe_at(&self, history: &History, size: f32) -> Instant {
+    pub(super) fn safe_at(&self, history: &History, next: &Candidate) -> Instant {
         let beliefs = &self.beliefs;
         let last = history.last_sent().max(self.episode.last.sent_at);
         let spare_slots = beliefs.suspected_slots().map(|slots| (slots * 3 / 4).max(1));
@@ -40,12 +41,21 @@ impl Learned {
             // The end of a call in flight has this asked again.
             return last + MINUTE;
         }
-        let silence = beliefs.steady.map(|steady| steady.silence(size));
-        let has_limit = self.source == Source::Headers || beliefs.window.is_some();
-        let silence = silence.or(has_limit.then_some(0.0));
-        let steady = silence.map(|it| last + it.max(self.patience()).max(LEAST_SILENCE));
+        let steady = self.silence(next).map(|it| last + it.max(self.patience()));
         let window = beliefs.window.map(|window| window.safe_at(history));
         steady.into_iter().chain(window).fold(self.reopens_at(history), Instant::max)
+    }
+
+    /// How long to send nothing before a last attempt, if a limit is at work.
+    fn silence(&self, next: &Candidate) -> Option<Millis> {
+        let silence = match &self.beliefs.steady {
+            // A call that has failed for other reasons is not worth holding up the rest for.
+            Some(steady) if !next.was_refused => return Some(2.0 * steady.gap),
+            Some(steady) => steady.silence(next.size),
+            _ if self.source == Source::Headers || self.beliefs.window.is_some() => 0.0,
+            _ => return None,
+        };
+        Some(silence.max(LEAST_SILENCE))
     }
 
     /// With no hint, and no other call to find out, when a provider that has shut is likely open.

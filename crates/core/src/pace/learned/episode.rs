@@ -31,7 +31,9 @@ pub struct Episode {
     pub refusals: u32,
     /// Waves of them: each was sent after the one before had been heard.
     pub rounds: u32,
+    /// Of the last refusal, and the longest of any.
     pub hint: Option<Millis>,
+    pub longest_hint: Millis,
     /// The provider was certainly shut until then.
     pub shut_until: Instant,
     pub paused_until: Instant,
@@ -71,6 +73,7 @@ impl Episode {
             (self.last, self.hint) = (ticket, hint);
         }
         self.refusals += 1;
+        self.longest_hint = self.longest_hint.max(hint.unwrap_or(0.0));
         self.shut_until = self.shut_until.max(ticket.sent_at + hint.map_or(0.0, before_rounding));
         // Where refusals count against the limit, each puts off the time that it names, and
         // waiting just as long as told would never end. So from the third round the wait doubles.

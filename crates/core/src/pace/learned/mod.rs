@@ -17,7 +17,7 @@ mod window;
 use super::history::{History, Place};
 use super::{AttemptRisk, Source, Ticket};
 use crate::attempt::precedes;
-use crate::gate::Testing;
+use crate::gate::{Candidate, Testing};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 pub use beliefs::Beliefs;
 use episode::{Episode, FIRST_PAUSE};
@@ -193,16 +193,16 @@ impl Learned {
         }
     }
 
-    pub fn opens_at(&self, history: &History, size: f32, risk: AttemptRisk) -> Instant {
+    pub fn opens_at(&self, history: &History, next: &Candidate) -> Instant {
         let at = if self.review != Review::Due {
-            self.beliefs.opens_at(history, size, self.echo).max(self.feel_ahead(history))
+            self.beliefs.opens_at(history, next.size, self.echo).max(self.feel_ahead(history))
         } else if self.episode.restarted(history) == 0 {
             // The first call after the pause finds out whether the episode is over.
             self.episode.paused_until
         } else {
             self.review_at(history)
         };
-        if risk == AttemptRisk::Last { at.max(self.safe_at(history, size)) } else { at }
+        if next.risk == AttemptRisk::Last { at.max(self.safe_at(history, next)) } else { at }
     }
 
     fn begin_episode(&mut self, history: &History, ticket: Ticket, is_repeat: bool) {
@@ -289,3 +289,6 @@ impl Learned {
         PATIENCE * self.echo + TIMER_GRAIN
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -73,7 +73,7 @@ impl Counts {
             && known.is_some_and(|it| it.abs_diff(busy) <= slack.min(busy / 3));
         self.repeats = if is_same { self.repeats + 1 } else { 0 };
         self.full_at = Some(busy).filter(|_| is_full);
-        let is_wrong = |slots: &mut Slots| slots.rounds == 1.0 || busy > slots.limit || busy == 0;
+        let is_wrong = |slots: &mut Slots| !slots.is_confirmed() || busy > slots.limit || busy == 0;
         self.mistakes += u32::from(!is_same && believed.take_if(is_wrong).is_some());
         is_same && (believed.is_some() || self.repeats > self.mistakes)
     }
@@ -97,6 +97,10 @@ impl Slots {
             self.sent += 1.0;
         }
         self.extra() < GONE * (self.limit + GONE)
+    }
+
+    fn is_confirmed(&self) -> bool {
+        self.rounds > 1.0
     }
 
     pub fn is_testing(&self) -> bool {

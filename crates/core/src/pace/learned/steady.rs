@@ -175,11 +175,6 @@ impl Steady {
         self.due + (weight - 1.0) * self.gap / self.boost
     }
 
-    /// For reports. The ups and downs of a test are left out, unless it has found a higher limit.
-    pub fn gap_in_use(&self) -> Millis {
-        if self.is_guess || self.boost < RISEN { self.gap } else { self.gap / self.boost }
-    }
-
     /// Whether it is going faster than it believes to be safe.
     pub fn is_testing(&self) -> bool {
         self.boost > TESTING || self.is_guess

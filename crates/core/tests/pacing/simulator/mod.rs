@@ -62,7 +62,8 @@ pub struct Scenario {
 pub struct Report {
     /// The time taken, over that of a client that knows the limits.
     pub slowdown: f64,
-    /// The time by which it was later than that client.
+    /// The time that it takes, and by how much this batch was later.
+    pub ideal: Millis,
     pub delay: Millis,
     /// The limits cost even that client time.
     pub is_limited: bool,
@@ -133,6 +134,7 @@ impl Scenario {
         waits.sort_by(f64::total_cmp);
         Report {
             slowdown: (end - start) / ideal(self),
+            ideal: ideal(self),
             delay: end - start - ideal(self),
             is_limited: ideal(self) > 1.05 * ideal(&unlimited),
             refused: server.refused,

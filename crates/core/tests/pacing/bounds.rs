@@ -1,0 +1,65 @@
+//! What holds whatever the provider does, over providers drawn at random.
+
+use crate::simulator::*;
+use paceline_core::time::{MINUTE, SECOND};
+
+#[track_caller]
+fn summary(seeds: u64, draw: impl Fn(u64) -> Scenario) -> Summary {
+    let runs = (0..seeds).map(|seed| (draw(seed), draw(seed).run(seed)));
+    Summary::of(runs.collect::<Vec<_>>().iter())
+}
+
+#[test]
+fn on_300_ordinary_providers_19_in_20_are_within_22_percent_of_ideal_and_all_within_80() {
+    let it = summary(300, |seed| Scenario { strays: 0.0, ..ordinary_scenario(seed) });
+    assert!(it.median <= 1.04 && it.p95 <= 1.22 && it.worst <= 1.8 && it.lost == 0, "{it:?}");
+}
+
+#[test]
+fn on_500_providers_of_every_scale_19_in_20_are_within_50_percent_of_ideal() {
+    let it = summary(500, random_scenario);
+    assert!(it.median <= 1.01 && it.p95 <= 1.5 && it.worst <= 6.0, "{it:?}");
+    assert!(it.refused_per_100_items < 5.0 && it.lost <= 3, "{it:?}");
+}
+
+/// Rule one: every belief is tested. Without it, these batches would take hours.
+#[test]
+fn a_limit_that_is_lifted_is_left_behind_within_two_minutes_or_17_windows() {
+    for seed in 0..150 {
+        let drawn = Scenario { strays: 0.0, through_fetch: false, ..ordinary_scenario(seed) };
+        let window = match drawn.limits[0].shape {
+            Shape::Fixed { span } | Shape::Sliding { span, .. } => span,
+            _ => 0.0,
+        };
+        let rest = Scenario { cap: 128, latency: 100.0, items: 20_000, ..drawn };
+        let scenario = Scenario { lifted_after: (5.0 + seed as f64) * SECOND, ..rest };
+        let report = scenario.run(seed);
+        let bound = (2.0 * MINUTE).max(17.0 * window);
+        assert!(report.delay <= bound, "seed {seed}: {report:?} for {scenario:?}");
+    }
+}
+
+/// Rule two: slowing down that does not help is undone.
+#[test]
+fn refusals_at_random_of_up_to_one_call_in_7_cost_at_most_30_percent_and_90_seconds() {
+    for seed in 0..120 {
+        let scenario = Scenario {
+            limits: Vec::new(),
+            strays: 0.15 * (seed + 1) as f64 / 120.0,
+            refuses_with: [429, 429, 503][seed as usize % 3],
+            latency: 2000.0,
+            items: 3000,
+            cap: 8 << (seed % 3),
+            ..ordinary_scenario(seed)
+        };
+        let report = scenario.run(seed);
+        let is_met = report.delay <= 0.3 * report.ideal + 90.0 * SECOND;
+        assert!(is_met, "seed {seed}: {report:?} for {scenario:?}");
+    }
+}
+
+#[test]
+fn outages_bad_items_and_queues_lose_nothing_in_250_random_batches() {
+    let it = summary(250, |seed| Scenario { limits: Vec::new(), ..troubled_scenario(seed + 100) });
+    assert!(it.lost == 0 && it.median <= 1.05 && it.p95 <= 1.35, "{it:?}");
+}
