@@ -113,12 +113,11 @@ impl Beliefs {
     }
 
     fn is_about_slots(&mut self, history: &History, episode: &Episode, is_long: bool) -> bool {
-        // Such a limit cannot know when a call will end, so a long wait is its own only if the hint
-        // never changes, and spreading the calls has not helped.
-        let is_blind = episode.hint.is_some()
-            && episode.hint == self.long_hint
-            && (self.spread.is_some() || self.slots.is_some());
-        let is_same = self.counts.add(history, episode, &mut self.slots, !is_long || is_blind);
+        // A long wait is such a limit's only if it was asked for, and spreading calls has not helped.
+        let may_be_long = episode.hint.is_some()
+            && (self.slots.is_some()
+                || self.spread.or(self.steady).is_some_and(|it| it.penalty > 0.0));
+        let is_same = self.counts.add(history, episode, &mut self.slots, !is_long || may_be_long);
         // An even pace keeps the count even too, so that being refused at its peak shows little.
         let was_provoked = self.steady.is_some_and(|it| it.is_testing() && !it.is_guess);
         is_same && (self.slots.is_some() || !was_provoked)

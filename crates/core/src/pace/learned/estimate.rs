@@ -107,7 +107,10 @@ impl Estimator {
         let may_have_overflowed = window * span - run > OVERFLOW * depth;
         let reach = if may_have_overflowed { (window - counted).max(0.0) } else { 0.0 };
         let rate = counted + self.boldness * reach;
-        let error = 1.0 / since(self.marks[1]).0.max(1.0);
+        // A first count is of a burst or two. It may have missed one, and then the window is nearer the truth.
+        let calls = since(self.marks[1]).0.max(1.0);
+        let missed = if self.counted == 0.0 { (window / rate - 1.0) / 2.0 } else { 0.0 };
+        let error = missed.max(1.0 / calls);
 
         (self.counted, self.window, self.is_bold) = (counted, window, rate > SAME * counted);
         self.marks.rotate_right(1);

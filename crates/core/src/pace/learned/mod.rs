@@ -67,6 +67,8 @@ struct Onset {
     trial: Trial,
     /// When the episode before began, and the calls that had been accepted by its end.
     previous: (Instant, Place),
+    /// The serial of the first call after that episode.
+    restart: u32,
     /// Episodes in a row that came soon after the one before.
     repeats: u32,
     /// A belief was being tested.
@@ -126,7 +128,7 @@ impl Learned {
             return;
         }
         (self.beliefs, self.trial) = (self.onset.beliefs, self.onset.trial);
-        self.beliefs.note_served(history, self.onset.previous.1, &self.episode);
+        self.beliefs.note_served(history, history.place_of(self.onset.restart), &self.episode);
         self.review = if self.source == Source::Headers {
             Review::Learned
         } else if self.undo_if_in_vain(history) {
@@ -215,6 +217,7 @@ impl Learned {
             beliefs: self.beliefs,
             trial: self.trial,
             previous,
+            restart: self.episode.restart,
             repeats: if is_soon { self.onset.repeats + 1 } else { 0 },
             was_provoked: self.beliefs.are_testing(history),
             was_pressing: history.is_pressing(),

@@ -18,6 +18,8 @@ const LOUD: f64 = 0.05;
 const FADING: f64 = 0.998;
 /// A refusal that is let pass, and has this many calls clear after it, was a stray.
 const CLEAR: u32 = 16;
+/// Noise never stays away for this many times its usual interval.
+const OVERDUE: f64 = 8.0;
 /// Strays alone show no more noise than this. More takes a [`Trial`].
 const MOST_STRAYS: f64 = 0.03;
 /// For this many calls after a trial, its verdict may yet prove wrong.
@@ -30,17 +32,20 @@ pub struct Noise {
     /// The share of calls that are refused whatever the pace, and the share refused of late.
     share: f64,
     recent: f64,
+    /// There has been some at any time.
+    pub has_strays: bool,
     /// Even refusals with a hint have been shown to be noise.
     has_hints: bool,
     /// Rises by one with each refusal, and drains as calls are sent.
     crowding: f64,
-    /// Calls since the last refusal, if that one was let pass.
-    clear: Option<u32>,
+    /// Calls since the last refusal, and whether that one changed nothing.
+    clear: u32,
+    was_let_pass: bool,
     probation: u32,
     /// Verdicts that have. Each doubles the evidence that the next needs.
     mistakes: u32,
-    /// Last attempts that were refused, and that number less those that were not.
-    lost: u32,
+    /// A last attempt has been refused, and by how many such refusals lead over successes.
+    has_lost: bool,
     suspicion: u32,
 }
 
@@ -48,20 +53,21 @@ impl Noise {
     pub fn on_start(&mut self) {
         self.crowding = (self.crowding - (self.share + 1.0 / APART)).max(0.0);
         self.recent *= FADING;
+        self.has_strays |= self.is_known();
         self.probation = self.probation.saturating_sub(1);
-        self.clear = self.clear.map(|calls| calls + 1);
-        if self.clear.take_if(|calls| *calls == CLEAR).is_some() {
+        self.clear = self.clear.saturating_add(1);
+        if self.was_let_pass && self.clear == CLEAR {
             self.share = self.share.max(self.recent.min(MOST_STRAYS));
         }
-        self.share = self.share.min(2.0 * self.recent);
+        self.share = self.share.min(2.0 * self.recent).min(OVERDUE / f64::from(self.clear));
     }
 
     pub fn on_refusal(&mut self, ticket: &Ticket) {
         // So that a large wave is forgotten as soon as a small one.
         self.crowding = self.crowding.min(self.tolerated() + 1.0) + 1.0;
-        (self.recent, self.clear) = (self.recent + 1.0 - FADING, None);
+        (self.recent, self.clear, self.was_let_pass) = (self.recent + 1.0 - FADING, 0, false);
         if ticket.risk == AttemptRisk::Last {
-            self.lost = self.lost.saturating_add(1);
+            self.has_lost = true;
             self.suspicion = (self.suspicion + 1).min(2 * SUSPICIOUS);
         }
     }
@@ -71,7 +77,7 @@ impl Noise {
     }
 
     pub fn on_let_pass(&mut self) {
-        self.clear = Some(0);
+        self.was_let_pass = true;
     }
 
     /// Going slower has not helped, and `share` of the calls were refused all the same.
@@ -104,13 +110,13 @@ impl Noise {
 
     /// Whether waiting has failed to save last attempts before.
     pub fn has_lost_calls(&self) -> bool {
-        self.lost >= SUSPICIOUS && self.is_known()
+        self.has_lost && self.has_strays
     }
 
     /// Whether a call that has been refused before is likely to be refused for its own sake.
     /// `is_alone`: calls sent just before it were accepted.
     pub fn blames_item(&self, ticket: &Ticket, is_alone: bool) -> bool {
-        (ticket.risk == AttemptRisk::Last && self.suspicion >= SUSPICIOUS && self.is_known())
+        (ticket.risk == AttemptRisk::Last && self.suspicion >= SUSPICIOUS && self.has_strays)
             || (ticket.is_retry && is_alone && self.is_loud())
     }
 
@@ -125,7 +131,7 @@ impl Noise {
     }
 }
 
-/// A run of calls this long with no refusal shows that a cut has helped.
+/// A run of calls this long with no refusal, or far longer than the others, shows that a cut has helped.
 const RELIEF: Place = 50;
 /// Cuts were in vain after this many refusals at a pace that was thought safe, and this much slower.
 const STRIKES: u32 = 3;
@@ -147,7 +153,8 @@ pub struct Trial {
 impl Trial {
     /// An episode has come after a `run` of calls that were `gap` apart.
     pub fn add(&mut self, run: Place, gap: Millis, was_provoked: bool) {
-        if run > RELIEF {
+        let is_overdue = self.strikes > 1 && run as f64 * self.episodes > OVERDUE * self.calls;
+        if run > RELIEF || is_overdue {
             return *self = Self::default();
         }
         self.strikes += u32::from(!was_provoked);

@@ -43,6 +43,7 @@ pub struct Counts {
     /// Episodes in a row at that count. It takes one more for each time that it has been wrong.
     repeats: u32,
     mistakes: u32,
+    hint: Option<Millis>,
 }
 
 impl Counts {
@@ -63,12 +64,18 @@ impl Counts {
         is_possible: bool,
     ) -> bool {
         let busy = episode.first.beside;
-        let slack = (busy / SAME_COUNT).max(1);
+        // Refused calls count as in flight until they are heard of.
+        let unheard = if episode.refusals < busy { episode.refusals.min(busy / 6) } else { 0 };
+        let slack = (busy / SAME_COUNT).max(unheard).max(1);
         // Calls that fill the cap are refused at the same count whatever the reason.
         let is_telling = busy + busy / SAME_COUNT + 2 < history.cap || history.cap <= SMALL_CAP;
         let is_full = busy > 0 && is_telling && self.served.iter().all(|&it| it <= busy + slack);
         let known = believed.map(|slots| slots.limit).or(self.full_at);
+        // It cannot know when a call will end, so all that it can do is always say the same.
+        let is_blind = std::mem::replace(&mut self.hint, episode.hint) == episode.hint
+            || episode.longest_hint <= SECOND;
         let is_same = is_full
+            && is_blind
             && is_possible
             && known.is_some_and(|it| it.abs_diff(busy) <= slack.min(busy / 3));
         self.repeats = if is_same { self.repeats + 1 } else { 0 };
