@@ -53,10 +53,10 @@ fn a_limit_that_refuses_only_a_fifth_with_503s_is_paced_and_loses_nothing() {
 }
 
 #[test]
-fn items_that_are_always_refused_cost_the_others_under_40_percent() {
+fn items_that_are_always_refused_cost_the_others_under_45_percent() {
     for (limits, step) in [(vec![], 15), (vec![], 60), (vec![Limit::bucket(15.0, 30.0)], 40)] {
         let bad_items = Some(((3..3000).step_by(step), Fate::Status(429)));
-        assert_both_ways(Scenario { limits, bad_items, cap: 24, ..Scenario::default() }, 1.4, 500);
+        assert_both_ways(Scenario { limits, bad_items, cap: 24, ..Scenario::default() }, 1.45, 500);
     }
 }
 

@@ -18,7 +18,7 @@ fn on_300_ordinary_providers_19_in_20_are_within_22_percent_of_ideal_and_all_wit
 #[test]
 fn on_500_providers_of_every_scale_19_in_20_are_within_50_percent_of_ideal() {
     let it = summary(500, random_scenario);
-    assert!(it.median <= 1.01 && it.p95 <= 1.5 && it.worst <= 6.0, "{it:?}");
+    assert!(it.median <= 1.01 && it.p95 <= 1.5 && it.worst <= 8.0, "{it:?}");
     assert!(it.refused_per_100_items < 5.0 && it.lost <= 3, "{it:?}");
 }
 

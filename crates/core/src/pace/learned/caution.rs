@@ -66,7 +66,8 @@ impl Learned {
             return Instant::LONG_AGO;
         }
         let is_settled = self.beliefs.steady.is_some_and(|it| !it.is_young());
-        let is_familiar = episode.rounds <= if self.noise.has_strays { 2 } else { is_settled.into() };
+        let is_familiar =
+            episode.rounds <= if self.noise.has_strays { 2 } else { is_settled.into() };
         // Few windows are longer than a minute.
         let window = if is_familiar || history.end() == 0 { 0.0 } else { MINUTE };
         let grace = episode.length().min(LONGEST_GRACE);

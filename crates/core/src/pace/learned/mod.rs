@@ -164,7 +164,6 @@ impl Learned {
     }
 
     pub fn on_accepted(&mut self, ticket: &Ticket) {
-        self.noise.on_accepted(ticket);
         if self.confirmed.is_none_or(|it| precedes(it, ticket.serial)) {
             self.confirmed = Some(ticket.serial);
         }

@@ -24,8 +24,6 @@ const OVERDUE: f64 = 8.0;
 const MOST_STRAYS: f64 = 0.03;
 /// For this many calls after a trial, its verdict may yet prove wrong.
 const PROBATION: u32 = 100;
-/// Last attempts go only when they are safe. If this many more fail than not, items are to blame.
-const SUSPICIOUS: u32 = 2;
 
 #[derive(Debug, Default)]
 pub struct Noise {
@@ -44,9 +42,8 @@ pub struct Noise {
     probation: u32,
     /// Verdicts that have. Each doubles the evidence that the next needs.
     mistakes: u32,
-    /// A last attempt has been refused, and by how many such refusals lead over successes.
+    /// A last attempt has been refused.
     has_lost: bool,
-    suspicion: u32,
 }
 
 impl Noise {
@@ -66,14 +63,7 @@ impl Noise {
         // So that a large wave is forgotten as soon as a small one.
         self.crowding = self.crowding.min(self.tolerated() + 1.0) + 1.0;
         (self.recent, self.clear, self.was_let_pass) = (self.recent + 1.0 - FADING, 0, false);
-        if ticket.risk == AttemptRisk::Last {
-            self.has_lost = true;
-            self.suspicion = (self.suspicion + 1).min(2 * SUSPICIOUS);
-        }
-    }
-
-    pub fn on_accepted(&mut self, ticket: &Ticket) {
-        self.suspicion = self.suspicion.saturating_sub(u32::from(ticket.risk == AttemptRisk::Last));
+        self.has_lost |= ticket.risk == AttemptRisk::Last;
     }
 
     pub fn on_let_pass(&mut self) {
@@ -114,9 +104,9 @@ impl Noise {
     }
 
     /// Whether a call that has been refused before is likely to be refused for its own sake.
-    /// `is_alone`: calls sent just before it were accepted.
+    /// A last attempt went only when that was safe. `is_alone`: calls just before it were accepted.
     pub fn blames_item(&self, ticket: &Ticket, is_alone: bool) -> bool {
-        (ticket.risk == AttemptRisk::Last && self.suspicion >= SUSPICIOUS && self.has_strays)
+        (ticket.risk == AttemptRisk::Last && self.has_strays)
             || (ticket.is_retry && is_alone && self.is_loud())
     }
 

@@ -91,6 +91,7 @@ impl Window {
             return false;
         } else if is_audit {
             (self.audits, self.early) = (self.audits + 1, 0);
+            self.refusals = (episode.last.sent_at, episode.refusals.into());
             self.audit_at = place + TRUST * self.quota;
             return true;
         }
