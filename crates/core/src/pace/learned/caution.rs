@@ -41,21 +41,21 @@ impl Learned {
             // The end of a call in flight has this asked again.
             return last + MINUTE;
         }
-        let steady = self.silence(next).map(|it| last + it.max(self.patience()));
-        let window = beliefs.window.map(|window| window.safe_at(history));
-        steady.into_iter().chain(window).fold(self.reopens_at(history), Instant::max)
+        let has_limit = self.source == Source::Headers || beliefs.window.is_some();
+        let spaced = match &beliefs.steady {
+            // A call that has failed for other reasons is not worth holding up the rest for.
+            Some(steady) if !next.was_refused => last + 2.0 * steady.gap,
+            Some(steady) => steady.safe_at(history, next.size).max(last + self.clearance()),
+            None if has_limit => last + self.clearance(),
+            None => Instant::LONG_AGO,
+        };
+        let window = beliefs.window.map_or(spaced, |window| window.safe_at(history));
+        spaced.max(window).max(self.reopens_at(history))
     }
 
-    /// How long to send nothing before a last attempt, if a limit is at work.
-    fn silence(&self, next: &Candidate) -> Option<Millis> {
-        let silence = match &self.beliefs.steady {
-            // A call that has failed for other reasons is not worth holding up the rest for.
-            Some(steady) if !next.was_refused => return Some(2.0 * steady.gap),
-            Some(steady) => steady.silence(next.size),
-            _ if self.source == Source::Headers || self.beliefs.window.is_some() => 0.0,
-            _ => return None,
-        };
-        Some(silence.max(LEAST_SILENCE))
+    /// Until the call before is known to have got in.
+    fn clearance(&self) -> Millis {
+        self.patience().max(LEAST_SILENCE)
     }
 
     /// With no hint, and no other call to find out, when a provider that has shut is likely open.

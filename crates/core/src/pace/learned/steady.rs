@@ -185,11 +185,13 @@ impl Steady {
         self.cruise < CRUISE_CALLS
     }
 
-    /// How long to send nothing before a last attempt. It is enough to empty a window of a second.
-    pub fn silence(&self, size: f32) -> Millis {
+    /// When a last attempt can go: after a few idle turns, and once a window of a second, or the
+    /// longest time that the provider has been shut for, holds next to nothing.
+    pub fn safe_at(&self, history: &History, size: f32) -> Instant {
         let turns = LAST_TURNS * self.weight(size).max(1.0) * self.gap;
-        let window = (self.depth * self.gap).min(SECOND + JITTER);
-        turns.max(window).max(LAST_SHUTS * self.longest_shut)
+        let span = (self.depth * self.gap).min(SECOND + JITTER).max(LAST_SHUTS * self.longest_shut);
+        let few = (self.depth / 8.0).min(span / self.gap / 8.0) as Place;
+        (history.last_sent() + turns).max(history.time(history.end().wrapping_sub(few + 1)) + span)
     }
 
     /// Estimates are judged by what has really got through.
