@@ -2,6 +2,7 @@ import type { WarningCode } from "../api/events.ts";
 import { redact } from "../api/redact.ts";
 import type * as wire from "../generated/wire.ts";
 import type { Stepper, StoreLink } from "../runtime/ports.ts";
+import { isNotes, pack, unpack } from "./notes.ts";
 import { type Claim, FORMAT, type Hold, type Reply, type Transport } from "./protocol.ts";
 
 /** Stores keep about fourteen digits, and no real limit comes near this. */
@@ -18,6 +19,8 @@ export class Link implements StoreLink {
   private cursor = 0;
   private claims: Claim[] = [];
   private holds: Hold[] = [];
+  private notes: wire.Note[] = [];
+  private notesUntil = 0;
   private wakesAt = -Infinity;
   /** The settings that were last found to differ from another replica's. */
   private warnedOf = "";
@@ -26,7 +29,7 @@ export class Link implements StoreLink {
     this.driver = driver;
     this.transport = transport;
     this.term = term;
-    this.report({ type: "join", term });
+    this.report({ type: "join", term, id: Number.parseInt(this.replica.slice(0, 8), 16) });
   }
 
   onMessage(message: wire.Message): void {
@@ -38,7 +41,12 @@ export class Link implements StoreLink {
         const hold = { scope: `${scope.high}-${scope.low}`, isQuota, ttl: Math.ceil(until) };
         return void this.holds.push(hold);
       }
+      case "note":
+        this.notesUntil = Math.max(this.notesUntil, message.until);
+        return void this.notes.push(message.note);
       case "send": {
+        if (this.notes.length > 0) this.holds.push(pack(this.notes.splice(0), this.notesUntil));
+        this.notesUntil = 0;
         const work = this.send(Math.ceil(message.grace), message.isKnown);
         return this.transport.stayFor?.(work);
       }
@@ -90,10 +98,7 @@ export class Link implements StoreLink {
     const rates = { requestsPerSecond, requestsPerMinute, tokensPerMinute };
     const reports: wire.Report[] = [
       ...grants.map((grant) => ({ type: "grant", pool: grant.pool, grant }) as const),
-      ...holds.map(({ scope, isQuota, ttl }) => {
-        const [high = 0, low = 0] = scope.split("-").map(Number);
-        return { type: "hold", hold: { scope: { high, low }, isQuota, until: ttl } } as const;
-      }),
+      ...holds.flatMap(reportsOf),
       { type: "replied", concurrency: cap ?? Infinity, rates },
     ];
     for (const report of reports) this.report(report);
@@ -132,6 +137,12 @@ export class Link implements StoreLink {
     });
     if (keepsAlive) this.transport.stayFor?.(woken);
   }
+}
+
+function reportsOf(hold: Hold): wire.Report[] {
+  if (isNotes(hold)) return unpack(hold).map((note) => ({ type: "note", note }));
+  const [high = 0, low = 0] = hold.scope.split("-").map(Number);
+  return [{ type: "hold", hold: { scope: { high, low }, isQuota: hold.isQuota, until: hold.ttl } }];
 }
 
 function claimOf(pool: number, claim: wire.Claim): Claim {

@@ -40,7 +40,7 @@ export interface Grant {
   isFirst: boolean;
 }
 
-/** A pause or a quota stop. */
+/** A pause, a quota stop, or the notes of `notes.ts`. */
 export interface Hold {
   /** The fingerprint of the scope, in two halves. */
   scope: string;

@@ -40,6 +40,11 @@ export class SimulatedStore {
     return line;
   }
 
+  /** The reply to a request that arrives at once. */
+  async ask(request) {
+    return (await this.#object.fetch({ json: async () => request })).json();
+  }
+
   /** Loses what is in memory. */
   evict() {
     const { storage } = this;

@@ -131,6 +131,14 @@ impl Allotment {
         (self.grant, self.allowed) = (grant, grant.granted);
     }
 
+    /// The most to keep for later, while another replica waits for it.
+    pub fn most_kept(&self) -> f64 {
+        match self.grant.shortfall > 0.0 {
+            true => (self.usage.limit / self.grant.members).max(1.0).min(self.held()),
+            false => self.held(),
+        }
+    }
+
     pub fn is_active(&self) -> bool {
         self.claim.is_active
     }

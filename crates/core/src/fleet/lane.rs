@@ -47,6 +47,11 @@ impl Share {
         self.pools[SLOTS].held() as u32
     }
 
+    /// The most slots that parked tasks may keep to come back to.
+    pub fn slots_kept(&self) -> u32 {
+        self.pools[SLOTS].most_kept() as u32
+    }
+
     pub fn is_active(&self) -> bool {
         self.pools[SLOTS].is_active()
     }

@@ -6,6 +6,7 @@
 mod allotment;
 mod lane;
 mod line;
+mod outbox;
 mod protocol;
 
 pub use allotment::Usage;
@@ -15,6 +16,7 @@ use crate::time::{Instant, Millis};
 use allotment::LINGER;
 use lane::{POLL, Share};
 use line::Line;
+use outbox::Outbox;
 use std::collections::VecDeque;
 
 /// A limiter hands everything back as it falls idle, because its program may be about to close the
@@ -22,16 +24,20 @@ use std::collections::VecDeque;
 const QUICK_RETURNS: u32 = 3;
 /// No hold is shared for longer, so that one absurd hint cannot outlast every deployment.
 const LONGEST_HOLD: Millis = 86_400_000.0;
+/// How often a replica whose calls wait for an outage asks whether it is over.
+const LISTEN: Millis = 1000.0;
 
 #[derive(Debug, Default)]
 pub struct Fleet {
+    pub id: u32,
     /// The lowest cap in the fleet, as last heard.
     lowest_cap: u32,
     line: Line,
     pub lanes: [Share; 2],
-    /// For the other replicas. The first `holds_sent` have gone out, and go again unless answered.
-    holds: Vec<Hold>,
-    holds_sent: usize,
+    holds: Outbox<Hold>,
+    notes: Outbox<Note>,
+    /// Until then, calls that wait may be waiting for news.
+    listens_until: Instant,
     /// The last request asked for something, so the store has to be told when that ends.
     is_member: bool,
     /// A call has started since the last request.
@@ -46,8 +52,8 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn new(term: Millis) -> Self {
-        Self { lowest_cap: u32::MAX, line: Line::new(term), ..Self::default() }
+    pub fn new(term: Millis, id: u32) -> Self {
+        Self { id, lowest_cap: u32::MAX, line: Line::new(term), ..Self::default() }
     }
 
     pub fn cap(&self, own: u32) -> u32 {
@@ -64,16 +70,16 @@ impl Fleet {
     /// Tells the other replicas of a pause or a stop.
     pub fn share(&mut self, now: Instant, mut hold: Hold) {
         hold.until = hold.until.min(now + LONGEST_HOLD);
-        let is_unsent = self.holds.len() > self.holds_sent;
-        match self.holds.last_mut() {
-            // A wave of refusals is one hold.
-            Some(last)
-                if is_unsent && (last.scope, last.is_quota) == (hold.scope, hold.is_quota) =>
-            {
-                *last = hold;
-            }
-            _ => self.holds.push(hold),
-        }
+        // A wave of refusals is one hold.
+        self.holds.push(hold, |last| (last.scope, last.is_quota) == (hold.scope, hold.is_quota));
+    }
+
+    pub fn tell(&mut self, note: Note) {
+        self.notes.push(note, |last| Note { at: note.at, ..*last } == note);
+    }
+
+    pub fn listen_until(&mut self, until: Instant) {
+        self.listens_until = self.listens_until.max(until);
     }
 
     /// Nothing more starts until the store has heard the new limits.
@@ -86,10 +92,12 @@ impl Fleet {
         self.lanes[pool as usize / RESOURCES % 2].on_grant(now, pool as usize, grant);
     }
 
-    pub fn on_reply(&mut self, now: Instant, lowest_cap: u32) {
+    /// Returns the notes that the request carried, which come after those of the reply.
+    pub fn on_reply(&mut self, now: Instant, lowest_cap: u32) -> Vec<Note> {
         self.line.on_reply(now, self.has_started);
-        self.holds.iter_mut().take(self.holds_sent).for_each(|hold| hold.until = Instant::LONG_AGO);
+        self.holds.on_reply();
         (self.lowest_cap, self.has_warned) = (lowest_cap, false);
+        self.notes.on_reply()
     }
 
     pub fn on_failure(&mut self, is_final: bool) {
@@ -150,15 +158,19 @@ impl Fleet {
     }
 
     fn next_request(&self, is_active: bool) -> Instant {
-        let has_news = self.holds.len() > self.holds_sent;
+        let has_news = self.holds.has_news() || self.notes.has_news();
+        let listens = self.line.sent_at < self.listens_until && !self.was_idle;
         if is_active != self.is_member || (has_news && !is_active) {
             return Instant::LONG_AGO;
-        } else if !is_active {
+        } else if !is_active && !listens {
             return Instant::NEVER;
         } else if let Some(at) = self.line.retry_at() {
             return at;
         }
         let mut delay = if has_news { 0.0 } else { self.line.validity() / 2.0 };
+        if listens {
+            delay = delay.min(LISTEN);
+        }
         if self.has_started {
             delay = delay.min(POLL);
         }
@@ -170,10 +182,11 @@ impl Fleet {
         for (index, lane) in (0..).zip(&mut self.lanes) {
             lane.send(now, &self.line, index * RESOURCES as u32, &mut self.messages);
         }
-        self.holds.retain(|hold| hold.until > now);
-        self.holds_sent = self.holds.len();
-        for &hold in &self.holds {
+        for &hold in self.holds.send(|hold| hold.until > now) {
             self.messages.push_back(Message::Hold { hold });
+        }
+        for &note in self.notes.send(|note| note.at + NOTE_LIFE > now) {
+            self.messages.push_back(Message::Note { note, until: note.at + NOTE_LIFE });
         }
         let (term, validity, outage) =
             (self.line.term, self.line.validity(), self.line.outage(now));

@@ -2,8 +2,8 @@
 //! same shapes, and says what the store does with them.
 
 use crate::ids::ScopeKey;
-use crate::protocol::Rates;
-use crate::time::{Instant, Millis};
+use crate::protocol::{Lane, Rates};
+use crate::time::{Instant, Millis, SECOND};
 use crate::wire::Wire;
 
 /// Slots, requests a second, requests a minute and tokens a minute. Each lane has a pool of each.
@@ -48,7 +48,42 @@ pub struct Hold {
     pub until: Instant,
 }
 
-/// A request is its claims and holds, then `Send`. It supersedes any that is unanswered.
+/// How long the store keeps a note past its time, so that a replica that seldom asks still hears.
+pub const NOTE_LIFE: Millis = 3.0 * SECOND;
+
+/// What one replica tells all the others about a lane of a scope.
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub struct Note {
+    pub from: u32,
+    pub scope: ScopeKey,
+    pub is_request: bool,
+    pub topic: Topic,
+    pub at: Instant,
+    pub amount: f64,
+}
+
+/// These are stored by name. A replica ignores those that it does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
+pub enum Topic {
+    /// The provider has failed a test, and the next is due `at`.
+    Down,
+    /// A bid for the next test. The others should wait for its result until `at`.
+    Testing,
+    /// A call has been served since.
+    Up,
+    /// The scope is stopped until `at`.
+    Unauthorized,
+    /// The same, by a replica whose `max_wait` is `amount`.
+    Unavailable,
+}
+
+impl Note {
+    pub fn lane(&self) -> Lane {
+        if self.is_request { Lane::Request } else { Lane::Task }
+    }
+}
+
+/// A request is its claims, holds and notes, then `Send`. It supersedes any that is unanswered.
 #[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub enum Message {
     Claim {
@@ -57,6 +92,11 @@ pub enum Message {
     },
     Hold {
         hold: Hold,
+    },
+    Note {
+        note: Note,
+        /// When the store may forget it.
+        until: Instant,
     },
     Send {
         /// How long a store that may have forgotten leases should grant nothing new.
@@ -74,12 +114,14 @@ pub enum Message {
     },
 }
 
-/// A reply is its grants and holds, then `Replied`.
+/// A reply is its grants, holds and notes, then `Replied`.
 #[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub enum Report {
     /// Share the limits from now on, in leases that last `term`.
     Join {
         term: Millis,
+        /// Tells this replica's notes from the others'.
+        id: u32,
     },
     Grant {
         pool: u32,
@@ -87,6 +129,9 @@ pub enum Report {
     },
     Hold {
         hold: Hold,
+    },
+    Note {
+        note: Note,
     },
     /// With the lowest limits in the fleet.
     Replied {

@@ -110,7 +110,13 @@ impl Limiter {
             admission = self.scopes[scope].gates.admit(&view, &next);
         }
         match admission {
-            Admission::Stop(failure) => self.stop_scope(scope, failure),
+            Admission::Stop(failure) => {
+                self.stop_scope(scope, failure);
+                let is_news = failure.retry_at.is_none();
+                if let Some(stop) = self.scopes[scope].stop(self.now).filter(|_| is_news) {
+                    self.share_stop(scope, lane, stop);
+                }
+            }
             Admission::Wait(wait) => {
                 self.scopes[scope].lines[lane].wait = Some(wait);
                 self.ready.hold(scope, lane, track, wait.until);
@@ -118,7 +124,7 @@ impl Limiter {
             Admission::Start if testing < Testing::Health && self.is_over_retry_budget(id) => {
                 self.give_up(id);
             }
-            Admission::Start if self.pauses_fleet_for(id) => {}
+            Admission::Start if self.pauses_fleet_for(id) || self.bids_for_test(scope, &view) => {}
             Admission::Start => {
                 // The whole lane waits behind this call, so that small ones do not starve a large one.
                 if let Some(wait) = self.wait_for_shared_limits(&view, &next, lender) {

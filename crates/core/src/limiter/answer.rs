@@ -254,7 +254,7 @@ impl Limiter {
         if !scope.gates.is_transparent(self.now) || scope.lines[lane].reported_pace.is_some() {
             self.announce_pace(id);
         }
-        self.share_effect(scope_id, &effect);
+        self.share_effect(scope_id, lane, &effect);
         if let Some(until) = effect.paused_until.filter(|_| effect.stop.is_none()) {
             self.notify(id, Notice::Paused { until });
         }

@@ -14,6 +14,7 @@ mod fast_path;
 mod invariants;
 mod lane;
 mod nesting;
+mod news;
 mod parking;
 mod placement;
 mod sharing;

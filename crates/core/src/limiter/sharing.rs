@@ -1,21 +1,20 @@
 //! Where a limiter meets its [`Fleet`]. Without a store none of this does anything.
 
 use super::Limiter;
-use crate::fleet::{Fleet, Hold, Report, Usage};
+use crate::fleet::{Fleet, Report, Usage};
 use crate::gate::Wait;
-use crate::ids::{CallId, ScopeId};
-use crate::protocol::{Command, FailureCode, Lane, Notice, Obstacle, Rates};
-use crate::scope::Effect;
+use crate::protocol::{Command, FailureCode, Lane, Obstacle, Rates};
 use crate::time::Instant;
 
 impl Limiter {
     pub(super) fn on_report(&mut self, report: Report) {
         match (report, &mut self.fleet) {
-            (Report::Join { term }, fleet) => *fleet = Some(Box::new(Fleet::new(term))),
+            (Report::Join { term, id }, fleet) => *fleet = Some(Box::new(Fleet::new(term, id))),
             (Report::Grant { pool, grant }, Some(fleet)) => fleet.on_grant(self.now, pool, grant),
             (Report::Hold { hold }, _) => self.on_hold(hold),
+            (Report::Note { note }, _) => self.on_note(note),
             (Report::Replied { concurrency, rates }, Some(fleet)) => {
-                fleet.on_reply(self.now, concurrency);
+                let own_notes = fleet.on_reply(self.now, concurrency);
                 // A ceiling that only another replica has set applies here too.
                 let lower = |own: Option<f64>, other| own.into_iter().chain(other).reduce(f64::min);
                 let own = self.limits.rates;
@@ -25,6 +24,7 @@ impl Limiter {
                     tokens_per_minute: lower(own.tokens_per_minute, rates.tokens_per_minute),
                 };
                 self.lanes.0.iter_mut().for_each(|lane| lane.ceilings.set(rates));
+                own_notes.into_iter().for_each(|note| self.on_note(note));
             }
             (Report::Failed { is_final }, Some(fleet)) => fleet.on_failure(is_final),
             (_, None) => {}
@@ -50,31 +50,6 @@ impl Limiter {
         (until > self.now).then_some(Wait { reason: Obstacle::Store, until, is_for_call: true })
     }
 
-    /// Pauses the whole fleet if the call's last attempt needs that. False if it may start now.
-    #[inline]
-    pub(super) fn pauses_fleet_for(&mut self, id: CallId) -> bool {
-        if self.fleet.is_none() {
-            return false;
-        }
-        let call = &mut self.calls[id];
-        let Some(span) = call.attempts.take_fleet_pause(self.limits.max_wait) else { return false };
-        let (scope, until) = (call.scope, self.now + span);
-        self.scopes[scope].gates.pause.extend(until);
-        self.share_effect(scope, &Effect { paused_until: Some(until), ..Effect::default() });
-        true
-    }
-
-    /// Passes a pause or a quota stop on to the other replicas.
-    #[inline]
-    pub(super) fn share_effect(&mut self, scope: ScopeId, effect: &Effect) {
-        let Some(fleet) = &mut self.fleet else { return };
-        let quota = effect.stop.filter(|stop| stop.code == FailureCode::Quota);
-        if let Some(until) = effect.paused_until.or(quota.and_then(|stop| stop.retry_at)) {
-            let scope = self.scopes[scope].key;
-            fleet.share(self.now, Hold { scope, is_quota: quota.is_some(), until });
-        }
-    }
-
     /// Fails the waiting calls once the store has been silent for too long.
     #[inline]
     pub(super) fn give_up_on_store(&mut self) {
@@ -94,12 +69,13 @@ impl Limiter {
             return Instant::NEVER;
         }
         for lane in Lane::BOTH {
-            // Parked tasks keep the leases that they had, so as to have slots to come back to. But
+            // Parked tasks keep a fair share of leases, so as to have slots to come back to. But
             // a lane that is short of leases has to take its turn with the other replicas.
             let is_short = self.lanes[lane].wait.is_some_and(|it| it.reason == Obstacle::Store);
             let parked = if is_short { 0 } else { self.lanes[lane].slots.parked() };
             let used = self.slots_to_lease(lane);
-            self.show_fleet(lane, used.max(self.cap_in_force(lane).min(used + parked)));
+            let kept = self.fleet.as_ref().map_or(0, |it| it.lanes[lane as usize].slots_kept());
+            self.show_fleet(lane, used.max(kept.min(self.limits.concurrency).min(used + parked)));
         }
         let is_idle = self.is_idle();
         let Some(fleet) = &mut self.fleet else { return Instant::NEVER };
@@ -126,20 +102,5 @@ impl Limiter {
             Usage { limit, used: slots.into(), eases_at: Instant::NEVER, ..Usage::default() };
         let waiting = self.census.waiting(lane);
         fleet.lanes[lane as usize].observe([slots, per_second, per_minute, tokens], waiting);
-    }
-
-    fn on_hold(&mut self, Hold { scope, is_quota, until }: Hold) {
-        let id = self.scopes.find_or_add(self.now, scope);
-        let scope = &mut self.scopes[id];
-        if is_quota {
-            // So that one call, and not a burst, finds out whether the stop is over.
-            scope.gates.stop.timed(self.now, FailureCode::Quota.into());
-            self.stop_scope(id, FailureCode::Quota.until(until));
-        } else if scope.gates.pause.extend(until)
-            && let Some(call) = scope.any_waiting()
-        {
-            self.notify(call, Notice::Paused { until });
-        }
-        self.ready.note_change(id);
     }
 }

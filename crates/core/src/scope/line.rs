@@ -77,6 +77,10 @@ impl Line {
         self.in_flight
     }
 
+    pub fn next_serial(&self) -> u32 {
+        self.started
+    }
+
     /// Returns the call's serial.
     #[inline]
     pub(super) fn enter_flight(&mut self) -> u32 {

@@ -1,8 +1,10 @@
 //! One outage: when to test it, and when to give up.
 
 use super::doublings;
+use super::shared::Shared;
 use crate::attempt::{AttemptRisk, Ticket, precedes};
 use crate::classify::Signal;
+use crate::fleet::NOTE_LIFE;
 use crate::gate::{Admission, Candidate, Down, Observation, Reaction, Tester, View};
 use crate::protocol::{FailureCode, Obstacle};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -24,6 +26,8 @@ const KEY_GAP: Millis = 500.0;
 const LONGEST_HORIZON: Millis = 60.0 * MINUTE;
 /// With no call waiting or answered for this long, the next failure is a new outage.
 const MEMORY: Millis = 2.0 * MINUTE;
+/// The least that a fleet waits for the result of one replica's test.
+const SHORTEST_BID: Millis = 500.0;
 
 #[derive(Debug)]
 pub struct Hold {
@@ -45,6 +49,8 @@ pub struct Hold {
     unauthorized_since: Option<Instant>,
     /// The latest time that a call is known to be waiting for.
     awaited_until: Instant,
+    memory: Millis,
+    pub shared: Shared,
 }
 
 impl Hold {
@@ -62,15 +68,33 @@ impl Hold {
             quiet_since: now,
             unauthorized_since: None,
             awaited_until: now,
+            memory: MEMORY,
+            shared: Shared::default(),
         }
+    }
+
+    /// Until a call fails here too, it lasts only while calls wait or the news keeps coming.
+    pub fn on_hearsay(now: Instant, from: u32) -> Self {
+        Self { memory: NOTE_LIFE, ..Self::new(now, from, 0) }
     }
 
     /// Takes another replica's word for it.
     pub fn join(&mut self, test_at: Instant) {
         self.first_attempts = self.first_attempts.max(TOTAL);
         self.confirmed_by.get_or_insert(self.from);
-        self.test_at = self.test_at.max(test_at);
+        self.shared.on_down(test_at);
         self.awaited_until = self.awaited_until.max(test_at);
+    }
+
+    /// Has the next call go at once. Only its own success ends the hold, as the trouble may be local.
+    pub fn lift(&mut self, now: Instant) {
+        self.test_at = now;
+        self.shared.on_up();
+    }
+
+    pub fn bid(&mut self, now: Instant, slowest: Millis) -> Option<Instant> {
+        let span = gap(self.age(now)).max(slowest).clamp(SHORTEST_BID, LONGEST_GAP);
+        self.shared.bid(now).then_some(now + span)
     }
 
     pub fn is_total(&self) -> bool {
@@ -95,7 +119,7 @@ impl Hold {
     }
 
     pub fn is_stale(&self, now: Instant) -> bool {
-        self.tests_out == 0 && now > self.awaited_until + MEMORY
+        self.tests_out == 0 && now > self.awaited_until + self.memory
     }
 
     /// A test that is unanswered after `patience` is probably being served.
@@ -104,7 +128,8 @@ impl Hold {
             return Admission::Start;
         }
         let deadline = self.since + view.max_wait;
-        let mut at = self.test_at.max(self.rationed(next.spare_attempts, view.max_wait));
+        let spare = if self.shared.is_lifted() { u32::MAX } else { next.spare_attempts };
+        let mut at = self.test_at.max(self.rationed(spare, view.max_wait));
         if self.tests_out == 0 {
             // One last test goes at the deadline.
             at = at.min(deadline);
@@ -117,11 +142,13 @@ impl Hold {
             // So a provider whose calls are slow need not wait for the first of them to end.
             at = at.max(self.quiet_since + patience * doublings(self.tests_out)).min(deadline);
         }
+        at = self.shared.opens_at(at, self.failed_tests);
         self.awaited_until = at.max(view.now);
         Admission::at(at, view, Obstacle::Outage)
     }
 
     pub fn on_start(&mut self, sent: &Ticket) {
+        self.shared.on_start();
         if self.tests_out == 0 {
             (self.tests_from, self.quiet_since) = (sent.serial, sent.sent_at);
         }
@@ -143,6 +170,7 @@ impl Hold {
         is_test: bool,
     ) -> Option<Reaction> {
         let (now, was_total) = (view.now, self.is_total());
+        self.memory = MEMORY;
         self.first_attempts += u32::from(!seen.sent.is_retry);
         self.unauthorized_since =
             (seen.signal == Signal::Unauthorized).then(|| self.unauthorized_since.unwrap_or(now));

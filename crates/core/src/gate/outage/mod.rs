@@ -4,6 +4,7 @@
 //! few more, retries are held. At six, every call is, and one at a time tests the provider.
 
 mod hold;
+mod shared;
 mod streak;
 
 use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, View};
@@ -36,12 +37,43 @@ pub struct Outage {
     hold: Option<Box<Hold>>,
     /// When a restart with no call in flight would have begun.
     restart: Option<Instant>,
+    /// An outage that the fleet knows of has just ended. Until when its last news is good.
+    recovery: Option<Instant>,
 }
 
 impl Outage {
-    /// Another replica has found the provider down, and will test it at `test_at`.
+    /// Another replica has found the provider down, and the next test is due at `test_at`.
     pub fn join(&mut self, now: Instant, test_at: Instant, next_serial: u32) {
-        self.hold.get_or_insert_with(|| Hold::new(now, next_serial, 0).into()).join(test_at);
+        self.forget_if_stale(now);
+        self.hold.get_or_insert_with(|| Hold::on_hearsay(now, next_serial).into()).join(test_at);
+    }
+
+    /// Another replica has been served.
+    pub fn on_recovery(&mut self, now: Instant) {
+        if let Some(hold) = &mut self.hold {
+            hold.lift(now);
+        }
+    }
+
+    /// Whether to tell the fleet of the latest failure.
+    pub fn announce(&mut self) -> bool {
+        self.hold.as_mut().is_some_and(|hold| hold.shared.announce())
+    }
+
+    pub fn take_recovery(&mut self) -> Option<Instant> {
+        self.recovery.take()
+    }
+
+    /// If the next call has to bid for the fleet's test, until when the others should wait for it.
+    #[inline]
+    pub fn bid(&mut self, now: Instant) -> Option<Instant> {
+        self.hold.as_mut().filter(|hold| !hold.is_stale(now))?.bid(now, self.slowest)
+    }
+
+    pub fn on_bid(&mut self, now: Instant, until: Instant, is_own: bool) {
+        if let Some(hold) = &mut self.hold {
+            hold.shared.on_bid(now, until, is_own);
+        }
     }
 
     fn patience(&self) -> Millis {
@@ -63,6 +95,7 @@ impl Outage {
     #[inline]
     fn on_served(&mut self, view: &View, serial: u32) {
         let ended = self.hold.take_if(|hold| !precedes(serial, hold.from));
+        self.recovery = ended.as_ref().and_then(|hold| hold.shared.known_until());
         match ended {
             Some(hold) if hold.was_confirmed_at(serial) => {
                 self.restart = Some(view.now - RESTART_STEP * doublings(view.in_flight));

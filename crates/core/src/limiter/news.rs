@@ -1,0 +1,132 @@
+//! What a limiter tells the other replicas of its scopes' troubles, and what it does with theirs.
+
+use super::Limiter;
+use crate::fleet::{Hold, NOTE_LIFE, Note, Topic};
+use crate::gate::View;
+use crate::ids::{CallId, ScopeId};
+use crate::protocol::{Failure, FailureCode, Lane, Notice};
+use crate::scope::Effect;
+use crate::time::{Instant, Millis};
+
+impl Limiter {
+    /// Passes on what an answer has done to its scope.
+    #[inline]
+    pub(super) fn share_effect(&mut self, scope: ScopeId, lane: Lane, effect: &Effect) {
+        if self.fleet.is_none() {
+            return;
+        }
+        if let Some(until) = effect.paused_until {
+            self.share_hold(scope, false, until);
+        }
+        if let Some(stop) = effect.stop {
+            self.share_stop(scope, lane, stop);
+        }
+        let outage = &mut self.scopes[scope].gates.outage[lane];
+        if let Some(at) = outage.take_recovery() {
+            self.tell(scope, lane, Topic::Up, at.max(self.now), 0.0);
+        } else if let Some(down) = effect.down.filter(|it| it.is_confirmed && outage.announce()) {
+            self.tell(scope, lane, Topic::Down, down.test_at, 0.0);
+        }
+    }
+
+    pub(super) fn share_stop(&mut self, scope: ScopeId, lane: Lane, stop: Failure) {
+        let Some(until) = stop.retry_at else { return };
+        let topic = match stop.code {
+            FailureCode::Quota => return self.share_hold(scope, true, until),
+            FailureCode::Unauthorized => Topic::Unauthorized,
+            FailureCode::Unavailable => Topic::Unavailable,
+            _ => return,
+        };
+        if self.scopes[scope].gates.outage[lane].announce() {
+            self.tell(scope, lane, topic, until, self.limits.max_wait.min(f64::MAX));
+        }
+    }
+
+    /// Pauses the whole fleet if the call's last attempt needs that. False if it may start now.
+    #[inline]
+    pub(super) fn pauses_fleet_for(&mut self, id: CallId) -> bool {
+        if self.fleet.is_none() {
+            return false;
+        }
+        let call = &mut self.calls[id];
+        let Some(span) = call.attempts.take_fleet_pause(self.limits.max_wait) else { return false };
+        let (scope, until) = (call.scope, self.now + span);
+        self.scopes[scope].gates.pause.extend(until);
+        self.share_hold(scope, false, until);
+        true
+    }
+
+    /// Bids for the fleet's next test of an outage, if the next call would be that. False if it
+    /// may start now.
+    #[inline]
+    pub(super) fn bids_for_test(&mut self, scope: ScopeId, view: &View) -> bool {
+        let Some(until) = self.scopes[scope].gates.outage[view.lane].bid(view.now) else {
+            return false;
+        };
+        self.tell(scope, view.lane, Topic::Testing, until, 0.0);
+        true
+    }
+
+    pub(super) fn on_hold(&mut self, Hold { scope, is_quota, until }: Hold) {
+        let id = self.scopes.find_or_add(self.now, scope);
+        let scope = &mut self.scopes[id];
+        if is_quota {
+            self.join_stop(id, FailureCode::Quota, until);
+        } else if scope.gates.pause.extend(until)
+            && let Some(call) = scope.any_waiting()
+        {
+            self.notify(call, Notice::Paused { until });
+        }
+        self.ready.note_change(id);
+    }
+
+    /// Notes come in the order in which the store got them, this replica's own among them.
+    pub(super) fn on_note(&mut self, note: Note) {
+        let (now, lane, at) = (self.now, note.lane(), note.at);
+        let Some(fleet) = self.fleet.as_mut().filter(|_| now < at + NOTE_LIFE) else { return };
+        let is_own = note.from == fleet.id;
+        let id = self.scopes.find_or_add(now, note.scope);
+        let scope = &mut self.scopes[id];
+        let (outage, line) = (&mut scope.gates.outage[lane], &scope.lines[lane]);
+        if matches!(note.topic, Topic::Down | Topic::Testing) {
+            fleet.listen_until(at + NOTE_LIFE);
+        }
+        match note.topic {
+            Topic::Testing => outage.on_bid(now, at, is_own),
+            _ if is_own => {}
+            Topic::Down => {
+                outage.join(now, at, line.next_serial());
+                if let Some(call) = line.any_waiting() {
+                    self.notify(call, Notice::Down { test_at: at.max(now) });
+                }
+            }
+            Topic::Up => outage.on_recovery(now),
+            Topic::Unauthorized => self.join_stop(id, FailureCode::Unauthorized, at),
+            // A replica with less patience does not decide for this one.
+            Topic::Unavailable if note.amount < self.limits.max_wait.min(f64::MAX) => {}
+            Topic::Unavailable => self.join_stop(id, FailureCode::Unavailable, at),
+        }
+        self.ready.note_change(id);
+    }
+
+    fn join_stop(&mut self, scope: ScopeId, code: FailureCode, until: Instant) {
+        if until > self.now {
+            // So that one call, and not a burst, finds out whether the stop is over.
+            self.scopes[scope].gates.stop.timed(self.now, code.into());
+            self.stop_scope(scope, code.until(until));
+        }
+    }
+
+    fn share_hold(&mut self, scope: ScopeId, is_quota: bool, until: Instant) {
+        if let Some(fleet) = &mut self.fleet {
+            fleet.share(self.now, Hold { scope: self.scopes[scope].key, is_quota, until });
+        }
+    }
+
+    fn tell(&mut self, scope: ScopeId, lane: Lane, topic: Topic, at: Instant, amount: Millis) {
+        if let Some(fleet) = &mut self.fleet {
+            let (scope, is_request) = (self.scopes[scope].key, lane == Lane::Request);
+            fleet.tell(Note { from: fleet.id, scope, is_request, topic, at, amount });
+        }
+    }
+}

@@ -1,0 +1,133 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { mapSettled } from "paceline";
+import { tally } from "../support/scenario.mjs";
+import { range, simulate } from "./simulation.mjs";
+
+/** A vendor that meets every request with `fault` from `from` until `to`. */
+function troubled(t, fault, from, to, options) {
+  const faults = ({ startedAt }) => (startedAt >= from && startedAt < to ? fault : undefined);
+  return simulate(t, { faults, ...options });
+}
+
+function settle({ limiter, call }, length) {
+  const worker = (item, _, attempt) => call(item, attempt);
+  return mapSettled(range(length), limiter, worker, { idempotent: true });
+}
+
+const between = (vendor, from, to) =>
+  vendor.requests.filter(({ startedAt }) => startedAt >= from && startedAt < to);
+
+for (const [size, fault] of [
+  [2, 502],
+  [8, 502],
+  [8, "reset"],
+  [8, 503],
+  [30, 500],
+]) {
+  test(`${size} replicas test a minute of ${fault} one call at a time, and lose nothing`, async (t) => {
+    const { clock, vendor, replicas } = troubled(t, fault, 2000, 62_000);
+    const latency = () => 1 + 4 * Math.random();
+    const fleet = replicas(size, { concurrency: 32 }, { latency });
+    const outcomes = await clock.run(Promise.all(fleet.map((one) => settle(one, 4800 / size))));
+    assert.deepEqual(tally(outcomes.flat()), { fulfilled: 4800 });
+    const tests = between(vendor, 7000, 62_000);
+    assert.ok(tests.length <= 16, `${tests.length} tests`);
+    assert.ok(tests.every((it, at) => at === 0 || it.startedAt >= tests[at - 1].endedAt));
+
+    const resumed = fleet.flatMap((one) => one.starts().find((at) => at >= 62_000) ?? []);
+    const [first, last] = [Math.min(...resumed), Math.max(...resumed)];
+    assert.ok(first < 71_000 && last - first < 2500, `${resumed}`);
+  });
+}
+
+test("requests are held as tasks are, and only in the scope that is down", async (t) => {
+  const isDown = ({ url, startedAt }) => url.includes("down.") && startedAt < 30_000;
+  const { clock, vendor, replicas } = simulate(t, { faults: (it) => (isDown(it) ? 502 : undefined) });
+  const get = ({ limiter }, host) =>
+    mapSettled(range(50), limiter, async (item, _, call) => {
+      await (await call.fetch(`http://${host}.test/${item}`)).text();
+    });
+  const [first, second, third] = replicas(3, { concurrency: 8 });
+  const work = [get(first, "down")];
+  await clock.advance(10_000);
+  work.push(get(second, "down"));
+  assert.deepEqual(tally(await clock.run(get(third, "up"), { within: 3000 })), { fulfilled: 50 });
+  assert.deepEqual(tally((await clock.run(Promise.all(work))).flat()), { fulfilled: 100 });
+  const tests = between(vendor, 10_000, 30_000).filter(isDown);
+  assert.ok(tests.length <= 7, `${tests.length} tests`);
+});
+
+test("a replica that starts during an outage sends no burst, and says why it waits", async (t) => {
+  const { clock, replicas } = troubled(t, 502, 0, 40_000);
+  const [first, late] = replicas(2, { concurrency: 16 });
+  const work = [settle(first, 100)];
+  await clock.advance(20_000);
+  work.push(settle(late, 100));
+  await clock.advance(50);
+  assert.deepEqual([late.starts(), late.limiter.stats().limitedBy], [[], "outage"]);
+  assert.ok(late.events.some(({ type }) => type === "outage"));
+  assert.deepEqual(tally((await clock.run(Promise.all(work))).flat()), { fulfilled: 200 });
+});
+
+test("the others go on testing when the replica that found the outage dies", async (t) => {
+  const { clock, replicas } = troubled(t, 502, 0, 30_000);
+  const [first, second] = replicas(2, { concurrency: 8 });
+  void settle(first, 100);
+  await clock.advance(10_000);
+  const work = settle(second, 100);
+  first.line.state = "silent";
+  assert.deepEqual(tally(await clock.run(work)), { fulfilled: 100 });
+  assert.ok(clock.elapsed < 40_000, `${clock.elapsed}`);
+});
+
+test("a replica whose own network is broken neither holds nor stops the others", async (t) => {
+  const faults = ({ path }) => (path.includes("/r0-") ? "reset" : undefined);
+  const { clock, replicas } = simulate(t, { faults });
+  const [broken, ...healthy] = replicas(3, { concurrency: 9, maxWait: 10_000 });
+  const doomed = settle(broken, 100);
+  const outcomes = await clock.run(Promise.all(healthy.map((one) => settle(one, 1500))));
+  assert.deepEqual(tally(outcomes.flat()), { fulfilled: 3000 });
+  // It is 16.7 s of work for nine slots.
+  assert.ok(clock.elapsed < 21_000, `${clock.elapsed}`);
+  assert.ok(tally(await clock.run(doomed)).UNAVAILABLE > 0);
+});
+
+for (const [code, fault] of [
+  ["UNAUTHORIZED", 401],
+  ["UNAVAILABLE", 502],
+]) {
+  test(`${code} stops every replica, and one call finds out that it is over`, async (t) => {
+    const { clock, vendor, replicas } = simulate(t, { faults: () => fault });
+    const [first, second] = replicas(2, { concurrency: 8, maxWait: 20_000 });
+    await clock.run(settle(first, 100));
+    await clock.advance(10);
+    await assert.rejects(clock.run(second.batch(20), { within: 100 }), { code });
+    assert.deepEqual(second.starts(), []);
+    vendor.configure({ faults: [] });
+    await clock.advance(6000);
+    assert.equal((await clock.run(second.batch(20))).length, 20);
+    const [check, next] = second.starts();
+    assert.ok(next >= check + 50, `${second.starts()}`);
+  });
+}
+
+test("a replica that gives up on an outage does not stop one with a longer maxWait", async (t) => {
+  const { clock, replica } = troubled(t, 502, 0, 30_000);
+  const fleet = [5000, 60_000].map((maxWait) => replica({ concurrency: 8, maxWait }));
+  const [hasty, patient] = await clock.run(Promise.all(fleet.map((one) => settle(one, 100))));
+  assert.ok(tally(hasty).UNAVAILABLE > 0);
+  assert.deepEqual(tally(patient), { fulfilled: 100 });
+});
+
+test("an outage that a replica has only heard of is forgotten with the news", async (t) => {
+  const { clock, replicas } = troubled(t, 502, 0, 8000);
+  const [first, second] = replicas(2, { concurrency: 8 });
+  const work = settle(first, 100);
+  await clock.advance(5000);
+  await clock.run(second.batch(1, { scope: "other" }).catch(() => {}));
+  await clock.run(work);
+  await clock.advance(20_000);
+  await clock.run(second.batch(8), { within: 70 });
+  assert.equal(clock.pendingTimers, 1, "only the farewell is on its way");
+});

@@ -1,0 +1,107 @@
+// A rolling upgrade. The fixture is every exchange of two replicas of commit b8b1cbd with a store of
+// the same commit. One runs five tasks for 3 s. The other meets a 429 from https://api.example.com
+// at 0.5 s that asks for 4 s, and then a spent quota in the scope "spent".
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { mapSettled } from "paceline";
+import { range, simulate, sleep } from "./simulation.mjs";
+
+const RECORDED = readFileSync(new URL("../fixtures/store-1.jsonl", import.meta.url), "utf8")
+  .trim()
+  .split("\n")
+  .map((line) => JSON.parse(line));
+const [PAUSE, QUOTA] = RECORDED.flatMap(({ request }) => request.holds);
+const API = "https://api.example.com/report";
+
+/** Makes the old replicas' requests again, each at its time, and gives the replies. */
+function replay(store) {
+  return Promise.all(RECORDED.map(({ at, request }) => sleep(at).then(() => store.ask(request))));
+}
+
+function overhear(store) {
+  const requests = [];
+  store.onRequest = (body) => requests.push(JSON.parse(body));
+  return requests;
+}
+
+test("today's store answers the old replicas as their own did", async (t) => {
+  const { clock, store } = simulate(t);
+  // A cursor is a time of day.
+  const timeless = (reply) => ({ ...reply, cursor: reply.cursor > 0 });
+  const shift = Date.now() - (RECORDED[0].now - RECORDED[0].at);
+  const replies = [];
+  for (const { at, request } of RECORDED) {
+    await clock.advance(at - clock.elapsed);
+    replies.push(await store.ask({ ...request, cursor: request.cursor && request.cursor + shift }));
+  }
+  assert.deepEqual(
+    replies.map(timeless),
+    RECORDED.map(({ reply }) => timeless(reply)),
+  );
+});
+
+test("a new replica takes the three slots that an old one leaves, and then all eight", async (t) => {
+  const { clock, vendor, store, replica } = simulate(t);
+  const old = replay(store);
+  await clock.advance(10);
+  const fresh = replica({ concurrency: 8 });
+  const work = fresh.batch(400);
+  await clock.advance(2980);
+  assert.equal(vendor.peak, 3);
+  await clock.run(Promise.all([old, work]));
+  assert.deepEqual([vendor.peak, fresh.warnings()], [8, []]);
+});
+
+test("a new replica obeys an old one's pause and quota stop", async (t) => {
+  const { clock, vendor, store, replica } = simulate(t);
+  void replay(store);
+  await clock.advance(1000);
+  const { limiter, batch } = replica({ concurrency: 8 });
+  await assert.rejects(clock.run(batch(1, { scope: "spent" })), { code: "QUOTA" });
+  await clock.run(limiter.fetch(API));
+  assert.ok(vendor.requests[0].startedAt >= 4500, `${vendor.requests[0].startedAt}`);
+});
+
+test("a new replica writes a pause and a quota stop as an old one does", async (t) => {
+  const faults = [{ status: 429, waitMs: 4000 }];
+  const { clock, store, replica } = simulate(t, { faults, quota: 0, dialect: "openai" });
+  const requests = overhear(store);
+  const { limiter, batch } = replica({ concurrency: 8 });
+  await clock.run(limiter.fetch(API, { paceline: { maxAttempts: 1 } }));
+  await assert.rejects(clock.run(batch(1, { scope: "spent" })));
+  await clock.advance(10);
+  const plain = requests.flatMap(({ holds }) => holds).filter(({ scope }) => !/^0-0-/.test(scope));
+  assert.deepEqual([...new Map(plain.map((hold) => [hold.scope, hold])).values()], [PAUSE, QUOTA]);
+});
+
+test("news of outages and stops fits an old store, and holds no scope of an old replica", async (t) => {
+  const faults = ({ startedAt }) => (startedAt < 5000 ? 502 : startedAt > 8000 ? 401 : undefined);
+  const { clock, store, replicas } = simulate(t, { faults });
+  const requests = overhear(store);
+  const run = ({ limiter, call }) =>
+    mapSettled(range(1000), limiter, (item, _, attempt) => call(item, attempt));
+  await clock.run(Promise.all(replicas(2, { concurrency: 8 }).map(run)));
+  await clock.advance(10);
+
+  const fields = (values) => new Set(values.map((value) => `${Object.keys(value).sort()}`));
+  const holds = requests.flatMap((request) => request.holds);
+  assert.deepEqual(fields(requests), fields([RECORDED[0].request]));
+  assert.deepEqual(fields(holds), fields([PAUSE]));
+  assert.ok(requests.every(({ format }) => format === 1));
+  for (const topic of ["down", "up", "unauthorized"])
+    assert.ok(
+      holds.some(({ scope }) => scope.includes(`"${topic}"`)),
+      topic,
+    );
+  // This is how an old replica reads a hold.
+  const read = ({ scope, isQuota }) => `${scope.split("-").slice(0, 2).map(Number)},${isQuota}`;
+  assert.deepEqual(new Set(holds.map(read)), new Set(["0,0,false"]));
+});
+
+test("a note on a topic of a later version is ignored", async (t) => {
+  const { clock, store, replica } = simulate(t);
+  const holds = [{ scope: '0-0-[[1,2,4,0,"later",0,0]]', isQuota: false, ttl: 5000 }];
+  await store.ask({ ...RECORDED[0].request, claims: [], holds });
+  assert.equal((await clock.run(replica({ concurrency: 8 }).batch(8), { within: 100 })).length, 8);
+});
