@@ -43,7 +43,9 @@ for (const [size, fault] of [
 
 test("requests are held as tasks are, and only in the scope that is down", async (t) => {
   const isDown = ({ url, startedAt }) => url.includes("down.") && startedAt < 30_000;
-  const { clock, vendor, replicas } = simulate(t, { faults: (it) => (isDown(it) ? 502 : undefined) });
+  const { clock, vendor, replicas } = simulate(t, {
+    faults: (it) => (isDown(it) ? 502 : undefined),
+  });
   const get = ({ limiter }, host) =>
     mapSettled(range(50), limiter, async (item, _, call) => {
       await (await call.fetch(`http://${host}.test/${item}`)).text();

@@ -11,7 +11,8 @@ const RECORDED = readFileSync(new URL("../fixtures/store-1.jsonl", import.meta.u
   .trim()
   .split("\n")
   .map((line) => JSON.parse(line));
-const [PAUSE, QUOTA] = RECORDED.flatMap(({ request }) => request.holds);
+const HOLDS = RECORDED.flatMap(({ request }) => request.holds);
+const [PAUSE, QUOTA] = [HOLDS[0], HOLDS.at(-1)];
 const API = "https://api.example.com/report";
 
 /** Makes the old replicas' requests again, each at its time, and gives the replies. */

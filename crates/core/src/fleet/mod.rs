@@ -82,6 +82,10 @@ impl Fleet {
         self.listens_until = self.listens_until.max(until);
     }
 
+    pub fn is_listening(&self, now: Instant) -> bool {
+        now < self.listens_until
+    }
+
     /// Nothing more starts until the store has heard the new limits.
     pub fn on_configure(&mut self) {
         self.lowest_cap = u32::MAX;
@@ -159,7 +163,7 @@ impl Fleet {
 
     fn next_request(&self, is_active: bool) -> Instant {
         let has_news = self.holds.has_news() || self.notes.has_news();
-        let listens = self.line.sent_at < self.listens_until && !self.was_idle;
+        let listens = self.is_listening(self.line.sent_at) && !self.was_idle;
         if is_active != self.is_member || (has_news && !is_active) {
             return Instant::LONG_AGO;
         } else if !is_active && !listens {

@@ -148,7 +148,8 @@ impl Limiter {
     fn makes_way(&mut self, id: CallId, view: &View, testing: Testing) -> bool {
         let call = &self.calls[id];
         let yielding = self.scopes[call.scope].lines[view.lane].next_yielding();
-        let yields_for = call.attempts.yields_for(testing, call.terms.batch.is_some(), view.max_wait);
+        let yields_for =
+            call.attempts.yields_for(testing, call.terms.batch.is_some(), view.max_wait);
         if let Some(yielding) = yielding.filter(|_| testing == Testing::Nothing) {
             self.stop_yielding(yielding);
         } else if call.phase == Phase::Entitled && !self.is_still_entitled(id) {
@@ -233,7 +234,8 @@ impl Limiter {
     pub(super) fn start(&mut self, id: CallId) {
         let call = &mut self.calls[id];
         let (lane, scope) = (call.terms.lane, &mut self.scopes[call.scope]);
-        let (view, is_retry) = (scope.view(self.now, lane, &self.limits), call.attempts.tries() > 0);
+        let (view, is_retry) =
+            (scope.view(self.now, lane, &self.limits), call.attempts.tries() > 0);
         call.ticket = scope.on_start(&view, self.counters.starts, call.terms.cost, is_retry);
         self.counters.starts = self.counters.starts.wrapping_add(1);
         self.lanes[lane].ceilings.on_start(&view, &call.ticket);

@@ -69,13 +69,17 @@ impl Limiter {
             return Instant::NEVER;
         }
         for lane in Lane::BOTH {
-            // Parked tasks keep a fair share of leases, so as to have slots to come back to. But
+            // Parked tasks keep the leases that they had, so as to have slots to come back to. But
             // a lane that is short of leases has to take its turn with the other replicas.
             let is_short = self.lanes[lane].wait.is_some_and(|it| it.reason == Obstacle::Store);
             let parked = if is_short { 0 } else { self.lanes[lane].slots.parked() };
             let used = self.slots_to_lease(lane);
-            let kept = self.fleet.as_ref().map_or(0, |it| it.lanes[lane as usize].slots_kept());
-            self.show_fleet(lane, used.max(kept.min(self.limits.concurrency).min(used + parked)));
+            let mut kept = self.cap_in_force(lane);
+            // While it is their scope that they wait for, other replicas may have healthy ones.
+            if let Some(fleet) = self.fleet.as_ref().filter(|it| it.is_listening(self.now)) {
+                kept = kept.min(fleet.lanes[lane as usize].slots_kept());
+            }
+            self.show_fleet(lane, used.max(kept.min(used + parked)));
         }
         let is_idle = self.is_idle();
         let Some(fleet) = &mut self.fleet else { return Instant::NEVER };

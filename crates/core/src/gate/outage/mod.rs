@@ -139,7 +139,8 @@ impl Gate for Outage {
         let mut at = restart.unwrap_or(Instant::LONG_AGO);
         if next.risk == AttemptRisk::Last && self.is_in_doubt() {
             // While other calls keep failing, it is about to be known whose fault that is.
-            at = at.max(self.failed_at + BACKOFF + if view.in_flight > 0 { patience } else { GRACE });
+            at = at
+                .max(self.failed_at + BACKOFF + if view.in_flight > 0 { patience } else { GRACE });
         }
         Admission::at(at, view, Obstacle::Outage)
     }

@@ -61,7 +61,8 @@ impl Shared {
 
     /// When the last that the fleet has heard of the outage runs out, if it should hear of its end.
     pub fn known_until(&self) -> Option<Instant> {
-        (!matches!(self.state, State::Untold | State::Lifted | State::Alone)).then_some(self.test_at)
+        (!matches!(self.state, State::Untold | State::Lifted | State::Alone))
+            .then_some(self.test_at)
     }
 
     pub fn is_lifted(&self) -> bool {
@@ -95,7 +96,9 @@ impl Shared {
     pub fn on_bid(&mut self, now: Instant, until: Instant, is_own: bool) {
         self.test_at = self.test_at.max(until);
         match self.state {
-            State::Bidding { .. } if is_own => self.state = State::Won { until: now + BID_PATIENCE },
+            State::Bidding { .. } if is_own => {
+                self.state = State::Won { until: now + BID_PATIENCE }
+            }
             State::Bidding { .. } if until > now => self.state = State::Waiting,
             _ => {}
         }
