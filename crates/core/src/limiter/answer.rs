@@ -13,6 +13,8 @@ use crate::time::{DAY, Millis};
 
 /// For an attempt that settled just as it expired, and so came without randomness.
 const MEAN_JITTER: f64 = 0.5;
+/// However far off the provider puts a wait or a reset, it is asked again by then.
+const LONGEST_HINT: Millis = DAY;
 
 /// How an attempt ended, classified.
 #[derive(Clone, Copy, Debug)]
@@ -96,10 +98,14 @@ impl Limiter {
             is_spent,
             ..Handoff::default()
         });
+        let mut published = published_limits(&evidence, wall_clock);
+        for span in published.iter_mut().flat_map(|it| [&mut it.reset, &mut it.window]).flatten() {
+            *span = span.min(LONGEST_HINT);
+        }
         let answer = Answer {
             verdict,
             status,
-            published: &published_limits(&evidence, wall_clock),
+            published: &published,
             redirected: report.redirected,
             inherited: inherited.or(marked),
             is_news: match inherited {
@@ -154,9 +160,11 @@ impl Limiter {
         }
 
         let inner = inherited.unwrap_or_default();
-        let is_unsent = signal == Signal::Unreachable && lane == Lane::Request && answer.is_news;
-        let setback =
-            Setback { kind, status, is_unsent, redirected: answer.redirected, was_served: false };
+        let Answer { redirected, is_news, .. } = *answer;
+        // After a redirect, it was only a later hop that never connected.
+        let is_unsent =
+            signal == Signal::Unreachable && lane == Lane::Request && is_news && !redirected;
+        let setback = Setback { kind, status, is_unsent, redirected, was_served: false };
         let (may_retry, owns_retries) = self.on_failure(id, setback);
         let may_retry = may_retry && !inner.is_spent;
         let too_long = wait.filter(|&wait| may_retry && wait > self.limits.max_wait);
@@ -217,13 +225,13 @@ impl Limiter {
         }
         let delay = backoff(call.attempts.tries(), jitter).max(hint.unwrap_or(0.0));
         call.retry_at = self.now + delay;
-        let is_paced = !scope.gates.pace[lane].is_free();
+        let is_paced = scope.gates.pace[lane].expects_refusals();
         let has_tester = testing > Testing::Health && scope.lines[lane].queue.len() > 0;
         call.wants_tester = lane == Lane::Request
             && !has_tester
             && call.attempts.asks_for_tester(testing, is_paced, hint.is_some());
         self.notify(id, Notice::Retry { delay });
-        if !self.defer(id) {
+        if !(is_paced && self.defer(id)) {
             self.place(id, Phase::BackingOff, self.now + delay);
         }
     }
@@ -245,8 +253,7 @@ impl Limiter {
         let (scope_id, lane, sent) = (call.scope, call.terms.lane, call.ticket);
         let view = self.view(scope_id, lane);
         let (latency, is_direct) = (self.now - sent.sent_at, call.family.is_none());
-        // However long the provider says, it is asked again within a day.
-        let wait = wait.map(|wait| wait.min(DAY));
+        let wait = wait.map(|wait| wait.min(LONGEST_HINT));
         let seen = Observation { sent, latency, is_direct, signal, wait, published };
         let scope = &mut self.scopes[scope_id];
         let effect = scope.on_answer(&view, &seen);
