@@ -1,3 +1,4 @@
+import { isNotes } from "../store/notes.ts";
 import { FORMAT, type Request as StoreRequest } from "../store/protocol.ts";
 import { type Account, Ledger, type StoredHold } from "./ledger.ts";
 
@@ -14,6 +15,8 @@ export interface ObjectState {
 
 /** Leases are stored as lasting this much longer, so that most renewals need no write. */
 const SLACK = 1000;
+/** Notes that last no longer than this are not worth a write: newer ones soon replace them. */
+const FLEETING = 5000;
 /** How often storage is cleared of what has expired. */
 const TIDY_EVERY = 10_000;
 
@@ -95,7 +98,8 @@ export class PacelineStore {
       this.#write(stored, key, account && { ...account, leases });
     }
     for (const hold of this.#ledger.holds.slice(this.#ledger.holds.length - holds.length)) {
-      this.#write(stored, holdKey(hold), hold);
+      const isFleeting = isNotes(hold) && hold.expiresAt <= Date.now() + FLEETING;
+      if (!isFleeting) this.#write(stored, holdKey(hold), hold);
     }
     if (!stored.has("format")) this.#write(stored, "format", FORMAT);
     if (!this.#hasAlarm) this.#setAlarm();

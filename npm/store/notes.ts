@@ -1,38 +1,37 @@
 // A request's notes travel as the text of one hold, which any store of format 1 passes on as it is.
 // Replicas that know nothing of notes read it as a pause of scope 0-0, which none of their calls has.
 
-import { type Note, TOPICS } from "../generated/wire.ts";
+import { type Note, readNote, writeNote } from "../generated/wire.ts";
 import type { Hold } from "./protocol.ts";
 
 const PREFIX = "0-0-";
 
-/** Its time is counted back from the hold's end, which is the one time that a store keeps. */
-type Row = [from: number, high: number, low: number, lane: number, Note["topic"], ...number[]];
-
-export function isNotes(hold: Hold): boolean {
+export function isNotes(hold: Pick<Hold, "scope">): boolean {
   return hold.scope.startsWith(PREFIX);
 }
 
+/** A note is a row of its words on the wire. Its time is counted back from the end of the hold. */
 export function pack(notes: Note[], until: number): Hold {
   const ttl = Math.ceil(until);
-  const rows = notes.map(({ from, scope, isRequest, topic, at, amount }): Row => {
-    const before = Math.round(10 * (ttl - at)) / 10;
-    return [from, scope.high, scope.low, +isRequest, topic, before, amount];
+  const rows = notes.map((note) => {
+    const row: number[] = [];
+    const add = (word: number | boolean) => row.push(Math.round(1000 * +word) / 1000 || 0);
+    writeNote({ number: add, flag: add } as never, { ...note, at: ttl - note.at });
+    return row;
   });
   return { scope: PREFIX + JSON.stringify(rows), isQuota: false, ttl };
 }
 
-/** Leaves out the topics of later versions. */
 export function unpack({ scope, ttl }: Hold): Note[] {
-  const rows: Row[] = JSON.parse(scope.slice(PREFIX.length));
-  return rows
-    .filter((row) => TOPICS.includes(row[4]))
-    .map(([from, high, low, lane, topic, before = 0, amount = 0]) => ({
-      from,
-      scope: { high, low },
-      isRequest: lane === 1,
-      topic,
-      at: ttl - before,
-      amount,
-    }));
+  const rows: number[][] = JSON.parse(scope.slice(PREFIX.length));
+  return rows.flatMap((row) => {
+    const number = () => row.shift() ?? 0;
+    try {
+      const note = readNote({ number, flag: () => number() !== 0 } as never);
+      return { ...note, at: ttl - note.at };
+    } catch {
+      // It is news of a kind that a later version has added.
+      return [];
+    }
+  });
 }

@@ -41,6 +41,20 @@ for (const [size, fault] of [
   });
 }
 
+test("503s in a fleet that shares a pace are an outage too", async (t) => {
+  const options = { limits: [{ requests: 40 }] };
+  const { clock, vendor, replicas } = troubled(t, 503, 10_000, 70_000, options);
+  const fleet = replicas(8, { concurrency: 32 });
+  const work = Promise.all(fleet.map((one) => settle(one, 150)));
+  await clock.advance(40_000);
+  assert.ok(fleet.every(({ events }) => events.some(({ type }) => type === "outage")));
+  assert.deepEqual(tally((await clock.run(work)).flat()), { fulfilled: 1200 });
+  assert.ok(
+    between(vendor, 40_000, 70_000).length <= 7 && clock.elapsed < 105_000,
+    `${clock.elapsed}`,
+  );
+});
+
 test("requests are held as tasks are, and only in the scope that is down", async (t) => {
   const isDown = ({ url, startedAt }) => url.includes("down.") && startedAt < 30_000;
   const { clock, vendor, replicas } = simulate(t, {

@@ -1,38 +1,197 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { mapSettled } from "paceline";
-import { range, simulate } from "./simulation.mjs";
+import { mockVendor } from "paceline/testing";
+import { tally } from "../support/scenario.mjs";
+import { range, simulate, sleep } from "./simulation.mjs";
 
-const [REPLICAS, CALLS, RATE] = [8, 2400, 40];
+const [CALLS, RATE] = [2400, 40];
+const DIALECTS = ["none", "retry-after", "retry-after-ms"];
 
-/** `speed` is a share of the provider's rate, until the last replica has finished. */
-async function share(t, dialect, ceiling) {
-  const vendorOptions = { limits: [{ requests: RATE }], dialect, record: false };
-  const { clock, vendor, replicas } = simulate(t, vendorOptions);
-  const batch = ({ limiter }) =>
-    mapSettled(range(CALLS / REPLICAS), limiter, async (item, _, call) => {
-      await (await call.fetch(`${vendor.url}/${item}`)).text();
-    });
-  await clock.run(Promise.all(replicas(REPLICAS, { concurrency: 32, ...ceiling }).map(batch)));
-  const speed = (1000 * CALLS) / RATE / clock.elapsed;
-  const [refused, lost] = [vendor.count(429), CALLS - vendor.count(200)];
-  t.diagnostic(`${speed.toFixed(2)} of the rate, ${refused} refused, ${lost} lost`);
-  return { speed, refused, lost };
+/** A provider that allows 40 calls a second, unless `options` say otherwise. */
+function provider(t, options) {
+  const world = simulate(t, { limits: [{ requests: RATE }], dialect: "none", ...options });
+  const { clock, vendor } = world;
+  const get = async (fetch, path, init) => (await fetch(`${vendor.url}/${path}`, init)).text();
+  return {
+    ...world,
+    get,
+    fleet: (size, limits) => world.replicas(size, { concurrency: 32, ...limits }),
+    run: ({ limiter }, length, name = "item") =>
+      mapSettled(range(length), limiter, (item, _, call) => get(call.fetch, `${name}/${item}`)),
+    served: (name, from, to) =>
+      vendor.requests.filter(({ path, status, startedAt }) => {
+        return path.startsWith(`/${name}`) && status === 200 && startedAt >= from && startedAt < to;
+      }).length,
+    /** `least` is a share of the provider's rate, until the last replica has finished. */
+    async expect(work, least, { calls = CALLS, ideal = (1000 * calls) / RATE } = {}) {
+      await clock.run(Promise.all(work));
+      const [speed, refused] = [ideal / clock.elapsed, vendor.count(429)];
+      const lost = calls - vendor.count(200);
+      const figures = `${speed.toFixed(2)} of the rate, ${refused} refused, ${lost} lost`;
+      t.diagnostic(figures);
+      assert.ok(speed >= least && refused < 0.06 * calls && lost === 0, figures);
+    },
+  };
 }
 
-test("8 replicas reach 0.9 of a published rate, with under 3% refused and none lost", async (t) => {
-  const { speed, refused, lost } = await share(t, "openai");
-  assert.ok(speed >= 0.9 && refused < 0.03 * CALLS && lost === 0);
+function evenly({ fleet, run }, size, limits) {
+  return fleet(size, limits).map((one) => run(one, CALLS / size));
+}
+
+test("8 replicas reach 0.95 of a published rate, and need no turns", async (t) => {
+  const world = provider(t, { dialect: "openai" });
+  let notes = 0;
+  world.store.onRequest = (body) => (notes += body.includes('"0-0-'));
+  await world.expect(evenly(world, 8), 0.95);
+  assert.equal(notes, 0);
 });
 
-test("8 replicas reach 0.9 of a rate that is set as their ceiling, with none refused", async (t) => {
-  const { speed, refused } = await share(t, "none", { requestsPerSecond: RATE });
-  assert.ok(speed >= 0.9 && refused === 0);
+test("8 replicas reach 0.95 of a rate that is set as their ceiling, with none refused", async (t) => {
+  const world = provider(t);
+  await world.expect(evenly(world, 8, { requestsPerSecond: RATE }), 0.95);
+  assert.equal(world.vendor.count(429), 0);
 });
 
-for (const dialect of ["none", "retry-after", "retry-after-ms"]) {
-  test(`8 replicas that learn a rate from 429s reach 0.7 of it, with under 10% refused and none lost (${dialect})`, async (t) => {
-    const { speed, refused, lost } = await share(t, dialect);
-    assert.ok(speed >= 0.7 && refused < 0.1 * CALLS && lost === 0);
+for (const dialect of DIALECTS) {
+  test(`8 replicas reach 0.95 of an unpublished rate (${dialect})`, async (t) => {
+    const world = provider(t, { dialect });
+    await world.expect(evenly(world, 8), 0.95);
+  });
+
+  test(`8 replicas reach 0.7 of a sliding window of a second (${dialect})`, async (t) => {
+    const world = provider(t, { dialect, limits: [{ requests: RATE, kind: "sliding" }] });
+    await world.expect(evenly(world, 8), 0.7);
   });
 }
+
+for (const size of [2, 40]) {
+  test(`${size} replicas reach 0.9 of an unpublished rate`, async (t) => {
+    const world = provider(t);
+    await world.expect(evenly(world, size), 0.9);
+  });
+}
+
+test("8 replicas with one slot each reach 0.9 of it", async (t) => {
+  const world = provider(t);
+  await world.expect(evenly(world, 8, { concurrency: 8 }), 0.9);
+});
+
+test("12 replicas that come and go reach 0.9 of it", async (t) => {
+  const { fleet, run, expect } = provider(t, { dialect: "retry-after" });
+  const work = fleet(12).map((one, index) => sleep(3000 * index).then(() => run(one, 200)));
+  await expect(work, 0.9);
+});
+
+test("8 replicas reach 0.9 of a window of a minute", async (t) => {
+  const limits = [{ requests: 620, per: 60_000, kind: "fixed" }];
+  const world = provider(t, { limits, dialect: "retry-after" });
+  await world.expect(evenly(world, 8), 0.9, { ideal: 180_000 });
+});
+
+test("one busy replica gets what seven quiet ones leave, and they wait little", async (t) => {
+  const { fleet, run, get, expect } = provider(t);
+  const [busy, ...quiet] = fleet(8);
+  const waits = [];
+  const trickle = async ({ limiter }) => {
+    for (const item of range(20)) {
+      await sleep(4000 * Math.random());
+      const start = performance.now();
+      await get(limiter.fetch, `quiet/${item}`);
+      waits.push(performance.now() - start);
+    }
+  };
+  await expect([run(busy, CALLS - 140), ...quiet.map(trickle)], 0.95);
+  const median = waits.sort((a, b) => a - b)[70];
+  assert.ok(median < 400, `${median} ms`);
+});
+
+test("a replica that joins gets half the pace, and all of it when the other ends", async (t) => {
+  const { clock, fleet, run, served } = provider(t);
+  const [first, second] = fleet(2);
+  const work = [run(first, 700, "first"), sleep(10_000).then(() => run(second, 1500, "second"))];
+  await clock.run(Promise.all(work));
+  const [old, joined] = ["first", "second"].map((name) => served(name, 12_000, 20_000));
+  const alone = served("second", 30_000, 50_000);
+  assert.ok(Math.abs(old - joined) < 5 && joined > 140 && alone > 700, `${[old, joined, alone]}`);
+  const rates = second.events.flatMap((it) => (it.type === "rate" ? it.requestsPerSecond : []));
+  assert.ok(Math.abs(rates[0] - RATE) < 5, `${rates}`);
+});
+
+test("the others keep the pace when the replica that leads is cut off", async (t) => {
+  const { clock, vendor, fleet, run, served } = provider(t);
+  const [leader, ...others] = fleet(4);
+  void run(leader, 2000, "leader");
+  await clock.advance(5000);
+  const work = Promise.all(others.map((one) => run(one, 400, "other")));
+  await clock.advance(10_000);
+  leader.line.state = "silent";
+  await clock.run(work);
+  assert.equal(served("other", 0, Infinity), 1200);
+  assert.ok(served("other", 18_000, 28_000) > 370 && vendor.count(429) < 100);
+});
+
+test("a store that is wiped in mid-batch costs no item", async (t) => {
+  const world = provider(t);
+  void sleep(20_000).then(() => world.store.wipe());
+  await world.expect(evenly(world, 4), 0.9);
+});
+
+test("each scope has a pace of its own", async (t) => {
+  const { clock, replicas } = simulate(t);
+  const vendors = [40, 10].map((requests) => mockVendor({ limits: [{ requests }], latency: 50 }));
+  const fetch = (url, init) => vendors[new URL(url).hostname.at(-1)].fetch(url, init);
+  const run = ({ limiter }, host, length) =>
+    mapSettled(range(length), limiter, async (item, _, call) => {
+      await (await call.fetch(`http://host${host}/${item}`)).text();
+    });
+  const fleet = replicas(4, { concurrency: 32, fetch });
+  await clock.run(Promise.all(fleet.flatMap((one) => [run(one, 0, 600), run(one, 1, 150)])));
+  assert.deepEqual([vendors[0].count(200), vendors[1].count(200)], [2400, 600]);
+  assert.ok(clock.elapsed < 60_000 / 0.9, `${clock.elapsed}`);
+});
+
+test("tasks that call an SDK share a pace as requests do", async (t) => {
+  const { fleet, expect } = provider(t);
+  const work = fleet(8).map((one) => one.batch(CALLS / 8, { idempotent: true }));
+  await expect(work, 0.95);
+});
+
+test("4 replicas that make one call after another reach 0.8 of it", async (t) => {
+  const { fleet, get, expect } = provider(t);
+  const loop = async ({ limiter }) => {
+    for (const item of range(CALLS / 4)) await get(limiter.fetch, item);
+  };
+  await expect(fleet(4).map(loop), 0.8);
+});
+
+test("once the limit is lifted, calls need no turns", async (t) => {
+  const { clock, vendor, fleet, run, served } = provider(t);
+  const work = Promise.all(fleet(4).map((one) => run(one, 2500)));
+  await clock.advance(10_000);
+  vendor.configure({ limits: [] });
+  await clock.run(work);
+  // The cap allows 640 a second.
+  assert.ok(served("item", clock.elapsed - 3000, clock.elapsed - 2000) > 550);
+});
+
+test("a provider that refuses everything stops every replica soon after maxWait", async (t) => {
+  const faults = ({ startedAt }) => (startedAt > 5000 ? 429 : undefined);
+  const { clock, fleet, run } = provider(t, { faults });
+  const work = fleet(8, { maxWait: 30_000 }).map((one) => run(one, 300));
+  for (const outcomes of await clock.run(Promise.all(work))) {
+    assert.ok(tally(outcomes).SKIPPED > 200, JSON.stringify(tally(outcomes)));
+  }
+  assert.ok(clock.elapsed < 60_000, `${clock.elapsed}`);
+});
+
+test("turns cost no writes, and a fleet that has finished leaves no timer", async (t) => {
+  const { clock, store, fleet, run } = provider(t);
+  const work = Promise.all(fleet(4).map((one) => run(one, 200)));
+  await clock.advance(10_000);
+  const stored = [...store.storage.values()].filter(({ scope }) => scope?.startsWith("0-0-"));
+  assert.deepEqual(stored, []);
+  await clock.run(work);
+  await clock.advance(1000);
+  assert.equal(clock.pendingTimers, 0);
+});

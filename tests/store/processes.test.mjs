@@ -69,6 +69,15 @@ test("a 429 that one of 8 processes sees pauses them all within 250 ms", SLOW, a
   assert.ok(last <= 250);
 });
 
+test("4 processes take turns under a rate that they learn, and all exit", SLOW, async (t) => {
+  const setup = { size: 4, concurrency: 16, limits: [{ requests: 40 }], dialect: "none" };
+  const { vendor, replicas, records } = await startFleet(t, setup);
+  await Promise.all(replicas.map((replica) => replica.run(60)));
+  const holds = await admin.zrange(`paceline:{${t.name}}:holds`, 0, -1);
+  assert.ok(holds.some((hold) => hold.includes('"0-0-')));
+  assert.deepEqual([vendor.count(200), await records()], [240, []]);
+});
+
 test("a killed process's slots are in use within 10 s, and its record goes", SLOW, async (t) => {
   const faults = ({ path }) => (path.startsWith("/0/") ? "hang" : undefined);
   const { vendor, replicas, records } = await startFleet(t, { size: 3, concurrency: 4, faults });

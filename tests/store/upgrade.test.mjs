@@ -15,6 +15,19 @@ const HOLDS = RECORDED.flatMap(({ request }) => request.holds);
 const [PAUSE, QUOTA] = [HOLDS[0], HOLDS.at(-1)];
 const API = "https://api.example.com/report";
 
+// A note is stored as its sender, scope, lane, time before the hold's end, kind and details.
+const [DOWN, TESTING, UP, UNAUTHORIZED, , PACE] = range(6);
+const [LEAD, WANT, TURN] = [0, 4, 5];
+const rowsOf = ({ holds }) => holds.flatMap(({ scope }) => JSON.parse(scope.slice(4)));
+
+/** Has replica 1 say something of the API's requests, each with a time from now. */
+function post(store, ...notes) {
+  const scope = PAUSE.scope.split("-").map(Number);
+  const rows = notes.map(([at, ...news]) => [1, ...scope, 1, 5000 - at, ...news]);
+  const holds = [{ scope: `0-0-${JSON.stringify(rows)}`, isQuota: false, ttl: 5000 }];
+  return store.ask({ ...RECORDED[0].request, claims: [], holds });
+}
+
 /** Makes the old replicas' requests again, each at its time, and gives the replies. */
 function replay(store) {
   return Promise.all(RECORDED.map(({ at, request }) => sleep(at).then(() => store.ask(request))));
@@ -90,19 +103,29 @@ test("news of outages and stops fits an old store, and holds no scope of an old 
   assert.deepEqual(fields(requests), fields([RECORDED[0].request]));
   assert.deepEqual(fields(holds), fields([PAUSE]));
   assert.ok(requests.every(({ format }) => format === 1));
-  for (const topic of ["down", "up", "unauthorized"])
-    assert.ok(
-      holds.some(({ scope }) => scope.includes(`"${topic}"`)),
-      topic,
-    );
+  const kinds = new Set(requests.flatMap(rowsOf).map((row) => row[5]));
+  assert.deepEqual(kinds, new Set([DOWN, TESTING, UP, UNAUTHORIZED]));
   // This is how an old replica reads a hold.
   const read = ({ scope, isQuota }) => `${scope.split("-").slice(0, 2).map(Number)},${isQuota}`;
   assert.deepEqual(new Set(holds.map(read)), new Set(["0,0,false"]));
 });
 
-test("a note on a topic of a later version is ignored", async (t) => {
+test("a stored note of a stop is read, beside one of a kind that a later version adds", async (t) => {
   const { clock, store, replica } = simulate(t);
-  const holds = [{ scope: '0-0-[[1,2,4,0,"later",0,0]]', isQuota: false, ttl: 5000 }];
-  await store.ask({ ...RECORDED[0].request, claims: [], holds });
-  assert.equal((await clock.run(replica({ concurrency: 8 }).batch(8), { within: 100 })).length, 8);
+  await post(store, [2000, 99, 1, 2], [2000, UNAUTHORIZED]);
+  const { limiter } = replica({ concurrency: 8 });
+  await assert.rejects(clock.run(limiter.fetch(API)), { code: "UNAUTHORIZED" });
+});
+
+test("a replica asks a leader for a turn, and takes it, in the stored layout", async (t) => {
+  const { clock, vendor, store, replica } = simulate(t);
+  await post(store, [1500, PACE, LEAD, 0, 0]);
+  const requests = overhear(store);
+  const call = replica({ concurrency: 8 }).limiter.fetch(API);
+  await clock.advance(200);
+  const [[id, , , , , ...want]] = requests.flatMap(rowsOf);
+  assert.deepEqual([want, vendor.count()], [[PACE, WANT, 1, 0, 0], 0]);
+  await post(store, [300, PACE, TURN, 0, id, 0, 0]);
+  await clock.run(call);
+  assert.equal(vendor.requests[0].startedAt, 500);
 });

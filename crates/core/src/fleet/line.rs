@@ -15,7 +15,7 @@ pub struct Line {
     /// Counted from when the request left, as the reply may have lain unread for any time.
     valid_until: Instant,
     fresh_until: Instant,
-    latency: Millis,
+    pub latency: Millis,
     last_latency: Millis,
     /// Requests in a row that have come to nothing, and when the first of them left.
     failures: u32,

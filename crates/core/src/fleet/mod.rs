@@ -7,11 +7,15 @@ mod allotment;
 mod lane;
 mod line;
 mod outbox;
+mod pace;
 mod protocol;
 
 pub use allotment::Usage;
+pub use pace::{PaceNews, SharedPace, Standing};
 pub use protocol::*;
 
+use crate::ids::ScopeKey;
+use crate::protocol::Lane;
 use crate::time::{Instant, Millis};
 use allotment::LINGER;
 use lane::{POLL, Share};
@@ -35,9 +39,13 @@ pub struct Fleet {
     line: Line,
     pub lanes: [Share; 2],
     holds: Outbox<Hold>,
-    notes: Outbox<Note>,
+    /// Each with the time at which it stops being of use.
+    notes: Outbox<(Note, Instant)>,
     /// Until then, calls that wait may be waiting for news.
     listens_until: Instant,
+    /// The learned paces that have something to do, and in this step how often they need news.
+    pub paces: Vec<(ScopeKey, Lane)>,
+    pace_poll: Option<Millis>,
     /// The last request asked for something, so the store has to be told when that ends.
     is_member: bool,
     /// A call has started since the last request.
@@ -74,8 +82,17 @@ impl Fleet {
         self.holds.push(hold, |last| (last.scope, last.is_quota) == (hold.scope, hold.is_quota));
     }
 
-    pub fn tell(&mut self, note: Note) {
-        self.notes.push(note, |last| Note { at: note.at, ..*last } == note);
+    pub fn tell(&mut self, now: Instant, note: Note) {
+        self.notes.push((note, note.at.max(now) + NOTE_LIFE), |_| false);
+    }
+
+    pub fn round_trip(&self) -> Millis {
+        self.line.latency
+    }
+
+    /// For this step.
+    pub fn listen_for_turns(&mut self, every: Millis) {
+        self.pace_poll = Some(every.min(self.pace_poll.unwrap_or(every)));
     }
 
     pub fn listen_until(&mut self, until: Instant) {
@@ -83,7 +100,7 @@ impl Fleet {
     }
 
     pub fn is_listening(&self, now: Instant) -> bool {
-        now < self.listens_until
+        now < self.listens_until || self.pace_poll.is_some()
     }
 
     /// Nothing more starts until the store has heard the new limits.
@@ -97,7 +114,7 @@ impl Fleet {
     }
 
     /// Returns the notes that the request carried, which come after those of the reply.
-    pub fn on_reply(&mut self, now: Instant, lowest_cap: u32) -> Vec<Note> {
+    pub fn on_reply(&mut self, now: Instant, lowest_cap: u32) -> Vec<(Note, Instant)> {
         self.line.on_reply(now, self.has_started);
         self.holds.on_reply();
         (self.lowest_cap, self.has_warned) = (lowest_cap, false);
@@ -140,7 +157,9 @@ impl Fleet {
         if self.next_request(is_active) <= now {
             self.send(now, is_active);
         }
-        changes_at.min(self.next_request(is_active))
+        let due = changes_at.min(self.next_request(is_active));
+        self.pace_poll = None;
+        due
     }
 
     /// Has the driver come back at `at`, though the limiter has no call to wait for.
@@ -163,8 +182,9 @@ impl Fleet {
 
     fn next_request(&self, is_active: bool) -> Instant {
         let has_news = self.holds.has_news() || self.notes.has_news();
-        let listens = self.is_listening(self.line.sent_at) && !self.was_idle;
-        if is_active != self.is_member || (has_news && !is_active) {
+        let listens =
+            self.pace_poll.is_some() || (self.is_listening(self.line.sent_at) && !self.was_idle);
+        if is_active != self.is_member || (has_news && !is_active && self.pace_poll.is_none()) {
             return Instant::LONG_AGO;
         } else if !is_active && !listens {
             return Instant::NEVER;
@@ -173,7 +193,7 @@ impl Fleet {
         }
         let mut delay = if has_news { 0.0 } else { self.line.validity() / 2.0 };
         if listens {
-            delay = delay.min(LISTEN);
+            delay = delay.min(self.pace_poll.unwrap_or(LISTEN));
         }
         if self.has_started {
             delay = delay.min(POLL);
@@ -189,8 +209,10 @@ impl Fleet {
         for &hold in self.holds.send(|hold| hold.until > now) {
             self.messages.push_back(Message::Hold { hold });
         }
-        for &note in self.notes.send(|note| note.at + NOTE_LIFE > now) {
-            self.messages.push_back(Message::Note { note, until: note.at + NOTE_LIFE });
+        for &(note, until) in self.notes.send(|it| it.1 > now) {
+            // The store counts from when the request arrives.
+            let note = Note { at: note.at - self.line.latency / 2.0, ..note };
+            self.messages.push_back(Message::Note { note, until });
         }
         let (term, validity, outage) =
             (self.line.term, self.line.validity(), self.line.outage(now));

@@ -1,6 +1,7 @@
 //! What a replica says to the store, and what it hears back. `npm/store/protocol.ts` has the
 //! same shapes, and says what the store does with them.
 
+use super::PaceNews;
 use crate::ids::ScopeKey;
 use crate::protocol::{Lane, Rates};
 use crate::time::{Instant, Millis, SECOND};
@@ -57,14 +58,14 @@ pub struct Note {
     pub from: u32,
     pub scope: ScopeKey,
     pub is_request: bool,
-    pub topic: Topic,
     pub at: Instant,
-    pub amount: f64,
+    pub news: News,
 }
 
-/// These are stored by name. A replica ignores those that it does not know.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
-pub enum Topic {
+/// Stores keep these as they cross the wire, for other versions to read. So variants and fields are
+/// only ever added at the end, and a replica ignores those that it does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub enum News {
     /// The provider has failed a test, and the next is due `at`.
     Down,
     /// A bid for the next test. The others should wait for its result until `at`.
@@ -73,8 +74,20 @@ pub enum Topic {
     Up,
     /// The scope is stopped until `at`.
     Unauthorized,
-    /// The same, by a replica whose `max_wait` is `amount`.
-    Unavailable,
+    Unavailable {
+        max_wait: Millis,
+    },
+    Pace {
+        news: PaceNews,
+    },
+}
+
+impl News {
+    /// Whether its time is that of a call, which may be long ago, and not a time to come.
+    pub fn is_of_past(self) -> bool {
+        use PaceNews::{Accepted, Refused, Stopped};
+        matches!(self, Self::Pace { news: Accepted { .. } | Stopped { .. } | Refused { .. } })
+    }
 }
 
 impl Note {

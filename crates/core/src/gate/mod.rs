@@ -31,7 +31,7 @@ combine::gates! {
     ceilings: PerLane<Ceilings>,
     outage: PerLane<outage::Outage>,
     latency: PerLane<latency::Latency>,
-    pace: PerLane<crate::pace::Pacer>,
+    pace: PerLane<pace::Paced>,
 }
 
 /// One reason to hold a scope's next call. All gates are asked before any is charged.

@@ -5,16 +5,48 @@ use super::pause::within_max_wait;
 use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, View};
 use crate::attempt::{Cost, Ticket};
 use crate::classify::Signal;
+use crate::fleet::SharedPace;
 use crate::pace::{Feedback, Pace, Pacer};
-use crate::protocol::{Lane, Obstacle};
+use crate::protocol::{FailureCode, Lane, Obstacle};
 use crate::time::Instant;
 
-impl Gate for Pacer {
+#[derive(Debug, Default)]
+pub struct Paced {
+    pub pacer: Pacer,
+    /// With a store, once this replica or another has been refused.
+    pub shared: Option<Box<SharedPace>>,
+}
+
+impl Paced {
+    pub fn split(&mut self, view: &View) -> Option<(&mut SharedPace, &mut Pacer)> {
+        let shared = self.shared.as_deref_mut()?;
+        // How many calls the whole fleet has in flight is not known.
+        let in_flight = if shared.takes_turns() { 0 } else { view.in_flight };
+        Some((shared, self.pacer.in_view(&View { in_flight, ..*view })))
+    }
+
+    pub fn takes_turns(&self) -> bool {
+        self.shared.as_ref().is_some_and(|shared| shared.takes_turns())
+    }
+}
+
+impl Gate for Paced {
     #[inline]
     fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
-        let pacer = self.in_view(view);
+        if let Some(shared) = &mut self.shared
+            && let Some(at) = shared.turn_at(next.risk)
+        {
+            return match shared.has_waited_out(&self.pacer, view.now, view.max_wait) {
+                true => Admission::Stop(FailureCode::WaitTooLong.until(self.pacer.paused_until())),
+                false => Admission::at(at, view, Obstacle::Pace),
+            };
+        }
+        let pacer = self.pacer.in_view(view);
         pacer.review(view.now);
         let at = pacer.admits_at(view.now, next.size, next.risk, view.max_wait);
+        if let Some(shared) = self.shared.as_mut().filter(|_| at > view.now) {
+            shared.on_held(if at < Instant::NEVER { at } else { view.now });
+        }
         match within_max_wait(at, view, Obstacle::Pace) {
             Admission::Wait(_) if pacer.is_full() => Admission::after_a_call(Obstacle::Pace, at),
             admission => admission,
@@ -23,12 +55,15 @@ impl Gate for Pacer {
 
     #[inline]
     fn is_transparent(&self, now: Instant) -> bool {
-        self.is_free() && self.paused_until() <= now
+        self.pacer.is_free() && self.pacer.paused_until() <= now && !self.takes_turns()
     }
 
     #[inline]
     fn on_start(&mut self, view: &View, sent: &Ticket) {
-        self.in_view(view).count_start(sent);
+        match self.split(view) {
+            Some((shared, pacer)) => shared.on_start(pacer, sent),
+            None => self.pacer.in_view(view).count_start(sent),
+        }
     }
 
     #[inline]
@@ -39,24 +74,39 @@ impl Gate for Pacer {
             Signal::Overloaded => Feedback::Overloaded,
             _ => Feedback::Ignored,
         };
-        let pacer = self.in_view(view);
-        pacer.count_answer(view.now, seen.sent, feedback, seen.published);
-        matches!(feedback, Feedback::Refused { .. })
-            .then(|| Reaction::PauseUntil(pacer.paused_until()))
+        let is_alone = match self.split(view) {
+            Some((shared, pacer)) => {
+                shared.on_answer(pacer, view.now, seen.sent, feedback, seen.published)
+            }
+            None => {
+                self.pacer.in_view(view).count_answer(
+                    view.now,
+                    seen.sent,
+                    feedback,
+                    seen.published,
+                );
+                true
+            }
+        };
+        let Feedback::Refused { wait } = feedback else { return None };
+        // Any pause beyond the provider's own is for the leader to decide, by giving no turns.
+        let until = if is_alone { self.pacer.paused_until() } else { view.now + wait? };
+        Some(Reaction::PauseUntil(until))
     }
 
     fn on_usage(&mut self, _: &View, _: &Ticket, cost: Cost, tokens: f64) {
-        self.calibrate(cost, tokens);
+        self.pacer.calibrate(cost, tokens);
     }
 
     #[inline]
     fn testing(&mut self, view: &View) -> Testing {
-        let pacer = self.in_view(view);
-        pacer.review(view.now);
-        if pacer.is_probing() { Testing::Limit } else { Testing::Nothing }
+        if !self.takes_turns() {
+            self.pacer.in_view(view).review(view.now);
+        }
+        if self.pacer.is_probing() { Testing::Limit } else { Testing::Nothing }
     }
 
     fn tighten(&self, _: Lane, pace: &mut Pace) {
-        *pace = self.report(*pace);
+        *pace = self.pacer.report(*pace);
     }
 }

@@ -120,6 +120,9 @@ impl Limiter {
             Admission::Wait(wait) => {
                 self.scopes[scope].lines[lane].wait = Some(wait);
                 self.ready.hold(scope, lane, track, wait.until);
+                if self.scopes[scope].gates.pace[lane].shared.is_some() {
+                    self.watch_pace(scope, lane);
+                }
             }
             Admission::Start if testing < Testing::Health && self.is_over_retry_budget(id) => {
                 self.give_up(id);

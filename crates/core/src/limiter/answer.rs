@@ -225,7 +225,7 @@ impl Limiter {
         }
         let delay = backoff(call.attempts.tries(), jitter).max(hint.unwrap_or(0.0));
         call.retry_at = self.now + delay;
-        let is_paced = scope.gates.pace[lane].expects_refusals();
+        let is_paced = scope.gates.pace[lane].pacer.expects_refusals();
         let has_tester = testing > Testing::Health && scope.lines[lane].queue.len() > 0;
         call.wants_tester = lane == Lane::Request
             && !has_tester
@@ -255,6 +255,7 @@ impl Limiter {
         let (latency, is_direct) = (self.now - sent.sent_at, call.family.is_none());
         let wait = wait.map(|wait| wait.min(LONGEST_HINT));
         let seen = Observation { sent, latency, is_direct, signal, wait, published };
+        self.expect_news(scope_id, lane, signal);
         let scope = &mut self.scopes[scope_id];
         let effect = scope.on_answer(&view, &seen);
         self.ready.note_change(scope_id);

@@ -22,6 +22,7 @@ mod stats;
 mod submission;
 #[cfg(test)]
 pub(crate) mod testing;
+mod turns;
 mod usage;
 
 pub use crate::schedule::HEARTBEAT;

@@ -1,7 +1,8 @@
 //! What a limiter tells the other replicas of its scopes' troubles, and what it does with theirs.
 
 use super::Limiter;
-use crate::fleet::{Hold, NOTE_LIFE, Note, Topic};
+use crate::classify::Signal;
+use crate::fleet::{Hold, NOTE_LIFE, News, Note};
 use crate::gate::View;
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Failure, FailureCode, Lane, Notice};
@@ -9,6 +10,15 @@ use crate::scope::Effect;
 use crate::time::{Instant, Millis};
 
 impl Limiter {
+    /// Comes before the scope hears of an answer, so that its pace can be shared from the first refusal.
+    #[inline]
+    pub(super) fn expect_news(&mut self, scope: ScopeId, lane: Lane, signal: Signal) {
+        let is_shared = self.scopes[scope].gates.pace[lane].shared.is_some();
+        if is_shared || matches!(signal, Signal::Refused | Signal::Overloaded) {
+            self.watch_pace(scope, lane);
+        }
+    }
+
     /// Passes on what an answer has done to its scope.
     #[inline]
     pub(super) fn share_effect(&mut self, scope: ScopeId, lane: Lane, effect: &Effect) {
@@ -23,22 +33,22 @@ impl Limiter {
         }
         let outage = &mut self.scopes[scope].gates.outage[lane];
         if let Some(at) = outage.take_recovery() {
-            self.tell(scope, lane, Topic::Up, at.max(self.now), 0.0);
+            self.tell(scope, lane, at.max(self.now), News::Up);
         } else if let Some(down) = effect.down.filter(|it| it.is_confirmed && outage.announce()) {
-            self.tell(scope, lane, Topic::Down, down.test_at, 0.0);
+            self.tell(scope, lane, down.test_at, News::Down);
         }
     }
 
     pub(super) fn share_stop(&mut self, scope: ScopeId, lane: Lane, stop: Failure) {
         let Some(until) = stop.retry_at else { return };
-        let topic = match stop.code {
+        let news = match stop.code {
             FailureCode::Quota => return self.share_hold(scope, true, until),
-            FailureCode::Unauthorized => Topic::Unauthorized,
-            FailureCode::Unavailable => Topic::Unavailable,
+            FailureCode::Unauthorized => News::Unauthorized,
+            FailureCode::Unavailable => News::Unavailable { max_wait: self.stored_max_wait() },
             _ => return,
         };
         if self.scopes[scope].gates.outage[lane].announce() {
-            self.tell(scope, lane, topic, until, self.limits.max_wait.min(f64::MAX));
+            self.tell(scope, lane, until, news);
         }
     }
 
@@ -49,6 +59,10 @@ impl Limiter {
             return false;
         }
         let call = &mut self.calls[id];
+        let shared = &self.scopes[call.scope].gates.pace[call.terms.lane].shared;
+        if shared.as_ref().is_some_and(|it| it.sees_every_call()) {
+            return false;
+        }
         let Some(span) = call.attempts.take_fleet_pause(self.limits.max_wait) else { return false };
         let (scope, until) = (call.scope, self.now + span);
         self.scopes[scope].gates.pause.extend(until);
@@ -63,7 +77,7 @@ impl Limiter {
         let Some(until) = self.scopes[scope].gates.outage[view.lane].bid(view.now) else {
             return false;
         };
-        self.tell(scope, view.lane, Topic::Testing, until, 0.0);
+        self.tell(scope, view.lane, until, News::Testing);
         true
     }
 
@@ -83,30 +97,45 @@ impl Limiter {
     /// Notes come in the order in which the store got them, this replica's own among them.
     pub(super) fn on_note(&mut self, note: Note) {
         let (now, lane, at) = (self.now, note.lane(), note.at);
-        let Some(fleet) = self.fleet.as_mut().filter(|_| now < at + NOTE_LIFE) else { return };
+        // The store keeps a request's notes for as long as it keeps any of them.
+        let is_current = now < at + NOTE_LIFE || note.news.is_of_past();
+        let Some(fleet) = self.fleet.as_mut().filter(|_| is_current) else { return };
         let is_own = note.from == fleet.id;
         let id = self.scopes.find_or_add(now, note.scope);
         let scope = &mut self.scopes[id];
         let (outage, line) = (&mut scope.gates.outage[lane], &scope.lines[lane]);
-        if matches!(note.topic, Topic::Down | Topic::Testing) {
+        if matches!(note.news, News::Down | News::Testing) {
             fleet.listen_until(at + NOTE_LIFE);
         }
-        match note.topic {
-            Topic::Testing => outage.on_bid(now, at, is_own),
+        match note.news {
+            News::Testing => outage.on_bid(now, at, is_own),
+            News::Pace { news } => {
+                self.watch_pace(id, lane);
+                let view = self.view(id, lane);
+                if let Some((shared, pacer)) = self.scopes[id].gates.pace[lane].split(&view) {
+                    shared.on_news(pacer, now, note.from, at, news);
+                }
+            }
             _ if is_own => {}
-            Topic::Down => {
+            News::Down => {
                 outage.join(now, at, line.next_serial());
+                scope.gates.pace[lane].pacer.forget_overload();
                 if let Some(call) = line.any_waiting() {
                     self.notify(call, Notice::Down { test_at: at.max(now) });
                 }
             }
-            Topic::Up => outage.on_recovery(now),
-            Topic::Unauthorized => self.join_stop(id, FailureCode::Unauthorized, at),
+            News::Up => outage.on_recovery(now),
+            News::Unauthorized => self.join_stop(id, FailureCode::Unauthorized, at),
             // A replica with less patience does not decide for this one.
-            Topic::Unavailable if note.amount < self.limits.max_wait.min(f64::MAX) => {}
-            Topic::Unavailable => self.join_stop(id, FailureCode::Unavailable, at),
+            News::Unavailable { max_wait } if max_wait < self.stored_max_wait() => {}
+            News::Unavailable { .. } => self.join_stop(id, FailureCode::Unavailable, at),
         }
         self.ready.note_change(id);
+    }
+
+    /// In whole milliseconds that a store can hold, so that equal settings compare equal.
+    fn stored_max_wait(&self) -> Millis {
+        self.limits.max_wait.min(u32::MAX.into()).floor()
     }
 
     fn join_stop(&mut self, scope: ScopeId, code: FailureCode, until: Instant) {
@@ -123,10 +152,10 @@ impl Limiter {
         }
     }
 
-    fn tell(&mut self, scope: ScopeId, lane: Lane, topic: Topic, at: Instant, amount: Millis) {
+    pub(super) fn tell(&mut self, scope: ScopeId, lane: Lane, at: Instant, news: News) {
         if let Some(fleet) = &mut self.fleet {
             let (scope, is_request) = (self.scopes[scope].key, lane == Lane::Request);
-            fleet.tell(Note { from: fleet.id, scope, is_request, topic, at, amount });
+            fleet.tell(self.now, Note { from: fleet.id, scope, is_request, at, news });
         }
     }
 }

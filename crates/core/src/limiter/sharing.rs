@@ -12,7 +12,10 @@ impl Limiter {
             (Report::Join { term, id }, fleet) => *fleet = Some(Box::new(Fleet::new(term, id))),
             (Report::Grant { pool, grant }, Some(fleet)) => fleet.on_grant(self.now, pool, grant),
             (Report::Hold { hold }, _) => self.on_hold(hold),
-            (Report::Note { note }, _) => self.on_note(note),
+            (Report::Note { mut note }, Some(fleet)) => {
+                note.at = note.at - fleet.round_trip() / 2.0;
+                self.on_note(note);
+            }
             (Report::Replied { concurrency, rates }, Some(fleet)) => {
                 let own_notes = fleet.on_reply(self.now, concurrency);
                 // A ceiling that only another replica has set applies here too.
@@ -24,7 +27,7 @@ impl Limiter {
                     tokens_per_minute: lower(own.tokens_per_minute, rates.tokens_per_minute),
                 };
                 self.lanes.0.iter_mut().for_each(|lane| lane.ceilings.set(rates));
-                own_notes.into_iter().for_each(|note| self.on_note(note));
+                own_notes.into_iter().for_each(|(note, _)| self.on_note(note));
             }
             (Report::Failed { is_final }, Some(fleet)) => fleet.on_failure(is_final),
             (_, None) => {}
@@ -68,6 +71,7 @@ impl Limiter {
         if self.fleet.is_none() {
             return Instant::NEVER;
         }
+        let paces_due = self.review_paces();
         for lane in Lane::BOTH {
             // Parked tasks keep the leases that they had, so as to have slots to come back to. But
             // a lane that is short of leases has to take its turn with the other replicas.
@@ -90,7 +94,7 @@ impl Limiter {
         }
         let messages = std::iter::from_fn(|| fleet.poll_message());
         self.commands.extend(messages.map(|message| Command::Store { message }));
-        due
+        due.min(paces_due)
     }
 
     /// Overdue slots are left out, or work that never ends would hold up the others for ever.

@@ -43,7 +43,7 @@ impl Limiter {
         let scope = &mut self.scopes[scope_id];
         scope.gates.cap.tighten(lane, &mut configured);
         scope.gates.ceilings.tighten(lane, &mut configured);
-        let overruled = scope.gates.pace[lane].overruled(&configured);
+        let overruled = scope.gates.pace[lane].pacer.overruled(&configured);
         let reported = &mut scope.lines[lane].reported_pace;
         if pace.differs_from(&reported.unwrap_or(configured)) {
             *reported = Some(pace).filter(|&pace| pace != configured);

@@ -8,7 +8,9 @@ mod history;
 mod learned;
 mod published;
 mod report;
+mod stream;
 
+pub use learned::Lesson;
 pub use report::{Pace, Source};
 
 use crate::attempt::{AttemptRisk, Cost, Ticket};

@@ -45,7 +45,7 @@ impl Scope {
     /// The tokens to reserve for `cost`.
     #[inline]
     pub fn tokens(&self, lane: Lane, cost: Cost) -> f64 {
-        self.gates.pace[lane].tokens(cost)
+        self.gates.pace[lane].pacer.tokens(cost)
     }
 
     /// Charges every gate for a start, which is the limiter's `number`th.
@@ -80,7 +80,7 @@ impl Scope {
             }
             Some(Reaction::Down(down)) => {
                 if down.is_confirmed {
-                    self.gates.pace[view.lane].forget_overload();
+                    self.gates.pace[view.lane].pacer.forget_overload();
                 }
                 Effect { down: Some(down), ..Effect::default() }
             }

@@ -41,6 +41,10 @@ pub struct Beliefs {
 }
 
 impl Beliefs {
+    pub fn only(steady: Steady, opening: Opening) -> Self {
+        Self { steady: Some(steady), opening: Some(opening), ..Self::default() }
+    }
+
     /// Takes note of the calls from `from` up to the episode, whatever that is put down to.
     pub fn note_served(&mut self, history: &History, from: Place, episode: &Episode) {
         self.counts.note_served(history, from, episode);

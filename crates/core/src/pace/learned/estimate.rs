@@ -58,6 +58,10 @@ pub struct Estimator {
 }
 
 impl Opening {
+    pub fn at_once(calls: f64) -> Self {
+        Self { calls, took: 0.0 }
+    }
+
     pub fn of(history: &History, episode: &Episode) -> Self {
         let (at, place) = mark(history, episode);
         let from = history.burst_start(place, MINUTE);
@@ -75,6 +79,11 @@ impl Estimator {
     pub fn new(history: &History, episode: &Episode, opening: Opening) -> Self {
         let marks = [mark(history, episode); MARKS];
         Self { opening, marks, counted: 0.0, window: 0.0, boldness: 1.0, is_bold: false }
+    }
+
+    /// Counts from now on, as if the limit stood full, which can only make the rate too low.
+    pub fn restart_unspent(&mut self, history: &History) {
+        self.marks = [(history.last_sent(), history.end() + self.opening.calls as Place); MARKS];
     }
 
     /// Counts from this episode on.

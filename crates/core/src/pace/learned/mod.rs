@@ -9,6 +9,7 @@ mod beliefs;
 mod caution;
 mod episode;
 mod estimate;
+mod lesson;
 mod noise;
 mod slots;
 mod steady;
@@ -20,6 +21,7 @@ use crate::attempt::precedes;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 pub use beliefs::Beliefs;
 use episode::{Episode, FIRST_PAUSE};
+pub use lesson::Lesson;
 use noise::{Noise, Trial};
 
 /// Nothing learned outlives a silence this long, or two windows.

@@ -5,6 +5,7 @@
 
 use super::episode::{Episode, JITTER};
 use super::estimate::{Estimate, Estimator, Opening};
+use super::lesson::Lesson;
 use crate::attempt::Ticket;
 use crate::pace::history::{History, Place};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -102,6 +103,18 @@ impl Steady {
             pressed_at: episode.paused_until,
             unpressed: 0.0,
         }
+    }
+
+    /// What another replica has measured.
+    pub fn taught(history: &History, lesson: Lesson, opening: Opening) -> Self {
+        let Lesson { gap, penalty, cruise, .. } = lesson;
+        let mut guess = Self::guess(history, &Episode::default(), gap, opening);
+        guess.estimator.restart_unspent(history);
+        Self { penalty, cruise, is_guess: false, pressed_at: history.last_sent(), ..guess }
+    }
+
+    pub fn lesson(self) -> Lesson {
+        Lesson { gap: self.gap, depth: self.depth, penalty: self.penalty, cruise: self.cruise }
     }
 
     /// Cruises for `times` the length of the penalty before it risks another.
