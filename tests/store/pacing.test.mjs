@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { mapSettled } from "paceline";
+import { createLimiter, mapSettled } from "paceline";
 import { mockVendor } from "paceline/testing";
 import { tally } from "../support/scenario.mjs";
 import { range, simulate, sleep } from "./simulation.mjs";
@@ -59,9 +59,15 @@ for (const dialect of DIALECTS) {
     await world.expect(evenly(world, 8), 0.95);
   });
 
-  test(`8 replicas reach 0.7 of a sliding window of a second (${dialect})`, async (t) => {
-    const world = provider(t, { dialect, limits: [{ requests: RATE, kind: "sliding" }] });
-    await world.expect(evenly(world, 8), 0.7);
+  test(`under a sliding window, 8 replicas reach 0.9 of the speed of one limiter (${dialect})`, async (t) => {
+    const limits = [{ requests: RATE, kind: "sliding" }];
+    const alone = provider(t, { dialect, limits });
+    const limiter = createLimiter({ concurrency: 32, fetch: alone.vendor.fetch });
+    await alone.clock.run(alone.run({ limiter }, CALLS));
+    const ideal = alone.clock.elapsed;
+    alone.clock.restore();
+    const world = provider(t, { dialect, limits });
+    await world.expect(evenly(world, 8), 0.9, { ideal });
   });
 }
 

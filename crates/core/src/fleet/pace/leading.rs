@@ -79,7 +79,9 @@ impl SharedPace {
     pub(super) fn lead(&mut self, pacer: &mut Pacer, standing: &Standing) {
         let now = standing.now;
         let Some(leading) = &mut self.leading else { return };
-        let pressed_at = leading.pressed_at.max(self.calls.held_until);
+        // Calls that sit out a pause want no turns yet.
+        let pressed_at = leading.pressed_at.max(self.calls.held_until).max(pacer.paused_until());
+        let company_at = leading.company_at.max(pacer.paused_until());
         let is_down = leading.latest_refusal.is_some_and(|it| it.is_overload)
             && pacer.is_shut()
             && pacer.paused_until() > pacer.last_sent() + LONGEST_OVERLOAD;
@@ -92,7 +94,7 @@ impl SharedPace {
             return;
         } else if now > pressed_at + NEEDLESS || is_unlimited || (is_down && self.takes_turns) {
             return self.say(pacer, now, now, PaceNews::Free);
-        } else if now > leading.company_at + NEEDLESS {
+        } else if now > company_at + NEEDLESS {
             self.stop_taking_turns(pacer);
         } else if self.takes_turns && now >= leading.beats_at {
             leading.beats_at = now + BEAT;
