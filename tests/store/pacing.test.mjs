@@ -89,10 +89,12 @@ test("12 replicas that come and go reach 0.9 of it", async (t) => {
   await expect(work, 0.9);
 });
 
-test("8 replicas reach 0.9 of a window of a minute", async (t) => {
+// A last attempt does not risk the end of a window, and so may wait for one more.
+test("8 replicas fill windows of a minute, and finish at most one window late", async (t) => {
   const limits = [{ requests: 620, per: 60_000, kind: "fixed" }];
   const world = provider(t, { limits, dialect: "retry-after" });
-  await world.expect(evenly(world, 8), 0.9, { ideal: 180_000 });
+  await world.expect(evenly(world, 8), 0.95, { ideal: 240_000 });
+  assert.ok(world.served("item", 0, 190_000) > 0.99 * CALLS);
 });
 
 test("one busy replica gets what seven quiet ones leave, and they wait little", async (t) => {
