@@ -43,7 +43,7 @@ impl Gate for Paced {
         }
         let pacer = self.pacer.in_view(view);
         pacer.review(view.now);
-        let at = pacer.admits_at(view.now, next.size, next.risk, view.max_wait);
+        let at = pacer.admits_at(view.now, next, view.max_wait);
         if let Some(shared) = self.shared.as_mut().filter(|_| at > view.now) {
             shared.on_held(if at < Instant::NEVER { at } else { view.now });
         }
@@ -103,7 +103,7 @@ impl Gate for Paced {
         if !self.takes_turns() {
             self.pacer.in_view(view).review(view.now);
         }
-        if self.pacer.is_probing() { Testing::Limit } else { Testing::Nothing }
+        self.pacer.next_test()
     }
 
     fn tighten(&self, _: Lane, pace: &mut Pace) {

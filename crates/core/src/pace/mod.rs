@@ -15,7 +15,7 @@ pub use report::{Pace, Source};
 
 use crate::attempt::{AttemptRisk, Cost, Ticket};
 use crate::classify::{PublishedLimit, Unit};
-use crate::gate::View;
+use crate::gate::{Candidate, Testing, View};
 use crate::time::{Instant, Millis};
 use calibration::Calibration;
 use history::History;
@@ -26,6 +26,10 @@ use published::Published;
 const MOST_PUBLISHED: usize = 8;
 /// Budgets are paced by until this many accepted answers in a row have published none.
 const BARE_ANSWERS: u8 = 3;
+
+/// A 503 that takes longer than this, and than a success, has timed out in a queue. That is for the
+/// latency gate to deal with.
+const SLOWEST_REFUSAL: Millis = 1200.0;
 
 /// What an attempt revealed about the provider's limit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,17 +44,12 @@ pub enum Feedback {
     Ignored,
 }
 
-/// The call that wants to start.
-#[derive(Clone, Copy, Debug)]
-struct Next {
-    size: f32,
-    risk: AttemptRisk,
-}
-
 #[derive(Debug, Default)]
 pub struct Pacer {
     history: History,
     unanswered: u32,
+    /// The least time that an accepted call has taken.
+    quickest: Option<Millis>,
     paused_until: Instant,
     published: Vec<Published>,
     /// Counts down as accepted answers publish no budget. `None` before the first.
@@ -81,17 +80,11 @@ impl Pacer {
     /// When a call may start: [`Instant::NEVER`] until one in flight is answered or ends.
     /// A wait over `max_wait` is one that the provider has stated. A guess is never that long.
     #[inline]
-    pub fn admits_at(
-        &self,
-        now: Instant,
-        size: f32,
-        risk: AttemptRisk,
-        max_wait: Millis,
-    ) -> Instant {
+    pub fn admits_at(&self, now: Instant, next: &Candidate, max_wait: Millis) -> Instant {
         if self.is_free() || now < self.paused_until {
             self.paused_until
         } else {
-            self.opens_at(now, Next { size, risk }, max_wait)
+            self.opens_at(now, next, max_wait)
         }
     }
 
@@ -103,10 +96,10 @@ impl Pacer {
         }
     }
 
-    /// Whether the next call tests a limit, and so is best made by one with attempts to spare.
+    /// What the next call would find out.
     #[inline]
-    pub fn is_probing(&self) -> bool {
-        self.learned.as_ref().is_some_and(|learned| learned.is_probing(&self.history))
+    pub fn next_test(&self) -> Testing {
+        self.learned.as_ref().map_or(Testing::Nothing, |learned| learned.testing(&self.history))
     }
 
     /// Whether a limit is at work. If not, refusals are strays or follow their items.
@@ -135,12 +128,23 @@ impl Pacer {
     ) {
         self.unanswered -= 1;
         self.history.on_answer(now);
+        let feedback = self.sift(feedback, now - ticket.sent_at);
         if feedback == Feedback::Accepted {
             self.on_accepted(&ticket, !budgets.is_empty());
         }
         if !budgets.is_empty() || !matches!(feedback, Feedback::Accepted | Feedback::Ignored) {
             self.learn(now, ticket, feedback, budgets);
         }
+    }
+
+    /// Leaves out a 503 that has only queued.
+    #[inline]
+    pub fn sift(&mut self, feedback: Feedback, latency: Millis) -> Feedback {
+        if feedback == Feedback::Accepted {
+            self.quickest = Some(self.quickest.map_or(latency, |it| it.min(latency)));
+        }
+        let is_slow = || latency > SLOWEST_REFUSAL.max(self.quickest.unwrap_or(f64::INFINITY));
+        if feedback == Feedback::Overloaded && is_slow() { Feedback::Ignored } else { feedback }
     }
 
     /// The tokens to reserve for `cost`.
@@ -175,7 +179,7 @@ impl Pacer {
         self.paused_until
     }
 
-    fn opens_at(&self, now: Instant, next: Next, max_wait: Millis) -> Instant {
+    fn opens_at(&self, now: Instant, next: &Candidate, max_wait: Millis) -> Instant {
         let history = &self.history;
         let published = self.trusted_limits().iter().map(|limit| limit.opens_at(history, next));
         let published = published.fold(self.paused_until, Instant::max);
@@ -184,8 +188,7 @@ impl Pacer {
             return Instant::NEVER;
         }
         let longest_guess = history.last_sent().max(self.paused_until) + max_wait;
-        let learned =
-            self.learned.as_ref().map(|learned| learned.opens_at(history, next.size, next.risk));
+        let learned = self.learned.as_ref().map(|learned| learned.opens_at(history, next));
         learned.map_or(published, |at| published.max(at.min(longest_guess)))
     }
 

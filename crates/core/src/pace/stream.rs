@@ -2,6 +2,7 @@
 
 use super::{Feedback, Lesson, Pacer};
 use crate::attempt::{AttemptRisk, Ticket};
+use crate::gate::Testing;
 use crate::time::{Instant, Millis};
 
 impl Pacer {
@@ -14,6 +15,10 @@ impl Pacer {
     /// Whether the next call finds out if a run of refusals is over.
     pub fn is_shut(&self) -> bool {
         self.learned.as_ref().is_some_and(|learned| learned.is_review_due())
+    }
+
+    pub fn is_probing(&self) -> bool {
+        self.next_test() != Testing::Nothing
     }
 
     pub fn has_rate(&self) -> bool {
@@ -50,7 +55,8 @@ impl Pacer {
     /// Forgets every call and lesson.
     pub fn start_over(&mut self) {
         let usage = std::mem::take(&mut self.usage);
-        *self = Self { unanswered: self.unanswered, usage, ..Self::default() };
+        *self =
+            Self { unanswered: self.unanswered, quickest: self.quickest, usage, ..Self::default() };
     }
 
     /// Counts a call that is taken to be accepted unless something else is said of it.

@@ -66,10 +66,15 @@ impl Attempts {
 
     pub fn on_failure(&mut self, setback: &Setback, testing: Testing) {
         (self.kind, self.status) = (setback.kind, setback.status);
+        self.is_out_of_patience = false;
         if setback.is_unsent {
             self.made -= 1;
             self.unsent = if testing > Testing::Health { 1 } else { self.unsent + 1 };
         }
+    }
+
+    pub fn was_refused(&self) -> bool {
+        self.kind == Kind::Throttled || self.status == Some(503)
     }
 
     pub fn are_left(&self) -> bool {

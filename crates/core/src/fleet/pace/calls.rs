@@ -94,6 +94,7 @@ impl SharedPace {
         feedback: Feedback,
         budgets: &[PublishedLimit],
     ) -> bool {
+        let feedback = pacer.sift(feedback, now - sent.sent_at);
         let (calls, refusal) = (&mut self.calls, Refusal::of(&sent, now - sent.sent_at, feedback));
         if let Some(index) = calls.on_turns.iter().position(|it| it.0 == sent.serial) {
             let (_, Turn { number, is_test, .. }) = calls.on_turns.swap_remove(index);

@@ -4,6 +4,7 @@ use super::news::{Refusal, risk_of};
 use super::rota::{Rota, Want};
 use super::{PaceNews, SharedPace, Standing, TERM};
 use crate::fleet::lane::POLL;
+use crate::gate::Candidate;
 use crate::pace::Pacer;
 use crate::time::{Instant, Millis, SECOND};
 
@@ -131,7 +132,8 @@ impl SharedPace {
             let is_safe = want.is_last_attempt;
             let has_room = at < leading.room_until && !pacer.is_probing();
             let risk = risk_of(is_safe && !has_room);
-            let mut opens_at = pacer.admits_at(at, 0.0, risk, max_wait);
+            let next = Candidate { risk, was_refused: is_safe, ..Candidate::default() };
+            let mut opens_at = pacer.admits_at(at, &next, max_wait);
             if is_safe && has_room {
                 opens_at = opens_at + (opens_at - pacer.last_sent()).clamp(0.0, ROOM);
             }

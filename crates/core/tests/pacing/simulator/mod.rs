@@ -27,6 +27,8 @@ pub struct Scenario {
     pub tells: Tells,
     /// How long the provider refuses everything after one call over a limit.
     pub lockout: Millis,
+    /// When the limits are taken away, counted from the start.
+    pub lifted_after: Millis,
     pub ceilings: Rates,
     /// The status that a limit answers with.
     pub refuses_with: u16,
@@ -60,6 +62,9 @@ pub struct Scenario {
 pub struct Report {
     /// The time taken, over that of a client that knows the limits.
     pub slowdown: f64,
+    /// The time that it takes, and by how much this batch was later.
+    pub ideal: Millis,
+    pub delay: Millis,
     /// The limits cost even that client time.
     pub is_limited: bool,
     /// Refusals by a limit, so not strays.
@@ -91,6 +96,7 @@ impl Default for Scenario {
             limits: Vec::new(),
             tells: Tells::Nothing,
             lockout: 0.0,
+            lifted_after: f64::INFINITY,
             ceilings: Rates::default(),
             refuses_with: 429,
             strays: 0.0,
@@ -128,6 +134,8 @@ impl Scenario {
         waits.sort_by(f64::total_cmp);
         Report {
             slowdown: (end - start) / ideal(self),
+            ideal: ideal(self),
+            delay: end - start - ideal(self),
             is_limited: ideal(self) > 1.05 * ideal(&unlimited),
             refused: server.refused,
             lost: items.iter().filter(|item| item.fate.is_none()).count() as u32 - served,
