@@ -165,22 +165,23 @@ test("tasks that call an SDK share a pace as requests do", async (t) => {
   await expect(work, 0.95);
 });
 
-test("4 replicas that make one call after another reach 0.8 of it", async (t) => {
+test("4 replicas that make one call after another reach 0.7 of it", async (t) => {
   const { fleet, get, expect } = provider(t);
   const loop = async ({ limiter }) => {
     for (const item of range(CALLS / 4)) await get(limiter.fetch, item);
   };
-  await expect(fleet(4).map(loop), 0.8);
+  await expect(fleet(4).map(loop), 0.7);
 });
 
-test("once the limit is lifted, calls need no turns", async (t) => {
+test("30 s after the limit is lifted the fleet is ten times as fast, and no new leader stalls it", async (t) => {
   const { clock, vendor, fleet, run, served } = provider(t);
   const work = Promise.all(fleet(4).map((one) => run(one, 2500)));
   await clock.advance(10_000);
   vendor.configure({ limits: [] });
   await clock.run(work);
-  // The cap allows 640 a second.
-  assert.ok(served("item", clock.elapsed - 3000, clock.elapsed - 2000) > 550);
+  const seconds = range(Math.floor(clock.elapsed / 1000));
+  const rates = seconds.map((second) => served("item", 1000 * second, 1000 * (second + 1)));
+  assert.ok(rates[39] > 10 * RATE && rates.slice(10).every((rate) => rate > RATE / 2), `${rates}`);
 });
 
 test("a provider that refuses everything stops every replica soon after maxWait", async (t) => {

@@ -66,6 +66,9 @@ impl Pacer {
         self.review(sent_at);
         self.count_start(&ticket);
         self.unanswered -= 1;
+        if let Some(learned) = &mut self.learned {
+            learned.drop_if_outrun(&self.history);
+        }
         ticket
     }
 

@@ -4,7 +4,7 @@ use super::estimate::Opening;
 use super::steady::Steady;
 use super::{Beliefs, Learned, Review};
 use crate::pace::history::History;
-use crate::time::Millis;
+use crate::time::{Millis, SECOND};
 use crate::wire::Wire;
 
 /// Pacers that are told the same things a little apart come to differ by about this share.
@@ -41,6 +41,13 @@ impl Learned {
         let opening = Opening::at_once(lesson.depth);
         self.beliefs = Beliefs::only(Steady::taught(history, lesson, opening), opening);
         self.onset.beliefs = self.beliefs;
+    }
+
+    /// A pacer that only follows can be told of calls faster than its pace. They show it to be too
+    /// slow, and it would make up for them with a long silence once it was obeyed.
+    pub fn drop_if_outrun(&mut self, history: &History) {
+        let from = history.last_sent().max(self.episode.paused_until);
+        self.beliefs.steady.take_if(|it| it.opens_at(0.0) > from + 2.0 * it.gap + SECOND);
     }
 
     /// Whether the next call finds out if the latest episode is over.
