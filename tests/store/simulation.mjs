@@ -8,7 +8,13 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 /** A vendor, a store and a way to add replicas, all on fake time. */
 export function simulate(t, vendorOptions = {}, seed = 1) {
   const clock = fakeClock({ seed });
-  t.after(clock.restore);
+  // Ids settle ties between leaders, so a run repeats only if they do.
+  let ids = 0;
+  crypto.randomUUID = () => `${String(++ids).padStart(8, "0")}-0000-4000-8000-000000000000`;
+  t.after(() => {
+    delete crypto.randomUUID;
+    clock.restore();
+  });
   const vendor = mockVendor({ latency: 50, ...vendorOptions });
   const store = new SimulatedStore();
   let count = 0;
