@@ -20,10 +20,10 @@ const [DOWN, TESTING, UP, UNAUTHORIZED, , PACE] = range(6);
 const [LEAD, WANT, TURN] = [0, 4, 5];
 const rowsOf = ({ holds }) => holds.flatMap(({ scope }) => JSON.parse(scope.slice(4)));
 
-/** Has replica 1 say something of the API's requests, each with a time from now. */
+/** Has replica 999 say something of the API's requests, each with a time from now. */
 function post(store, ...notes) {
   const scope = PAUSE.scope.split("-").map(Number);
-  const rows = notes.map(([at, ...news]) => [1, ...scope, 1, 5000 - at, ...news]);
+  const rows = notes.map(([at, ...news]) => [999, ...scope, 1, 5000 - at, ...news]);
   const holds = [{ scope: `0-0-${JSON.stringify(rows)}`, isQuota: false, ttl: 5000 }];
   return store.ask({ ...RECORDED[0].request, claims: [], holds });
 }
