@@ -225,7 +225,7 @@ impl Limiter {
         }
         let delay = backoff(call.attempts.tries(), jitter).max(hint.unwrap_or(0.0));
         call.retry_at = self.now + delay;
-        let is_paced = scope.gates.pace[lane].expects_refusals();
+        let is_paced = scope.gates.pace[lane].pacer.expects_refusals();
         let has_tester = testing > Testing::Health && scope.lines[lane].queue.len() > 0;
         call.wants_tester = lane == Lane::Request
             && !has_tester
@@ -255,13 +255,14 @@ impl Limiter {
         let (latency, is_direct) = (self.now - sent.sent_at, call.family.is_none());
         let wait = wait.map(|wait| wait.min(LONGEST_HINT));
         let seen = Observation { sent, latency, is_direct, signal, wait, published };
+        self.expect_news(scope_id, lane, signal);
         let scope = &mut self.scopes[scope_id];
         let effect = scope.on_answer(&view, &seen);
         self.ready.note_change(scope_id);
         if !scope.gates.is_transparent(self.now) || scope.lines[lane].reported_pace.is_some() {
             self.announce_pace(id);
         }
-        self.share_effect(scope_id, &effect);
+        self.share_effect(scope_id, lane, &effect);
         if let Some(until) = effect.paused_until.filter(|_| effect.stop.is_none()) {
             self.notify(id, Notice::Paused { until });
         }

@@ -14,6 +14,7 @@ mod fast_path;
 mod invariants;
 mod lane;
 mod nesting;
+mod news;
 mod parking;
 mod placement;
 mod sharing;
@@ -21,6 +22,7 @@ mod stats;
 mod submission;
 #[cfg(test)]
 pub(crate) mod testing;
+mod turns;
 mod usage;
 
 pub use crate::schedule::HEARTBEAT;

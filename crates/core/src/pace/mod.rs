@@ -8,7 +8,9 @@ mod history;
 mod learned;
 mod published;
 mod report;
+mod stream;
 
+pub use learned::Lesson;
 pub use report::{Pace, Source};
 
 use crate::attempt::{AttemptRisk, Cost, Ticket};
@@ -126,17 +128,23 @@ impl Pacer {
     ) {
         self.unanswered -= 1;
         self.history.on_answer(now);
-        let latency = now - ticket.sent_at;
-        let is_slow = || latency > SLOWEST_REFUSAL.max(self.quickest.unwrap_or(f64::INFINITY));
-        let has_queued = feedback == Feedback::Overloaded && is_slow();
-        let feedback = if has_queued { Feedback::Ignored } else { feedback };
+        let feedback = self.sift(feedback, now - ticket.sent_at);
         if feedback == Feedback::Accepted {
-            self.quickest = Some(self.quickest.map_or(latency, |it| it.min(latency)));
             self.on_accepted(&ticket, !budgets.is_empty());
         }
         if !budgets.is_empty() || !matches!(feedback, Feedback::Accepted | Feedback::Ignored) {
             self.learn(now, ticket, feedback, budgets);
         }
+    }
+
+    /// Leaves out a 503 that has only queued.
+    #[inline]
+    pub fn sift(&mut self, feedback: Feedback, latency: Millis) -> Feedback {
+        if feedback == Feedback::Accepted {
+            self.quickest = Some(self.quickest.map_or(latency, |it| it.min(latency)));
+        }
+        let is_slow = || latency > SLOWEST_REFUSAL.max(self.quickest.unwrap_or(f64::INFINITY));
+        if feedback == Feedback::Overloaded && is_slow() { Feedback::Ignored } else { feedback }
     }
 
     /// The tokens to reserve for `cost`.
