@@ -18,14 +18,21 @@ export function buildAddon({ quick }) {
   copyFileSync(join(target, profile, LIBRARY[process.platform] ?? "libpaceline_node.so"), addon);
 }
 
+/** Browsers get a lean core, built for size and without stores. It has the same surface, and so shares the glue. */
 export function buildWasm({ quick }) {
-  const profile = quick ? "quick" : "wasm";
+  const lean = quick ? undefined : compileWasm("wasm-lean", ["--no-default-features"]);
+  const whole = compileWasm(quick ? "quick" : "wasm", []);
+  writeFileSync(join(generated, "inline.ts"), inlineModule(whole));
+  writeFileSync(join(generated, "inline-lean.ts"), inlineModule(lean ?? whole));
+}
+
+function compileWasm(profile, features) {
   const triple = "wasm32-unknown-unknown";
   const build = ["build", "--package", "paceline-wasm", "--profile", profile, "--target", triple];
   // Panic locations would otherwise carry the builder's home folder to every visitor's browser.
   const cargoHome = process.env.CARGO_HOME ?? join(homedir(), ".cargo");
   const flags = JSON.stringify([`--remap-path-prefix=${cargoHome}=`]);
-  run("cargo", [...build, "--config", `target.${triple}.rustflags=${flags}`]);
+  run("cargo", [...build, ...features, "--config", `target.${triple}.rustflags=${flags}`]);
   const compiled = join(target, triple, profile, "paceline_wasm.wasm");
   run("cargo", ["run", "--quiet", "--package", "paceline-xtask", "--", compiled, generated]);
   // It describes the file as a module of functions; the runtimes that import it give it compiled.
@@ -39,6 +46,6 @@ export function buildWasm({ quick }) {
     // The lowest addresses are the far end of Rust's stack.
     "--low-memory-unused",
   ];
-  if (!quick) tool("binaryen/bin/wasm-opt", [...passes, wasm, "-o", wasm]);
-  writeFileSync(join(generated, "inline.ts"), inlineModule(readFileSync(wasm)));
+  if (profile !== "quick") tool("binaryen/bin/wasm-opt", [...passes, wasm, "-o", wasm]);
+  return readFileSync(wasm);
 }

@@ -15,7 +15,7 @@ const SOURCES = {
 const subpaths = Object.keys(SOURCES);
 
 export async function buildJs() {
-  await bundle("esm", "js", ["node", "portable", "workerd", "edge-light"]);
+  await bundle("esm", "js", ["node", "browser", "portable", "workerd", "edge-light"]);
   copyFileSync(join(root, "npm/generated/core_bg.wasm"), join(root, "dist/esm/core.wasm"));
 
   // On Node, `import` goes through the CommonJS build, so that a program has one copy of it.

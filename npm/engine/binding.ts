@@ -13,7 +13,7 @@ export interface Binding {
   exchange(): void;
 }
 
-let load: () => Binding;
+let load: (() => Binding) | undefined;
 let loaded: Binding | undefined;
 
 /** Each runtime's entry says how to load the core. Nothing is loaded before first use. */
@@ -21,8 +21,13 @@ export function provideBinding(loader: () => Binding): void {
   load = loader;
 }
 
+/** For use only if no entry provides another, whichever is imported first. */
+export function provideFallbackBinding(loader: () => Binding): void {
+  load ??= loader;
+}
+
 export function binding(): Binding {
-  return (loaded ??= load());
+  return (loaded ??= load!());
 }
 
 /** Which build of the core is in use. */

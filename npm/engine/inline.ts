@@ -1,10 +1,15 @@
-import { inlined } from "../generated/inline.ts";
 import type { Binding } from "./binding.ts";
 import { loadWasm } from "./wasm.ts";
 
+interface Inlined {
+  byteCount: number;
+  key: number[];
+  text: string;
+}
+
 /** Loads the wasm that travels inside the JavaScript, where no bundler can lose it. */
-export function loadInlineWasm(): Binding {
-  return loadWasm(compile(decode()));
+export function loadInlineWasm(inlined: () => Inlined): Binding {
+  return loadWasm(compile(decode(inlined())));
 }
 
 function compile(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
@@ -20,8 +25,7 @@ function compile(bytes: Uint8Array<ArrayBuffer>): WebAssembly.Module {
 }
 
 /** Undoes scripts/inline.mjs, in which a code under 34 marks the page of the next character. */
-function decode(): Uint8Array<ArrayBuffer> {
-  const { byteCount, key, text } = inlined();
+function decode({ byteCount, key, text }: Inlined): Uint8Array<ArrayBuffer> {
   const bytes = new Uint8Array(byteCount);
   for (let at = 0, index = 0; at < text.length; index++) {
     const code = text.charCodeAt(at++);

@@ -4,6 +4,7 @@
 //! what to ask for, when to ask, when to hand capacity back, and what may start in the meantime.
 
 mod allotment;
+mod feature;
 mod lane;
 mod line;
 mod outbox;
@@ -11,6 +12,7 @@ mod pace;
 mod protocol;
 
 pub use allotment::Usage;
+pub use feature::{FleetBox, fleet_box};
 pub use pace::{PaceNews, SharedPace, Standing};
 pub use protocol::*;
 

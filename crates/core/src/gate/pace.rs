@@ -5,7 +5,7 @@ use super::pause::within_max_wait;
 use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, View};
 use crate::attempt::{Cost, Ticket};
 use crate::classify::Signal;
-use crate::fleet::SharedPace;
+use crate::fleet::{FleetBox, SharedPace};
 use crate::pace::{Feedback, Pace, Pacer};
 use crate::protocol::{FailureCode, Lane, Obstacle};
 use crate::time::Instant;
@@ -14,7 +14,7 @@ use crate::time::Instant;
 pub struct Paced {
     pub pacer: Pacer,
     /// With a store, once this replica or another has been refused.
-    pub shared: Option<Box<SharedPace>>,
+    pub shared: Option<FleetBox<SharedPace>>,
 }
 
 impl Paced {

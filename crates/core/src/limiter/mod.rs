@@ -29,7 +29,7 @@ pub use crate::schedule::HEARTBEAT;
 pub use answer::Answer;
 
 use crate::collections::Timetable;
-use crate::fleet::Fleet;
+use crate::fleet::{Fleet, FleetBox};
 use crate::gate::{Gate, View};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::protocol::{Command, Event, Lane, Limits, Notice, PerLane};
@@ -62,7 +62,7 @@ pub struct Limiter {
     census: Census,
     deadlines: Timetable<CallId>,
     leases: Leases,
-    fleet: Option<Box<Fleet>>,
+    fleet: Option<FleetBox<Fleet>>,
     step: Step,
     counters: Counters,
     commands: VecDeque<Command>,

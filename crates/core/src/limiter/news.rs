@@ -155,7 +155,8 @@ impl Limiter {
     pub(super) fn tell(&mut self, scope: ScopeId, lane: Lane, at: Instant, news: News) {
         if let Some(fleet) = &mut self.fleet {
             let (scope, is_request) = (self.scopes[scope].key, lane == Lane::Request);
-            fleet.tell(self.now, Note { from: fleet.id, scope, is_request, at, news });
+            let from = fleet.id;
+            fleet.tell(self.now, Note { from, scope, is_request, at, news });
         }
     }
 }

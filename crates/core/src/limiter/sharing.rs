@@ -1,7 +1,7 @@
 //! Where a limiter meets its [`Fleet`]. Without a store none of this does anything.
 
 use super::Limiter;
-use crate::fleet::{Fleet, Report, Usage};
+use crate::fleet::{Fleet, Report, Usage, fleet_box};
 use crate::gate::Wait;
 use crate::protocol::{Command, FailureCode, Lane, Obstacle, Rates};
 use crate::time::Instant;
@@ -9,9 +9,9 @@ use crate::time::Instant;
 impl Limiter {
     pub(super) fn on_report(&mut self, report: Report) {
         match (report, &mut self.fleet) {
-            (Report::Join { term, id }, fleet) => *fleet = Some(Box::new(Fleet::new(term, id))),
+            (Report::Join { term, id }, fleet) => *fleet = fleet_box(|| Fleet::new(term, id)),
             (Report::Grant { pool, grant }, Some(fleet)) => fleet.on_grant(self.now, pool, grant),
-            (Report::Hold { hold }, _) => self.on_hold(hold),
+            (Report::Hold { hold }, Some(_)) => self.on_hold(hold),
             (Report::Note { mut note }, Some(fleet)) => {
                 note.at = note.at - fleet.round_trip() / 2.0;
                 self.on_note(note);

@@ -1,7 +1,7 @@
 //! Where a limiter meets the paces that it shares with a fleet.
 
 use super::Limiter;
-use crate::fleet::{News, SharedPace, Standing};
+use crate::fleet::{News, SharedPace, Standing, fleet_box};
 use crate::ids::ScopeId;
 use crate::protocol::Lane;
 use crate::time::Instant;
@@ -11,7 +11,7 @@ impl Limiter {
     pub(super) fn watch_pace(&mut self, scope: ScopeId, lane: Lane) {
         let Some(fleet) = &mut self.fleet else { return };
         let pacer = &mut self.scopes[scope].gates.pace[lane];
-        pacer.shared.get_or_insert_with(|| SharedPace::new(fleet.id).into());
+        pacer.shared = pacer.shared.take().or_else(|| fleet_box(|| SharedPace::new(fleet.id)));
         let pace = (self.scopes[scope].key, lane);
         if !fleet.paces.contains(&pace) {
             fleet.paces.push(pace);
