@@ -53,7 +53,8 @@ interface Field {
 }
 
 function fieldsOf(progress: Progress): Field[] {
-  const { total, done, failed, skipped, restored, retries, throttled, etaMs, state } = progress;
+  const { total, done, failed, skipped, restored, retries, throttled, elapsedMs, etaMs, state } =
+    progress;
   const live = state !== "ended";
   const fields: [number, string | false][] = [
     [0, total === undefined ? `${count(done)} done` : `${count(done)}/${count(total)}`],
@@ -65,7 +66,7 @@ function fieldsOf(progress: Progress): Field[] {
     [8, retries > 0 && `${count(retries)} ${retries === 1 ? "retry" : "retries"}`],
     [7, throttled > 0 && `${count(throttled)} throttled`],
     [4, state === "running" && etaMs !== undefined && `ETA ${duration(etaMs)}`],
-    [4, !live && `took ${duration(progress.elapsedMs)}`],
+    [4, !live && `took ${elapsedMs < 1_000 ? `${Math.round(elapsedMs)}ms` : duration(elapsedMs)}`],
     [2, state === "stopping" && "stopping"],
     [3, state === "running" && waiting(progress)],
   ];

@@ -37,6 +37,13 @@ for (const way of WAYS) {
       }
     }
 
+    for (const count of [6, 9]) {
+      scenario(`a batch of ${count} outlasts a minute of 502s from its start`, async () => {
+        const { outcomes } = troubledBatch(way, down(502, 0, 60_000), { count });
+        assert.deepEqual(lostOf(await outcomes), []);
+      });
+    }
+
     scenario("one call at a time tests it, at gaps that grow to 8 s and no more", async () => {
       const { outcomes, sentIn } = troubledBatch(way, down(502, 10_000, 250_000));
       await outcomes;

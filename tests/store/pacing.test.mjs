@@ -173,7 +173,7 @@ test("4 replicas that make one call after another reach 0.7 of it", async (t) =>
   await expect(fleet(4).map(loop), 0.7);
 });
 
-test("30 s after the limit is lifted the fleet is ten times as fast, and no new leader stalls it", async (t) => {
+test("15 s after the limit is lifted the fleet is ten times as fast, and a new leader keeps that up", async (t) => {
   const { clock, vendor, fleet, run, served } = provider(t);
   const work = Promise.all(fleet(4).map((one) => run(one, 2500)));
   await clock.advance(10_000);
@@ -181,7 +181,7 @@ test("30 s after the limit is lifted the fleet is ten times as fast, and no new 
   await clock.run(work);
   const seconds = range(Math.floor(clock.elapsed / 1000));
   const rates = seconds.map((second) => served("item", 1000 * second, 1000 * (second + 1)));
-  assert.ok(rates[39] > 10 * RATE && rates.slice(10).every((rate) => rate > RATE / 2), `${rates}`);
+  assert.ok(rates[24] > 10 * RATE && rates.slice(24).every((rate) => rate > 3 * RATE), `${rates}`);
 });
 
 test("a provider that refuses everything stops every replica soon after maxWait", async (t) => {

@@ -10,7 +10,8 @@ use crate::time::{Instant, MINUTE, Millis, SECOND};
 const CALLS_PER_RISK: u32 = 2;
 /// Timers cannot keep calls apart by less.
 const LEAST_GAP: Millis = 0.25;
-const FELT_AHEAD: u32 = 256;
+/// After this many calls since the pause, the pace alone is trusted to space them.
+const MOST_CAUTIOUS_CALLS: u32 = 256;
 /// Enough that a last attempt does not catch up with the call before it on the way.
 const LEAST_SILENCE: Millis = 180.0;
 /// The longest that a last attempt waits after a pause, unless it is waiting out a window.
@@ -26,7 +27,7 @@ impl Learned {
         };
         let sent = self.episode.restarted(history);
         let gap = self.echo / f64::from(1 + sent / CALLS_PER_RISK);
-        if is_unknown && history.in_flight > 0 && sent <= FELT_AHEAD && gap >= LEAST_GAP {
+        if is_unknown && history.in_flight > 0 && sent <= MOST_CAUTIOUS_CALLS && gap >= LEAST_GAP {
             return history.last_sent() + gap;
         }
         Instant::LONG_AGO

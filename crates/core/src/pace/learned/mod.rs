@@ -4,6 +4,8 @@
 //! to [`Noise`]. Two rules bound what a wrong lesson can cost:
 //! - every belief is tested within a bounded time, and dropped if no refusal confirms it;
 //! - a pace that has been cut without making refusals rarer is given back.
+//!
+//! A *turn* is the time per call at the pace in use.
 
 mod beliefs;
 mod caution;
@@ -75,18 +77,22 @@ struct Onset {
     repeats: u32,
     /// A belief was being tested.
     was_provoked: bool,
+    /// Calls were going as fast as they were let, and not trickling in.
     was_pressing: bool,
     /// A retry was refused again, with no call accepted in between.
     is_repeat: bool,
 }
 
-/// Of the latest episode.
+/// What has been made of the latest episode.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Review {
     #[default]
     NoEpisode,
+    /// It may still be going on.
     Due,
+    /// It was put down to a limit.
     Learned,
+    /// It was put down to noise.
     LetPass,
 }
 

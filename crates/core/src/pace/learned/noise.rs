@@ -30,7 +30,7 @@ pub struct Noise {
     /// The share of calls that are refused whatever the pace, and the share refused of late.
     share: f64,
     recent: f64,
-    /// There has been some at any time.
+    /// Some refusals have been put down to noise, now or earlier.
     pub has_strays: bool,
     /// Even refusals with a hint have been shown to be noise.
     has_hints: bool,
@@ -39,8 +39,9 @@ pub struct Noise {
     /// Calls since the last refusal, and whether that one changed nothing.
     clear: u32,
     was_let_pass: bool,
+    /// Calls left in which the last trial's verdict may prove wrong.
     probation: u32,
-    /// Verdicts that have. Each doubles the evidence that the next needs.
+    /// Verdicts that proved wrong. Each doubles the evidence that the next needs.
     mistakes: u32,
     /// A last attempt has been refused.
     has_lost: bool,

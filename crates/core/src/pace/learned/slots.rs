@@ -6,7 +6,7 @@ use crate::pace::history::{History, Place};
 use crate::time::{Instant, Millis, SECOND};
 
 /// Each confirmation makes the wait for the next test this many times longer, up to this many
-/// rounds of the slots.
+/// rounds. A round is one call for each slot.
 const TRUST: f64 = 3.0;
 const MOST_ROUNDS: f64 = 27.0;
 /// While testing, one slot is added for this many calls.
@@ -71,7 +71,7 @@ impl Counts {
         let is_telling = busy + busy / SAME_COUNT + 2 < history.cap || history.cap <= SMALL_CAP;
         let is_full = busy > 0 && is_telling && self.served.iter().all(|&it| it <= busy + slack);
         let known = believed.map(|slots| slots.limit).or(self.full_at);
-        // It cannot know when a call will end, so all that it can do is always say the same.
+        // A limit in flight cannot know when a call will end, so its hint is short or always the same.
         let is_blind = std::mem::replace(&mut self.hint, episode.hint) == episode.hint
             || episode.longest_hint <= SECOND;
         let is_same = is_full

@@ -15,8 +15,8 @@ const LEAST_MARGIN: f64 = 0.006;
 const MOST_MARGIN: f64 = 0.25;
 /// What is left of the margin after a refusal that came no sooner than expected.
 const NARROWING: f64 = 0.3;
-/// Whatever an episode seems to show, the pace stays above this share of what the latest calls
-/// achieved, their pauses included.
+/// Whatever an episode seems to show, the estimate stays above this share of what the latest calls
+/// achieved, their pauses included. With the widest margin, the pace is then 0.48 of it.
 const LEAST_OF_GOODPUT: f64 = 0.6;
 const GOODPUT_CALLS: Place = 40;
 /// How far under the speed that drew a penalty to stay.
@@ -62,9 +62,11 @@ pub struct Steady {
     /// How long the provider shuts for after one call too many, if that is long.
     pub penalty: Millis,
     estimator: Estimator,
+    /// The calls that the limit lets through at once.
     depth: f64,
     margin: f64,
     longest_shut: Millis,
+    /// How many more early refusals have fallen on large calls than on small ones.
     sized: u32,
     usual_size: f64,
     /// The calls that may go at once to make up for lost time.
@@ -114,7 +116,9 @@ impl Steady {
     }
 
     pub fn lesson(self) -> Lesson {
-        Lesson { gap: self.gap, depth: self.depth, penalty: self.penalty, cruise: self.cruise }
+        // Once the limit has risen, the last measurement is no longer the best that is known.
+        let gap = if self.boost > RISEN { self.gap / self.boost } else { self.gap };
+        Lesson { gap, depth: self.depth, penalty: self.penalty, cruise: self.cruise }
     }
 
     /// Cruises for `times` the length of the penalty before it risks another.

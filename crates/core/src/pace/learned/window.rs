@@ -1,7 +1,7 @@
 //! A quota in a long window. Each call goes one period after the call a quota before it, which is
 //! safe whether the window is fixed or sliding. So calls go in cycles, each timed like the last.
 //!
-//! Now and then an *audit* lets calls go past the quota. If they get in, the window is dropped.
+//! Now and then an *audit*, which is a window's test, lets calls go past the quota. If they get in, the window is dropped.
 
 use super::episode::{Episode, JITTER};
 use crate::pace::history::{History, Place};
@@ -40,7 +40,7 @@ pub struct Window {
     early: Place,
     /// Refusals have been seen to use up the quota.
     counts_refusals: bool,
-    /// The time and the number of the latest.
+    /// When the latest episode's last refused call was sent, and how many it refused.
     refusals: (Instant, Place),
 }
 
