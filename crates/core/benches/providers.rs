@@ -52,8 +52,9 @@ fn run(scenario: Scenario, seed: u64) -> (Scenario, Report) {
 }
 
 fn print<'a>(name: &str, runs: impl Iterator<Item = &'a (Scenario, Report)> + Clone) {
-    let Summary { runs, median, p95, worst, refused_per_100_items: refused, lost } =
-        Summary::of(runs);
+    let Summary { median, p95, worst, refused_per_100_items: refused, lost } =
+        Summary::of(runs.clone());
+    let runs = runs.count();
     println!(
         "| {name} | {runs} | {median:.2}x | {p95:.2}x | {worst:.1}x | {refused:.1} | {lost} |"
     );

@@ -22,6 +22,14 @@ fn on_500_providers_of_every_scale_19_in_20_are_within_50_percent_of_ideal() {
     assert!(it.refused_per_100_items < 5.0 && it.lost <= 3, "{it:?}");
 }
 
+#[test]
+fn a_limit_that_does_not_bind_costs_under_2_percent_in_9_runs_of_10() {
+    let reports = (0..200).map(|seed| random_scenario(seed).run(seed));
+    let free: Vec<_> = reports.filter(|report| !report.is_limited).collect();
+    let slowed = free.iter().filter(|report| report.slowdown > 1.02).count();
+    assert!(free.len() > 50 && 10 * slowed <= free.len(), "{slowed} of {}", free.len());
+}
+
 /// Rule one: every belief is tested. Without it, these batches would take hours.
 #[test]
 fn a_limit_that_is_lifted_is_left_behind_within_two_minutes_or_17_windows() {

@@ -141,7 +141,6 @@ fn spread(rng: &mut Rng, least: f64, most: f64) -> f64 {
 
 #[derive(Debug)]
 pub struct Summary {
-    pub runs: usize,
     pub median: f64,
     pub p95: f64,
     pub worst: f64,
@@ -158,7 +157,6 @@ impl Summary {
         let items: usize = runs.clone().map(|(scenario, _)| scenario.items).sum();
         let refused: u32 = runs.clone().map(|(_, report)| report.refused).sum();
         Self {
-            runs: slowdowns.len(),
             median: percentile(0.5),
             p95: percentile(0.95),
             worst: percentile(1.0),
