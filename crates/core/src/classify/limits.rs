@@ -103,6 +103,7 @@ impl Reader<'_> {
     /// One word of the name says which figure this is. The others say which limit it is about.
     fn on_words(&mut self, mut id: u32, words: &str, value: &str, binds: bool) -> Option<()> {
         let (mut figure, mut unit, mut window) = (None, Unit::Requests, None);
+        let mut tokens = Unit::Tokens;
         for word in text::parts(words, b'-') {
             match word {
                 "limit" | "remaining" | "reset" => figure = Some(word),
@@ -110,8 +111,11 @@ impl Reader<'_> {
                 _ => {
                     id = hash(id, word);
                     window = window.or(text::look_up(WINDOWS, word));
-                    if word == "tokens" {
-                        unit = Unit::Tokens;
+                    match word {
+                        "tokens" => unit = Unit::Tokens,
+                        "input" | "prompt" => tokens = Unit::InputTokens,
+                        "output" | "completion" | "generated" => tokens = Unit::OutputTokens,
+                        _ => {}
                     }
                 }
             }
@@ -124,7 +128,7 @@ impl Reader<'_> {
         }
 
         let stated = self.stated(id)?;
-        stated.unit = binds.then_some(unit);
+        stated.unit = binds.then_some(if unit == Unit::Tokens { tokens } else { unit });
         stated.window = window;
         match figure {
             "limit" => stated.limit = text::number(first),

@@ -78,8 +78,11 @@ pub struct Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
 pub enum Unit {
     Requests,
+    /// Input and output together, or tokens of no stated kind.
     Tokens,
     InFlight,
+    InputTokens,
+    OutputTokens,
 }
 
 /// A limit as the provider's headers state it.
@@ -149,6 +152,12 @@ impl Signal {
     pub fn is_trouble(self) -> bool {
         use Signal::{Failed, Overloaded, TimedOut, Unauthorized, Unreachable};
         matches!(self, Overloaded | Failed | Unreachable | TimedOut | Unauthorized)
+    }
+}
+
+impl Unit {
+    pub fn is_tokens(self) -> bool {
+        matches!(self, Self::Tokens | Self::InputTokens | Self::OutputTokens)
     }
 }
 

@@ -152,7 +152,7 @@ impl Pacer {
         if let Cost::Stated { tokens } = cost {
             return tokens;
         }
-        let published = self.published.iter().filter(|limit| limit.budget.unit == Unit::Tokens);
+        let published = self.published.iter().filter(|limit| limit.budget.unit.is_tokens());
         // Beyond these bounds the headers tell of other users, not of the estimate.
         let published =
             published.map(Published::scale).reduce(f64::max).map(|it| it.clamp(0.25, 4.0));

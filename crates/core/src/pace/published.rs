@@ -180,7 +180,7 @@ impl Published {
 
     /// Whether running out of this budget is why a call of `size` was refused.
     pub fn explains_refusal(&self, budget: &PublishedLimit, size: f32) -> bool {
-        let doubt = if budget.unit == Unit::Tokens { 2.0 } else { 1.0 };
+        let doubt = if budget.unit.is_tokens() { 2.0 } else { 1.0 };
         !self.is_coarse && budget.remaining < doubt * self.price(size)
     }
 
@@ -205,7 +205,7 @@ impl Published {
         let PublishedLimit { limit, remaining, reset, reset_error: error, window, unit, .. } =
             self.budget;
         // Model providers, who count tokens or give exact resets, state limits per minute.
-        let is_per_minute = unit == Unit::Tokens || error < 10.0;
+        let is_per_minute = unit.is_tokens() || error < 10.0;
         let (amount, span) = match (window, self.kind) {
             (Some(window), _) => (limit?, window),
             (None, Refill::Bucket) => (limit? - remaining, reset? - error),
@@ -218,7 +218,7 @@ impl Published {
     /// What the provider charges for each unit that we estimate.
     pub fn scale(&self) -> f64 {
         match self.cost.scale(3.0) {
-            Some(scale) if self.budget.unit == Unit::Tokens => scale.max(0.01),
+            Some(scale) if self.budget.unit.is_tokens() => scale.max(0.01),
             Some(scale) if scale > REORDERING => scale,
             _ => 1.0,
         }
@@ -295,7 +295,7 @@ impl Published {
             && (self.kind == Refill::Window || remaining <= last.remaining);
         let from = history.place_of(uncounted);
         let is_refilling = self.kind == Refill::Bucket
-            && (had <= self.limit || (counted == from + 1 && unit == Unit::Tokens));
+            && (had <= self.limit || (counted == from + 1 && unit.is_tokens()));
         // The opening calls arrive in any order, so their readings say nothing of each other.
         if (is_comparable || is_refilling) && last.at >= self.first_heard {
             let size: f64 =
@@ -355,7 +355,7 @@ impl Published {
     }
 
     fn size(&self, tokens: f32) -> f64 {
-        if self.budget.unit == Unit::Tokens { f64::from(tokens).max(1.0) } else { 1.0 }
+        if self.budget.unit.is_tokens() { f64::from(tokens).max(1.0) } else { 1.0 }
     }
 
     fn price(&self, tokens: f32) -> f64 {

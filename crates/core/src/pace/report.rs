@@ -34,7 +34,9 @@ impl Pace {
     pub fn limit(&mut self, unit: Unit, amount: Option<f64>, span: Millis, source: Source) {
         let (figure, factor) = match unit {
             Unit::Requests => (&mut self.requests_per_second, SECOND / span),
-            Unit::Tokens => (&mut self.tokens_per_minute, MINUTE / span),
+            Unit::Tokens | Unit::InputTokens | Unit::OutputTokens => {
+                (&mut self.tokens_per_minute, MINUTE / span)
+            }
             Unit::InFlight => (&mut self.concurrency, 1.0),
         };
         let new = amount.map(|amount| amount * factor).filter(|new| new.is_finite());
@@ -88,7 +90,9 @@ impl Pacer {
             let unit = limit.budget.unit;
             let per_minute = match unit {
                 Unit::Requests => configured.requests_per_second? * MINUTE / SECOND,
-                Unit::Tokens => configured.tokens_per_minute?,
+                Unit::Tokens | Unit::InputTokens | Unit::OutputTokens => {
+                    configured.tokens_per_minute?
+                }
                 Unit::InFlight => return None,
             };
             let most = limit.most()? * MINUTE;

@@ -1,5 +1,5 @@
 use crate::NOW;
-use paceline_core::classify::Unit::{self, InFlight, Requests, Tokens};
+use paceline_core::classify::Unit::{self, InFlight, InputTokens, OutputTokens, Requests, Tokens};
 use paceline_core::classify::{Evidence, PublishedLimit, published_limits};
 
 /// Unit, limit, remaining, reset and window.
@@ -43,7 +43,7 @@ fn anthropic_resets_are_measured_from_the_date_and_carry_both_roundings() {
         "anthropic-ratelimit-input-tokens-reset: 2026-10-06T13:00:05Z",
         "date: Tue, 06 Oct 2026 13:00:00 GMT",
     ];
-    assert_eq!(figures(&headers), [(Tokens, Some(80_000.0), 79_000.0, Some(5000.0), None)]);
+    assert_eq!(figures(&headers), [(InputTokens, Some(80_000.0), 79_000.0, Some(5000.0), None)]);
     assert_eq!(read(&headers)[0].reset_error, 2000.0);
 }
 
@@ -96,4 +96,17 @@ fn unusable_and_cached_figures_are_no_budget() {
     assert_eq!(read(&["content-type: text/plain"]), []);
     assert_eq!(read(&["x-ratelimit-limit-tokens: -1", "x-ratelimit-remaining-tokens: -1"]), []);
     assert_eq!(read(&["age: 30", "x-ratelimit-remaining: 0"]), []);
+}
+
+#[test]
+fn input_and_output_tokens_are_told_apart_in_any_wording() {
+    for (name, unit) in [
+        ("anthropic-ratelimit-output-tokens-remaining", OutputTokens),
+        ("x-ratelimit-remaining-tokens-generated", OutputTokens),
+        ("x-ratelimit-remaining-completion-tokens", OutputTokens),
+        ("x-ratelimit-remaining-tokens-prompt", InputTokens),
+        ("x-ratelimit-remaining-completion-requests", Requests),
+    ] {
+        assert_eq!(read(&[&format!("{name}: 5")])[0].unit, unit, "{name}");
+    }
 }
