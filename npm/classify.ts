@@ -6,7 +6,7 @@ import { evidenceOfHead, isResponse, peekBody, unreadFailure } from "./evidence/
 
 export interface Classification {
   kind: Kind;
-  /** The provider's hint, if it gave a usable one. */
+  /** The provider's hint, if it gave a usable one. For `quota`, the time until its stated reset. */
   waitMs?: number;
   reason: string;
 }

@@ -5,16 +5,30 @@ import { attempt, bodyText, headerText, MAX_BODY, oneLine } from "./text.ts";
 /** The most errors of one chain that are read. */
 const MAX_ERRORS = 8;
 
-/** Where clients keep the answer: axios, ky, got and Octokit; AWS. */
-const RESPONSES = ["response", "$response", "$metadata"];
+/** Where clients keep the answer: axios, ky, got and Octokit; AWS; Hugging Face; Cohere. */
+const RESPONSES = ["response", "$response", "$metadata", "httpResponse", "rawResponse"];
 const STATUSES = ["status", "statusCode", "httpStatusCode"];
+/** Where SendGrid, HubSpot and Telegram's clients keep the status, and others any number. */
+const CODES = ["code", "error_code"];
 const HEADERS = ["headers", "responseHeaders"];
 /** Text comes before parsed forms, from which a client's schema may have dropped fields. */
 const BODIES = ["responseBody", "body", "error", "data", "raw"];
-/** `lastError` is the ai package's, and `detail` is Stripe's. */
-const CAUSES = ["cause", "lastError", "detail", "error"];
+/** `lastError` is the ai package's, `detail` is Stripe's, and `original` is Slack's. */
+const CAUSES = ["cause", "lastError", "detail", "error", "original"];
 const FIELDS = ["name", "code", "type", "errorCode", "syscall", "message"];
 const FLAGS = ["retryable", "isRetryable", "overloaded"];
+const AWS_FLAGS = ["clockSkewCorrected", "credentialsInvalidated"];
+/** The fields that may hold a wait. The core knows the unit of each. */
+const WAITS = [
+  "retryAfter",
+  "retry_after",
+  "retryAfterSeconds",
+  "retryAfterMs",
+  "retryAfterInMs",
+  "retryAfterInMilliseconds",
+  "msBeforeNext",
+  "resetAt",
+];
 
 /** Reads anything thrown, or a plain `{ status, headers, body }`, by its shape. Never throws. */
 export function evidenceOfError(thrown: unknown): Evidence {
@@ -53,8 +67,17 @@ function fieldsOf(error: object): string[] {
     const value = get(error, key);
     if (typeof value === "string" && value) lines.push(`${key}: ${value.slice(0, MAX_BODY)}`);
   }
-  // The openai and Stripe SDKs leave `name` as "Error".
-  const className = isError(error) && get(get(error, "constructor"), "name");
+  for (const key of AWS_FLAGS) {
+    if (get(get(error, "$metadata"), key) === true) lines.push(`${key}: true`);
+  }
+  for (const key of WAITS) {
+    const value = get(error, key) ?? get(get(error, "parameters"), key);
+    if (typeof value === "number") lines.push(`${key}: ${value}`);
+    else if (typeof value === "string") lines.push(`${key}: ${value.slice(0, MAX_BODY)}`);
+  }
+  // The openai and Stripe SDKs leave `name` as "Error", and rate-limiter-flexible has none.
+  const isNamed = isError(error) || get(error, "msBeforeNext") !== undefined;
+  const className = isNamed && get(get(error, "constructor"), "name");
   if (typeof className === "string") lines.push(`class: ${className}`);
   return lines;
 }
@@ -74,6 +97,11 @@ function readAnswer(error: object, evidence: Evidence): void {
   evidence.sources.push(...responses, ...valuesOf(HEADERS).filter(isObject));
   evidence.status = valuesOf(STATUSES).map(toStatus).find(Boolean) ?? 0;
   const [headers, body] = [textOf(HEADERS, headerText), textOf(BODIES, bodyText)];
+  // A number is a status only beside some other part of an answer.
+  if (headers || responses.length > 0 || get(error, "ok") === false) {
+    const codes = valuesOf(CODES).map(toStatus);
+    evidence.status ||= codes.find((code) => code >= 400 && code < 600) ?? 0;
+  }
   // A wrapper's own `data` gives way to the answer that it wraps.
   if (headers && (evidence.status || !evidence.headers)) evidence.headers = headers;
   if (body && (evidence.status || !evidence.body)) evidence.body = body;

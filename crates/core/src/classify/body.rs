@@ -1,7 +1,7 @@
 //! The telling fields of an error body: JSON, an event stream, XML or plain text.
 
 use super::facts::{Facts, Field};
-use super::providers::{BODY_FIELDS, ENVELOPES, ERROR_KEYS, HEADER_KEYS};
+use super::providers::{BODY_FIELDS, ENVELOPES, ERROR_KEYS, HEADER_KEYS, WAIT_KEYS};
 use super::text;
 use hifijson::num::LexWrite as _;
 use hifijson::str::LexAlloc as _;
@@ -14,7 +14,7 @@ const MAX_DEPTH: u8 = 32;
 /// Where a value lies. Bodies echo requests and carry results, and neither may pass for a refusal.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
-    /// In a successful answer, outside any error.
+    /// In a successful answer outside any error, or wherever else only figures count.
     Result,
     Error,
     /// Among headers that a gateway has copied into the body.
@@ -104,10 +104,14 @@ fn read_scalar(facts: &mut Facts, key: &str, value: &str, place: Place, depth: u
     if place == Place::Headers {
         return facts.add_header(key, value);
     }
+    if place == Place::Elsewhere {
+        return;
+    }
     for &(_, field) in BODY_FIELDS.iter().filter(|(keys, _)| text::matches(keys, key)) {
         match (place, field) {
             (Place::Error, Field::Message) => read_message(facts, value, depth),
-            (Place::Error, _) | (Place::Result, Field::Cost | Field::Available | Field::Refill) => {
+            (Place::Error, _)
+            | (Place::Result, Field::Delay | Field::Cost | Field::Available | Field::Refill) => {
                 facts.add(field, value);
             }
             _ => {}
@@ -120,6 +124,7 @@ impl Place {
     fn inside(self, key: &str) -> Self {
         match self {
             Self::Error if text::matches(HEADER_KEYS, key) => Self::Headers,
+            Self::Error if text::matches(WAIT_KEYS, key) => Self::Result,
             Self::Result | Self::Error if key.is_empty() => self,
             Self::Result | Self::Error if text::matches(ERROR_KEYS, key) => self,
             Self::Result | Self::Error if text::matches(ENVELOPES, key) => self,

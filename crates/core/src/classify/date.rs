@@ -37,6 +37,22 @@ pub fn parse(text: &str, now: f64) -> Option<Moment> {
     Some(Moment { at: midnight(date)? + time.at - offset(zone)?, ..time })
 }
 
+/// The moment that `text` starts with. It must name its zone, as messages are often in local time.
+pub fn parse_start(text: &str, now: f64) -> Option<Moment> {
+    let (calendar, rest) = text::cut(text, ":")?;
+    let (clock, rest) = text::take_while(rest, |byte| b"0123456789:.+- ".contains(byte));
+    let (zone, _) = text::take_while(rest, u8::is_ascii_alphabetic);
+    let length =
+        if text::matches("z|gmt|utc", zone) && !text::matches("gmt+*|utc+*|gmt-*|utc-*", rest) {
+            clock.len() + zone.len()
+        } else if text::matches("*+*|*-*", clock) {
+            clock.bytes().rposition(|byte| byte.is_ascii_digit())? + 1
+        } else {
+            return None;
+        };
+    parse(text.get(..calendar.len() + 1 + length)?, now)
+}
+
 /// The numbers of a date in their written order, and its month if that is a word.
 fn calendar_parts(mut rest: &str) -> Option<(Vec<i32>, Option<i32>)> {
     let (mut numbers, mut month) = (Vec::new(), None);
@@ -49,7 +65,7 @@ fn calendar_parts(mut rest: &str) -> Option<(Vec<i32>, Option<i32>)> {
         } else if (1..=4).contains(&number.len()) && numbers.len() < 3 {
             numbers.push(digits(number, number.len())?);
             rest = after_number;
-        } else if text::matches(WEEKDAYS, word) || text::matches("t", word) {
+        } else if text::matches(WEEKDAYS, word) || text::matches("t|at", word) {
             rest = after_word;
         } else {
             let index = text::parts(MONTHS, b',').position(|name| text::matches(name, word))?;
@@ -61,8 +77,11 @@ fn calendar_parts(mut rest: &str) -> Option<(Vec<i32>, Option<i32>)> {
 
 fn time_of_day(clock: &str) -> Option<(Moment, &str)> {
     let (hour, rest) = text::cut(clock, ":")?;
-    let (minute, rest) = text::cut(rest, ":")?;
-    let (second, rest) = Decimal::parse_start(rest)?;
+    let (minute, rest) = text::take_while(rest, u8::is_ascii_digit);
+    let (second, rest) = match rest.strip_prefix(':') {
+        Some(seconds) => Decimal::parse_start(seconds)?,
+        None => (Decimal::parse("0")?, rest),
+    };
     let (hour, minute) = (text::scaled(hour, HOUR)?, text::scaled(minute, MINUTE)?);
     let is_valid = hour < DAY && minute < HOUR && second.times(1.0) < 61.0;
     let at = hour + minute + second.times(SECOND);

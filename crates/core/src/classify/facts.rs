@@ -2,9 +2,10 @@
 
 use super::headers::Headers;
 use super::limits::{self, LimitHeaders};
-use super::providers::{CODE_HEADERS, IMPLIED_STATUSES, RULES, SUCCESS, UNKNOWN};
+use super::providers::{BODY_FIELDS, CODE_HEADERS, IMPLIED_STATUSES, MILLISECOND_ERRORS};
 use super::rule::Rule;
-use super::{Evidence, body, text};
+use super::rules::{RULES, SUCCESS, UNKNOWN};
+use super::{Evidence, body, text, wording};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Field {
@@ -16,6 +17,8 @@ pub enum Field {
     /// A wait, in seconds unless it has a unit.
     Delay,
     DelayMillis,
+    /// The time at which a limit is lifted.
+    Reset,
     /// The points that a query needs, those there are, and those restored each second.
     Cost,
     Available,
@@ -31,6 +34,7 @@ pub struct Facts {
     /// Whether something was thrown and no failing answer lies behind it.
     pub is_unanswered: bool,
     pub limits: Vec<LimitHeaders>,
+    pub clauses: Vec<String>,
     is_success: bool,
     headers: String,
     fields: Vec<(Field, String)>,
@@ -47,6 +51,7 @@ impl Facts {
             status,
             is_unanswered: !evidence.error.is_empty() && (status.is_none() || is_invented),
             limits: Vec::new(),
+            clauses: Vec::new(),
             is_success,
             headers: evidence.headers.into(),
             fields: Vec::new(),
@@ -62,6 +67,9 @@ impl Facts {
         facts.status =
             facts.status.or_else(|| facts.status_in_body()).or_else(|| facts.implied_status());
         facts.limits = limits::read(facts.headers(), now);
+        if matches!(facts.status, Some(400..500)) {
+            facts.read_wording();
+        }
         facts
     }
 
@@ -113,9 +121,27 @@ impl Facts {
             match (name, value) {
                 ("message", _) => body::read_message(self, value, 0),
                 (_, "true") => self.add(Field::Flag, name),
-                // A body's number may be a status, but a thrown one may be anything.
-                _ if text::number(value).is_some() => {}
-                _ => self.add(Field::Code, value),
+                _ => match text::look_up(BODY_FIELDS, name) {
+                    Some(Field::Delay) if self.has(Field::Code, MILLISECOND_ERRORS) => {
+                        self.add(Field::DelayMillis, value)
+                    }
+                    Some(field @ (Field::Delay | Field::DelayMillis | Field::Reset)) => {
+                        self.add(field, value)
+                    }
+                    // A body's number may be a status, but a thrown one may be anything.
+                    _ if text::number(value).is_some() => {}
+                    _ => self.add(Field::Code, value),
+                },
+            }
+        }
+    }
+
+    fn read_wording(&mut self) {
+        // A 400 often goes on to quote the request, with or without quotation marks.
+        let most = if self.status == Some(400) { 1 } else { usize::MAX };
+        for (field, value) in &self.fields {
+            if matches!(field, Field::Code | Field::Message) {
+                wording::add_clauses(&mut self.clauses, value, most);
             }
         }
     }
@@ -126,7 +152,7 @@ impl Facts {
     }
 
     fn implied_status(&self) -> Option<u16> {
-        let row = IMPLIED_STATUSES.iter().find(|(codes, _)| self.has(Field::Code, codes));
-        row.map(|&(_, status)| status)
+        let row = IMPLIED_STATUSES.iter().find(|&&(field, patterns, _)| self.has(field, patterns));
+        row.map(|&(.., status)| status)
     }
 }

@@ -2,9 +2,10 @@
 
 use super::date::{self, Moment};
 use super::headers::{Headers, believable};
+use super::name::{Name, Word};
 use super::providers::{BUCKET_HEADERS, Family, HEADER_FAMILIES};
 use super::structured::{self, Member};
-use super::text::{self, DAY, Decimal, HOUR, MINUTE, SECOND};
+use super::text::{self, Decimal, SECOND};
 use super::{PublishedLimit, Unit};
 use crate::time::Millis;
 
@@ -14,9 +15,6 @@ pub const MAX_LIMITS: usize = 16;
 /// A reset has no fixed unit. These sizes are September 2001 as a timestamp and absurd as a delay.
 const LEAST_EPOCH_SECONDS: f64 = 1e9;
 const LEAST_EPOCH_MILLIS: f64 = 1e12;
-
-const WINDOWS: &[(&str, Millis)] =
-    &[("second", SECOND), ("minute", MINUTE), ("hour", HOUR), ("day", DAY)];
 
 /// What the headers say of one limit. Any part may be missing.
 #[derive(Clone, Copy, Default)]
@@ -36,20 +34,36 @@ pub struct LimitHeaders {
 struct Reset {
     after: Millis,
     error: Millis,
+    /// Its header calls it a delay or gives it in milliseconds, so it is meant to be waited for.
+    is_exact: bool,
 }
 
 pub fn read(headers: Headers, now: f64) -> Vec<LimitHeaders> {
-    let mut reader =
-        Reader { headers, now, limits: Vec::new(), policies: Vec::new(), sent_at: None };
+    let mut reader = Reader::new(headers, now);
     for (name, value) in headers.iter() {
-        for &(prefix, family) in HEADER_FAMILIES {
-            if let Some(rest) = name.strip_prefix(prefix) {
-                reader.on_header(family, prefix, rest, value);
-                break;
-            }
+        if let Some((family, rest)) = family_of(name) {
+            let (prefix, _) = name.split_at_checked(name.len() - rest.len()).unwrap_or_default();
+            reader.on_header(family, prefix, rest, value);
         }
     }
     reader.finish()
+}
+
+/// The time until `reset`, which may be in any form that a header's may.
+pub fn until(reset: &str, headers: Headers, now: f64) -> Option<Millis> {
+    Some(Reader::new(headers, now).reset(reset, SECOND)?.after)
+}
+
+/// The family of a header, and what follows the family's part of its name.
+fn family_of(name: &str) -> Option<(Family, &str)> {
+    for &(prefix, family) in HEADER_FAMILIES {
+        if let Some(rest) = name.strip_prefix(prefix) {
+            return Some((family, rest));
+        }
+    }
+    // Any provider may put its own name first, as in `x-hubspot-ratelimit-remaining`.
+    let (_, rest) = text::take_while(name.strip_prefix("x-")?, |&byte| byte != b'-');
+    Some((Family::Words, rest.strip_prefix("-ratelimit-").or(rest.strip_prefix("-rate-limit-"))?))
 }
 
 impl LimitHeaders {
@@ -73,6 +87,10 @@ impl LimitHeaders {
     pub fn wait(&self) -> Option<Millis> {
         (self.is_exhausted() || !self.states_remaining).then_some(self.reset?.after)
     }
+
+    pub fn has_exact_reset(&self) -> bool {
+        self.reset.is_some_and(|reset| reset.is_exact)
+    }
 }
 
 /// FNV-1a, continued from `state`. It is the same on every platform, unlike the standard hasher.
@@ -88,7 +106,11 @@ struct Reader<'a> {
     sent_at: Option<Moment>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(headers: Headers<'a>, now: f64) -> Self {
+        Self { headers, now, limits: Vec::new(), policies: Vec::new(), sent_at: None }
+    }
+
     fn on_header(&mut self, family: Family, prefix: &str, rest: &str, value: &str) -> Option<()> {
         match family {
             Family::Words => self.on_words(hash(0, prefix), rest, value, true),
@@ -100,43 +122,30 @@ impl Reader<'_> {
         }
     }
 
-    /// One word of the name says which figure this is. The others say which limit it is about.
-    fn on_words(&mut self, mut id: u32, words: &str, value: &str, binds: bool) -> Option<()> {
-        let (mut figure, mut unit, mut window) = (None, Unit::Requests, None);
-        let mut tokens = Unit::Tokens;
-        for word in text::parts(words, b'-') {
-            match word {
-                "limit" | "remaining" | "reset" => figure = Some(word),
-                "after" if figure.is_some() => figure = Some(word),
-                _ => {
-                    id = hash(id, word);
-                    window = window.or(text::look_up(WINDOWS, word));
-                    match word {
-                        "tokens" => unit = Unit::Tokens,
-                        "input" | "prompt" => tokens = Unit::InputTokens,
-                        "output" | "completion" | "generated" => tokens = Unit::OutputTokens,
-                        _ => {}
-                    }
-                }
-            }
-        }
+    fn on_words(&mut self, id: u32, words: &str, value: &str, binds: bool) -> Option<()> {
+        let Name { id, figure, unit, window, scale, is_delay } = Name::read(id, words);
         let figure = figure?;
-        let reset = if matches!(figure, "reset" | "after") { self.reset(value) } else { None };
+        let reset = if figure == Word::Reset { self.reset(value, scale) } else { None };
+        let reset = reset.map(|it| Reset { is_exact: is_delay || scale < SECOND, ..it });
         let (first, more) = text::take_while(value, |byte| !b",;".contains(byte));
-        if figure == "limit" && !more.is_empty() {
+        if figure == Word::Limit && !more.is_empty() {
             self.on_policy(value);
         }
 
         let stated = self.stated(id)?;
-        stated.unit = binds.then_some(if unit == Unit::Tokens { tokens } else { unit });
-        stated.window = window;
+        stated.unit = binds.then_some(unit);
+        stated.window = stated.window.or(window);
         match figure {
-            "limit" => stated.limit = text::number(first),
-            "remaining" => {
+            Word::Limit => stated.limit = text::number(first),
+            Word::Remaining => {
                 (stated.remaining, stated.states_remaining) = (text::number(first), true)
             }
+            Word::Window => {
+                let window = text::scaled(value, scale).or_else(|| text::duration(value));
+                stated.window = window.and_then(believable).filter(|&window| window > 0.0);
+            }
             // A delay needs no clock, so it outranks a time for the same reset.
-            "after" => stated.reset = reset.or(stated.reset),
+            _ if is_delay => stated.reset = reset.or(stated.reset),
             _ => stated.reset = stated.reset.or(reset),
         }
         Some(())
@@ -182,30 +191,35 @@ impl Reader<'_> {
         self.limits.get_mut(index)
     }
 
-    fn reset(&mut self, value: &str) -> Option<Reset> {
+    /// `scale` is what one is worth, if `value` is a bare number.
+    fn reset(&mut self, value: &str, scale: Millis) -> Option<Reset> {
         if let Some(number) = Decimal::parse(value) {
-            self.reset_in(number.times(SECOND), number.step(SECOND))
+            self.reset_in(number.times(scale), number.step(scale))
         } else if let Some(after) = text::duration(value) {
-            Some(Reset { after: believable(after)?, error: 1.0 })
+            Some(Reset { after: believable(after)?, error: 1.0, is_exact: false })
         } else {
             self.reset_at(date::parse(value, self.now)?)
         }
     }
 
-    /// `span` is a bare number read as seconds, which its size may show to be a timestamp.
+    /// `span` is a bare number read as a delay, which its size may show to be a timestamp.
     fn reset_in(&mut self, span: Millis, step: Millis) -> Option<Reset> {
         if span >= LEAST_EPOCH_MILLIS * SECOND {
             self.reset_at(Moment { at: span / SECOND, step: 1.0 })
         } else if span >= LEAST_EPOCH_SECONDS * SECOND {
             self.reset_at(Moment { at: span, step })
         } else {
-            Some(Reset { after: believable(span)?, error: step })
+            Some(Reset { after: believable(span)?, error: step, is_exact: false })
         }
     }
 
     fn reset_at(&mut self, moment: Moment) -> Option<Reset> {
         let sent = *self.sent_at.get_or_insert_with(|| self.headers.sent_at(self.now));
-        Some(Reset { after: believable(moment.at - sent.at)?, error: moment.step + sent.step })
+        Some(Reset {
+            after: believable(moment.at - sent.at)?,
+            error: moment.step + sent.step,
+            is_exact: false,
+        })
     }
 
     fn finish(mut self) -> Vec<LimitHeaders> {

@@ -1,5 +1,5 @@
 //! What an answer or an error means: a [`Kind`] for its call, and apart from that a [`Signal`] for
-//! its scope. All that is particular to a provider is in `providers.rs`.
+//! its scope. All that is particular to a provider is in the tables of `rules.rs` and `providers.rs`.
 
 mod body;
 mod date;
@@ -7,11 +7,14 @@ mod facts;
 mod headers;
 mod limits;
 mod mark;
+mod name;
 mod providers;
 mod rule;
+mod rules;
 mod structured;
 mod text;
 mod wait;
+mod wording;
 
 use crate::time::Millis;
 use crate::wire::Wire;
@@ -66,6 +69,7 @@ pub enum Signal {
 pub struct Verdict {
     pub kind: Kind,
     /// The provider's hint, rounded up to a millisecond. Zero when the time it named has passed.
+    /// For a quota, the time until its stated reset.
     pub wait: Option<Millis>,
     /// Fixed text, so that nothing from the answer can leak through it.
     pub reason: &'static str,
@@ -127,9 +131,15 @@ fn judge(given: Option<(Kind, &'static str)>, evidence: &Evidence, now: f64) -> 
         Some((kind, reason)) => rule::Rule::new(kind, reason, &[]).verdict,
     };
     let is_refusal = verdict.signal == Signal::Refused;
-    let hint = (verdict.kind.is_temporary() || is_refusal).then(|| wait::hint(&facts)).flatten();
+    let hint = match verdict.kind {
+        Kind::Quota => wait::until_renewed(&facts),
+        _ if rule.ignores_wait => None,
+        kind => (kind.is_temporary() || is_refusal).then(|| wait::hint(&facts)).flatten(),
+    };
     Verdict {
-        wait: hint.or(verdict.wait).filter(|_| verdict.kind.is_temporary()),
+        wait: hint
+            .or(verdict.wait)
+            .filter(|_| verdict.kind != Kind::Permanent && verdict.kind != Kind::Ok),
         scope_wait: hint.or(plain.wait.filter(|_| is_refusal)),
         ..verdict
     }

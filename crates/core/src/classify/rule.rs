@@ -2,8 +2,8 @@
 
 use super::facts::{Facts, Field};
 use super::limits::LimitHeaders;
-use super::text::{self, Decimal};
-use super::{Kind, Signal, Verdict};
+use super::text::{self, Decimal, HOUR};
+use super::{Kind, Signal, Verdict, wait};
 use crate::time::Millis;
 
 pub struct Rule {
@@ -12,6 +12,8 @@ pub struct Rule {
     pub verdict: Verdict,
     /// It says only whether to retry. The signal comes from the next rule that applies.
     pub is_advice: bool,
+    /// The wait that comes with it is known to be untrue.
+    pub ignores_wait: bool,
 }
 
 /// Something to look for. Text is given as patterns for [`text::matches`].
@@ -20,6 +22,8 @@ pub enum Sign {
     StatusFrom(u16),
     Code(&'static str),
     Message(&'static str),
+    /// One clause of a message or a code matches all of these.
+    Says(&'static [&'static str]),
     QuotaId(&'static str),
     Flag(&'static str),
     Header(&'static str, &'static str),
@@ -29,6 +33,10 @@ pub enum Sign {
     LargerThanLimit,
     /// Something was thrown, and no failing answer lies behind it.
     Unanswered,
+    /// A 429 or a limit with nothing left names a wait of under an hour, so
+    /// whatever ran out is refilling.
+    ShortWait,
+    Not(&'static Sign),
 }
 
 impl Rule {
@@ -40,7 +48,7 @@ impl Rule {
             Kind::Transient => Signal::Failed,
         };
         let verdict = Verdict { kind, wait: None, reason, signal, scope_wait: None };
-        Self { signs, verdict, is_advice: false }
+        Self { signs, verdict, is_advice: false, ignores_wait: false }
     }
 
     /// The wait when the answer gives none.
@@ -65,6 +73,11 @@ impl Rule {
         self
     }
 
+    pub const fn ignoring_wait(mut self) -> Self {
+        self.ignores_wait = true;
+        self
+    }
+
     pub fn applies_to(&self, facts: &Facts) -> bool {
         self.signs.iter().all(|sign| sign.is_in(facts))
     }
@@ -77,6 +90,9 @@ impl Sign {
             Self::StatusFrom(least) => facts.status.is_some_and(|it| (least..600).contains(&it)),
             Self::Code(patterns) => facts.has(Field::Code, patterns),
             Self::Message(patterns) => facts.has(Field::Message, patterns),
+            Self::Says(all) => {
+                facts.clauses.iter().any(|clause| all.iter().all(|it| text::matches(it, clause)))
+            }
             Self::QuotaId(patterns) => facts.has(Field::QuotaId, patterns),
             Self::Flag(patterns) => facts.has(Field::Flag, patterns),
             Self::Header(name, patterns) => {
@@ -88,6 +104,11 @@ impl Sign {
                 figures.is_some_and(|(limit, requested)| requested > limit)
             }),
             Self::Unanswered => facts.is_unanswered,
+            Self::ShortWait => {
+                (facts.status == Some(429) || Self::Exhausted.is_in(facts))
+                    && wait::hint(facts).is_some_and(|wait| wait < HOUR)
+            }
+            Self::Not(sign) => !sign.is_in(facts),
         }
     }
 }

@@ -63,7 +63,14 @@ impl Gate for Stop {
     #[inline]
     fn on_answer(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
         match seen.signal {
-            Signal::Exhausted => return Some(Reaction::Stop(FailureCode::Quota.into())),
+            Signal::Exhausted => {
+                let Some(reset) = seen.wait.filter(|&wait| wait > 0.0) else {
+                    return Some(Reaction::Stop(FailureCode::Quota.into()));
+                };
+                // A stated reset is checked by one call too.
+                self.length = self.length.max(FIRST_STOP);
+                return Some(Reaction::Stop(FailureCode::Quota.until(view.now + reset)));
+            }
             // While the stop lasts, only calls sent before it can answer.
             Signal::Served if self.failure.is_some() && self.in_force(view.now).is_none() => {
                 *self = Self::default();

@@ -14,7 +14,7 @@ pub use learned::Lesson;
 pub use report::{Pace, Source};
 
 use crate::attempt::{AttemptRisk, Cost, Ticket};
-use crate::classify::{PublishedLimit, Unit};
+use crate::classify::PublishedLimit;
 use crate::gate::{Candidate, Testing, View};
 use crate::time::{Instant, Millis};
 use calibration::Calibration;

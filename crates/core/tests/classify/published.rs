@@ -110,3 +110,35 @@ fn input_and_output_tokens_are_told_apart_in_any_wording() {
         assert_eq!(read(&[&format!("{name}: 5")])[0].unit, unit, "{name}");
     }
 }
+
+#[test]
+fn litellm_publishes_calls_in_flight_beside_requests() {
+    let headers = [
+        "x-ratelimit-api_key-limit-max_parallel_requests: 8",
+        "x-ratelimit-api_key-remaining-max_parallel_requests: 3",
+        "x-ratelimit-model_per_key-limit-requests: 60",
+        "x-ratelimit-model_per_key-remaining-requests: 9",
+    ];
+    let expected =
+        [(InFlight, Some(8.0), 3.0, None, None), (Requests, Some(60.0), 9.0, None, None)];
+    assert_eq!(figures(&headers), expected);
+}
+
+#[test]
+fn a_name_may_hold_its_provider_its_unit_and_the_length_of_its_window() {
+    let bigcommerce = [
+        "x-rate-limit-requests-left: 6",
+        "x-rate-limit-requests-quota: 25",
+        "x-rate-limit-time-reset-ms: 3000",
+        "x-rate-limit-time-window-ms: 5000",
+    ];
+    assert_eq!(figures(&bigcommerce), [(Requests, Some(25.0), 6.0, Some(3000.0), Some(5000.0))]);
+    let hubspot = [
+        "x-hubspot-ratelimit-interval-milliseconds: 10000",
+        "x-hubspot-ratelimit-max: 100",
+        "x-hubspot-ratelimit-remaining: 98",
+    ];
+    assert_eq!(figures(&hubspot), [(Requests, Some(100.0), 98.0, None, Some(10_000.0))]);
+    let mistral = ["x-ratelimit-remaining-req-10-second: 4"];
+    assert_eq!(figures(&mistral), [(Requests, None, 4.0, None, Some(10_000.0))]);
+}

@@ -221,3 +221,17 @@ fn our_own_mark_outranks_the_advice_that_we_added_with_it() {
 fn a_bug_in_a_worker_says_nothing_of_the_provider() {
     assert_eq!(thrown(None, "name: TypeError\nmessage: x is not a function").signal, Signal::None);
 }
+
+#[test]
+fn words_in_a_url_or_far_into_a_message_are_not_the_providers_own() {
+    assert_eq!(answer(403, "", &worded("GET https://a/?q=out+of+credits failed")).kind, Permanent);
+    let long = format!("{}. Out of credits", "word ".repeat(100));
+    assert_eq!(answer(429, "", &worded(&long)).kind, Throttled);
+}
+
+#[test]
+fn credits_that_are_back_within_the_hour_are_a_rate_limit() {
+    assert_eq!(answer(429, "retry-after: 5", &worded("Out of credits")).kind, Throttled);
+    let verdict = answer(429, "retry-after: 7200", &worded("Out of credits"));
+    assert_eq!((verdict.kind, verdict.wait), (Quota, Some(7_200_000.0)));
+}

@@ -96,3 +96,26 @@ fn a_query_cost_with_no_refill_is_no_hint() {
         "throttleStatus":{"currentlyAvailable":12,"restoreRate":0}}}}"#;
     assert_eq!(answer(429, "", body).wait, None);
 }
+
+#[test]
+fn whole_seconds_give_way_to_a_finer_figure_within_a_second() {
+    let spent = "retry-after: 2\nx-ratelimit-remaining: 0\nx-ratelimit-reset";
+    assert_eq!(wait_of(&format!("{spent}-after: 1.2")), Some(1200.0));
+    assert_eq!(wait_of(&format!("{spent}-ms: 2400")), Some(2400.0));
+    assert_eq!(wait_of(&format!("{spent}-after: 0.9")), Some(2000.0));
+    assert_eq!(wait_of(&format!("{spent}: 1.2s")), Some(2000.0), "it may mean full again");
+}
+
+#[test]
+fn a_time_in_a_message_counts_only_with_its_zone() {
+    for (message, wait) in [
+        ("Retry after 2026-10-06T12:01:00Z.", Some(60_000.0)),
+        ("Limit resets at: 2026-10-06 12:01:00 UTC. Sorry", Some(60_000.0)),
+        ("It will reset at 2026-10-06 20:01:00 +0800 CST", Some(60_000.0)),
+        ("Try again after Tue, 06 Oct 2026 12:01:00 GMT", Some(60_000.0)),
+        ("It will reset at 2026-10-06 20:01:00", None),
+        ("The limit resets every 60 seconds", None),
+    ] {
+        assert_eq!(answer(429, "", message).wait, wait, "{message}");
+    }
+}
