@@ -1,12 +1,9 @@
 //! The IETF `RateLimit` and `RateLimit-Policy` fields, which are RFC 9651 structured fields.
+//!
+//! Only the forms that the drafts use are read. A whole parser would add 4 KB to a browser's download.
 
 use super::limits::{MAX_LIMITS, hash};
 use super::{Unit, text};
-use sfv::visitor::{
-    BareItemVisitor, DictionaryVisitor, EntryVisitor, Ignored, InnerListVisitor, ItemVisitor,
-    ListVisitor, ParameterVisitor,
-};
-use sfv::{BareItemFromInput, KeyRef, Parser};
 
 const UNITS: &[(&str, Unit)] = &[
     ("request|requests", Unit::Requests),
@@ -29,15 +26,46 @@ pub struct Member {
 
 /// The members of a field in any draft's syntax. A malformed field has none.
 pub fn parse(field: &str) -> Vec<Member> {
-    let mut members = Members(Vec::new());
-    if Parser::new(field).parse_list_with_visitor(&mut members).is_ok() {
-        return members.0;
+    members_of(field).unwrap_or_default()
+}
+
+fn members_of(mut rest: &str) -> Option<Vec<Member>> {
+    let (mut members, mut separator) = (Vec::new(), b',');
+    loop {
+        let is_in_key = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.*".contains(byte);
+        rest = rest.trim_ascii_start();
+        let (key, after_key) = text::take_while(rest, is_in_key);
+        let (key, (value, after)) = match after_key.strip_prefix('=') {
+            Some(value) => (key, value_at_start(value)?),
+            // A parameter with no value is a flag, and no flag is of use.
+            None if separator == b';' && !key.is_empty() => (key, ("", after_key)),
+            None => ("", value_at_start(rest)?),
+        };
+        // Draft 07 has one limit, and gives each of its figures a key.
+        if members.is_empty() || separator == b',' && key.is_empty() {
+            members.truncate(MAX_LIMITS);
+            members.push(Member::EMPTY);
+        }
+        members.last_mut()?.set(key, value);
+        rest = after.trim_ascii_start();
+        let Some(next) = rest.bytes().next() else { return Some(members) };
+        separator = Some(next).filter(|next| b",;".contains(next))?;
+        rest = rest.get(1..)?;
     }
-    let mut only = Member::EMPTY;
-    match Parser::new(field).parse_dictionary_with_visitor(&mut only) {
-        Ok(()) => vec![only],
-        Err(_) => Vec::new(),
+}
+
+/// The value that `text` starts with, which keeps its opening quote if it has one, and what follows.
+fn value_at_start(text: &str) -> Option<(&str, &str)> {
+    let bytes = text.as_bytes();
+    if bytes.first() != Some(&b'"') {
+        let (value, rest) = text::take_while(text, |byte| !b",; \"".contains(byte));
+        return (!value.is_empty()).then_some((value, rest));
     }
+    let mut end = 1;
+    while *bytes.get(end)? != b'"' {
+        end += if bytes[end] == b'\\' { 2 } else { 1 };
+    }
+    Some((text.get(..end)?, text.get(end + 1..)?))
 }
 
 impl Member {
@@ -51,78 +79,16 @@ impl Member {
     };
 
     /// The empty key stands for the item itself: a policy's name or, in early drafts, its limit.
-    fn set(&mut self, key: &str, value: &BareItemFromInput) {
-        let word =
-            value.as_string().map(|it| it.as_str()).or(value.as_token().map(|it| it.as_str()));
-        let thousandths = value.as_decimal().map(|it| i64::from(it.as_integer_scaled_1000()));
-        let number = value.as_integer().map(|it| i64::from(it) as f64);
-        let number = number.or(thousandths.map(|it| it as f64 / 1000.0)).filter(|&it| it >= 0.0);
-        match (key, word) {
-            ("", Some(name)) => self.name = hash(0, name),
-            ("qu", Some(unit)) => self.unit = text::look_up(UNITS, unit),
-            ("" | "q" | "limit", _) => self.limit = number,
-            ("r" | "remaining", _) => self.remaining = number,
-            ("t" | "reset", _) => self.reset = number,
-            ("w", _) => self.window = number,
+    fn set(&mut self, key: &str, value: &str) {
+        let (number, word) = (text::number(value), value.strip_prefix('"').unwrap_or(value));
+        match key {
+            "" if number.is_none() => self.name = hash(0, word),
+            "qu" => self.unit = text::look_up(UNITS, word),
+            "" | "q" | "limit" => self.limit = number,
+            "r" | "remaining" => self.remaining = number,
+            "t" | "reset" => self.reset = number,
+            "w" => self.window = number,
             _ => {}
         }
-    }
-}
-
-struct Members(Vec<Member>);
-
-/// Where the next value goes.
-struct Slot<'a, 'de> {
-    member: &'a mut Member,
-    key: &'de str,
-}
-
-impl<'de> ListVisitor<'de> for &mut Members {
-    type Out = ();
-
-    fn entry(&mut self) -> impl EntryVisitor<'de> {
-        self.0.truncate(MAX_LIMITS);
-        Slot { member: self.0.push_mut(Member::EMPTY), key: "" }
-    }
-
-    fn finish(self) {}
-}
-
-impl<'de> DictionaryVisitor<'de> for &mut Member {
-    type Out = ();
-
-    fn entry(&mut self, key: &'de KeyRef) -> impl EntryVisitor<'de> {
-        Slot { member: self, key: key.as_str() }
-    }
-
-    fn finish(self) {}
-}
-
-impl<'de> ParameterVisitor<'de> for &mut Member {
-    type Out = ();
-
-    fn parameter(&mut self, key: &'de KeyRef) -> impl BareItemVisitor<'de> {
-        Slot { member: self, key: key.as_str() }
-    }
-
-    fn finish(self) {}
-}
-
-impl<'de> EntryVisitor<'de> for Slot<'_, 'de> {
-    fn item(self) -> impl ItemVisitor<'de> {
-        self
-    }
-
-    fn inner_list(self) -> impl InnerListVisitor<'de> {
-        Ignored
-    }
-}
-
-impl<'de, 'a> BareItemVisitor<'de> for Slot<'a, 'de> {
-    type Out = &'a mut Member;
-
-    fn bare_item(self, value: BareItemFromInput<'de>) -> Self::Out {
-        self.member.set(self.key, &value);
-        self.member
     }
 }

@@ -142,3 +142,13 @@ fn a_name_may_hold_its_provider_its_unit_and_the_length_of_its_window() {
     let mistral = ["x-ratelimit-remaining-req-10-second: 4"];
     assert_eq!(figures(&mistral), [(Requests, None, 4.0, None, Some(10_000.0))]);
 }
+
+#[test]
+fn a_structured_field_may_have_escapes_and_flags_but_no_fault() {
+    let field = r#"ratelimit: "a\";r=1, \\";flag;pk=:MTJj==:;r=5, token;r=2.5"#;
+    assert_eq!(read(&[field]).iter().map(|it| it.remaining).collect::<Vec<_>>(), [5.0, 2.5]);
+    for field in [r#""a;r=5"#, r#""a";r="#, r#""a";r=5 x"#, r#""a";;r=5"#, r#""a";r=-5"#, r#""a\"#]
+    {
+        assert_eq!(read(&[&format!("ratelimit: {field}")]), [], "{field}");
+    }
+}
