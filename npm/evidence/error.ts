@@ -40,6 +40,8 @@ export function evidenceOfError(thrown: unknown): Evidence {
     // The outermost answer is the one that failed the call, and its parts must not be mixed with
     // another's.
     if (evidence.status === 0) readAnswer(error, evidence);
+    const isSuccess = evidence.status >= 200 && evidence.status < 300;
+    if (!isSuccess) lines.push(...adviceOf(error));
   }
   evidence.error = lines.map(oneLine).join("\n");
   return evidence;
@@ -67,18 +69,22 @@ function fieldsOf(error: object): string[] {
     const value = get(error, key);
     if (typeof value === "string" && value) lines.push(`${key}: ${value.slice(0, MAX_BODY)}`);
   }
-  for (const key of AWS_FLAGS) {
-    if (get(get(error, "$metadata"), key) === true) lines.push(`${key}: true`);
-  }
-  for (const key of WAITS) {
-    const value = get(error, key) ?? get(get(error, "parameters"), key);
-    if (typeof value === "number") lines.push(`${key}: ${value}`);
-    else if (typeof value === "string") lines.push(`${key}: ${value.slice(0, MAX_BODY)}`);
-  }
   // The openai and Stripe SDKs leave `name` as "Error", and rate-limiter-flexible has none.
   const isNamed = isError(error) || get(error, "msBeforeNext") !== undefined;
   const className = isNamed && get(get(error, "constructor"), "name");
   if (typeof className === "string") lines.push(`class: ${className}`);
+  return lines;
+}
+
+/** What a client has worked out about trying again. */
+function adviceOf(error: object): string[] {
+  const [metadata, parameters] = [get(error, "$metadata"), get(error, "parameters")];
+  const lines = AWS_FLAGS.filter((key) => get(metadata, key) === true).map((key) => `${key}: true`);
+  for (const key of WAITS) {
+    const value = get(error, key) ?? get(parameters, key);
+    if (typeof value === "number") lines.push(`${key}: ${value}`);
+    else if (typeof value === "string") lines.push(`${key}: ${value.slice(0, MAX_BODY)}`);
+  }
   return lines;
 }
 
@@ -98,9 +104,9 @@ function readAnswer(error: object, evidence: Evidence): void {
   evidence.status = valuesOf(STATUSES).map(toStatus).find(Boolean) ?? 0;
   const [headers, body] = [textOf(HEADERS, headerText), textOf(BODIES, bodyText)];
   // A number is a status only beside some other part of an answer.
-  if (headers || responses.length > 0 || get(error, "ok") === false) {
+  if (!evidence.status && (headers || responses.length > 0 || get(error, "ok") === false)) {
     const codes = valuesOf(CODES).map(toStatus);
-    evidence.status ||= codes.find((code) => code >= 400 && code < 600) ?? 0;
+    evidence.status = codes.find((code) => code >= 400 && code < 600) ?? 0;
   }
   // A wrapper's own `data` gives way to the answer that it wraps.
   if (headers && (evidence.status || !evidence.headers)) evidence.headers = headers;
