@@ -1,5 +1,5 @@
 use crate::NOW;
-use paceline_core::classify::Unit::{self, InFlight, Requests, Tokens};
+use paceline_core::classify::Unit::{self, InFlight, InputTokens, OutputTokens, Requests, Tokens};
 use paceline_core::classify::{Evidence, PublishedLimit, published_limits};
 
 /// Unit, limit, remaining, reset and window.
@@ -43,7 +43,7 @@ fn anthropic_resets_are_measured_from_the_date_and_carry_both_roundings() {
         "anthropic-ratelimit-input-tokens-reset: 2026-10-06T13:00:05Z",
         "date: Tue, 06 Oct 2026 13:00:00 GMT",
     ];
-    assert_eq!(figures(&headers), [(Tokens, Some(80_000.0), 79_000.0, Some(5000.0), None)]);
+    assert_eq!(figures(&headers), [(InputTokens, Some(80_000.0), 79_000.0, Some(5000.0), None)]);
     assert_eq!(read(&headers)[0].reset_error, 2000.0);
 }
 
@@ -96,4 +96,59 @@ fn unusable_and_cached_figures_are_no_budget() {
     assert_eq!(read(&["content-type: text/plain"]), []);
     assert_eq!(read(&["x-ratelimit-limit-tokens: -1", "x-ratelimit-remaining-tokens: -1"]), []);
     assert_eq!(read(&["age: 30", "x-ratelimit-remaining: 0"]), []);
+}
+
+#[test]
+fn input_and_output_tokens_are_told_apart_in_any_wording() {
+    for (name, unit) in [
+        ("anthropic-ratelimit-output-tokens-remaining", OutputTokens),
+        ("x-ratelimit-remaining-tokens-generated", OutputTokens),
+        ("x-ratelimit-remaining-completion-tokens", OutputTokens),
+        ("x-ratelimit-remaining-tokens-prompt", InputTokens),
+        ("x-ratelimit-remaining-completion-requests", Requests),
+    ] {
+        assert_eq!(read(&[&format!("{name}: 5")])[0].unit, unit, "{name}");
+    }
+}
+
+#[test]
+fn litellm_publishes_calls_in_flight_beside_requests() {
+    let headers = [
+        "x-ratelimit-api_key-limit-max_parallel_requests: 8",
+        "x-ratelimit-api_key-remaining-max_parallel_requests: 3",
+        "x-ratelimit-model_per_key-limit-requests: 60",
+        "x-ratelimit-model_per_key-remaining-requests: 9",
+    ];
+    let expected =
+        [(InFlight, Some(8.0), 3.0, None, None), (Requests, Some(60.0), 9.0, None, None)];
+    assert_eq!(figures(&headers), expected);
+}
+
+#[test]
+fn a_name_may_hold_its_provider_its_unit_and_the_length_of_its_window() {
+    let bigcommerce = [
+        "x-rate-limit-requests-left: 6",
+        "x-rate-limit-requests-quota: 25",
+        "x-rate-limit-time-reset-ms: 3000",
+        "x-rate-limit-time-window-ms: 5000",
+    ];
+    assert_eq!(figures(&bigcommerce), [(Requests, Some(25.0), 6.0, Some(3000.0), Some(5000.0))]);
+    let hubspot = [
+        "x-hubspot-ratelimit-interval-milliseconds: 10000",
+        "x-hubspot-ratelimit-max: 100",
+        "x-hubspot-ratelimit-remaining: 98",
+    ];
+    assert_eq!(figures(&hubspot), [(Requests, Some(100.0), 98.0, None, Some(10_000.0))]);
+    let mistral = ["x-ratelimit-remaining-req-10-second: 4"];
+    assert_eq!(figures(&mistral), [(Requests, None, 4.0, None, Some(10_000.0))]);
+}
+
+#[test]
+fn a_structured_field_may_have_escapes_and_flags_but_no_fault() {
+    let field = r#"ratelimit: "a\";r=1, \\";flag;pk=:MTJj==:;r=5, token;r=2.5"#;
+    assert_eq!(read(&[field]).iter().map(|it| it.remaining).collect::<Vec<_>>(), [5.0, 2.5]);
+    for field in [r#""a;r=5"#, r#""a";r="#, r#""a";r=5 x"#, r#""a";;r=5"#, r#""a";r=-5"#, r#""a\"#]
+    {
+        assert_eq!(read(&[&format!("ratelimit: {field}")]), [], "{field}");
+    }
 }
