@@ -21,6 +21,7 @@ export type {
   Task,
   Worker,
 } from "./api/types.ts";
+export type * from "./api/usage.ts";
 export { type Classification, classify } from "./classify.ts";
 export { backend } from "./engine/binding.ts";
 export { createLimiter } from "./limiter.ts";

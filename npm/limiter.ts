@@ -1,10 +1,13 @@
 // Puts the parts together: a driver, its two lanes, and the batches that run on it.
 
 import {
+  AMOUNT,
+  BUDGET_RULES,
   badValue,
   check,
   checkOptions,
   copyOptions,
+  FUNCTION,
   isObject,
   LIMITER_RULES,
   POSITIVE_INTEGER,
@@ -73,5 +76,12 @@ function checked(options: LimiterOptions): LimiterOptions {
   const copy = copyOptions(options ?? {}, LIMITER_RULES);
   checkOptions(copy, LIMITER_RULES);
   check("concurrency", copy.concurrency, POSITIVE_INTEGER);
+  if (copy.budget) {
+    const { limit, price } = copy.budget;
+    check("budget.limit", limit, AMOUNT);
+    if (price !== undefined) check("budget.price", price, FUNCTION);
+    checkOptions(copy.budget, BUDGET_RULES);
+    copy.budget = { limit, price };
+  }
   return copy;
 }

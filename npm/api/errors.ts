@@ -5,6 +5,8 @@ export type ErrorCode =
   | "TIMEOUT"
   /** The provider says that a quota or a balance is spent. */
   | "QUOTA"
+  /** The call does not fit in what is left of the limiter's `budget`. */
+  | "BUDGET"
   /** The provider keeps answering 401. */
   | "UNAUTHORIZED"
   /** The provider has been down for `maxWait`. */

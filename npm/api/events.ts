@@ -23,7 +23,12 @@ export type EventDetail =
   | { type: "warning"; code: WarningCode; message: string };
 
 export type WarningCode =
-  "BAD_VERDICT" | "OVER_PROVIDER_LIMIT" | "UNREAD_BODY" | "STORE_MISMATCH" | "STORE_UNAVAILABLE";
+  | "BAD_VERDICT"
+  | "OVER_PROVIDER_LIMIT"
+  | "UNREAD_BODY"
+  | "NO_USAGE"
+  | "STORE_MISMATCH"
+  | "STORE_UNAVAILABLE";
 
 export type PacelineEvent = EventDetail & {
   /** The same on every event of one call. */

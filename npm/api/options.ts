@@ -57,8 +57,18 @@ export const SCOPE_RULES: Rules = {
   tokensPerMinute: RATE,
 };
 
+export const AMOUNT = number("a finite number, 0 or more", (n) => n >= 0 && n < Infinity);
+export const BUDGET_RULES: Rules = { limit: AMOUNT, price: FUNCTION };
+export const USAGE_RULES: Rules = {
+  inputTokens: TOKENS,
+  cachedTokens: TOKENS,
+  outputTokens: TOKENS,
+  model: STRING,
+};
+
 export const LIMITER_RULES: Rules = {
   ...SCOPE_RULES,
+  budget: ["an object with a limit", isObject],
   maxWait: DURATION,
   maxQueue: COUNT,
   fetch: FUNCTION,

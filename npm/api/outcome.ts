@@ -1,3 +1,5 @@
+import type { Usage } from "./usage.ts";
+
 /** What an answer or an error means. */
 export type Kind = "ok" | "throttled" | "quota" | "transient" | "permanent";
 
@@ -26,4 +28,6 @@ export type Outcome<Item = unknown, Result = unknown> = (
   item: Item;
   index: number;
   attempts: readonly Readonly<AttemptRecord>[];
+  /** Of all its attempts and the calls inside them. Absent if none is known. */
+  usage?: Usage;
 };

@@ -7,6 +7,7 @@ const REDACTED = "[redacted]";
 
 const CREDENTIAL_HEADER =
   /^(?!idempotency).*(?:auth|key|token|secret|passw|cookie|session|credential)/;
+const IDENTITY_HEADER = /^authorization$|(?:api|subscription)-?key$|(?:access|auth|private)-token$/;
 /** Anything shorter would be found in ordinary words. */
 const SHORTEST_CREDENTIAL = 6;
 const MOST_CREDENTIALS = 1024;
@@ -31,8 +32,11 @@ const SECRETS = [
 const ODDITY =
   /(?=\d[a-zA-Z]|[a-zA-Z]\d|[A-Z]{2}[a-z]|[a-z][A-Z][a-z]?[A-Z]|[b-df-hj-np-tv-xz]{4}|[B-DF-HJ-NP-TV-XZ]{5})/g;
 
-export function noteCredentials(headers: Headers): void {
+/** Returns the values that say whose request it is. */
+export function noteCredentials(headers: Headers): string {
+  let identity = "";
   for (const [name, value] of headers) {
+    if (IDENTITY_HEADER.test(name)) identity += value;
     if (value === lastValue || !CREDENTIAL_HEADER.test(name)) continue;
     lastValue = value;
     // The first word of several is a scheme, such as "Bearer", or the name of a cookie.
@@ -43,6 +47,7 @@ export function noteCredentials(headers: Headers): void {
       if (sent.size > MOST_CREDENTIALS) sent.delete(sent.values().next().value!);
     }
   }
+  return identity;
 }
 
 /** `text` cut to a sensible length, without anything that looks like a credential. */

@@ -1,3 +1,5 @@
+import type { Usage } from "./usage.ts";
+
 export interface Counts {
   /** Slots in use. */
   running: number;
@@ -23,7 +25,8 @@ export type Obstacle =
   | "unauthorized"
   | "outage"
   | "latency"
-  | "store";
+  | "store"
+  | "budget";
 
 export type PaceSource = "options" | "headers" | "refusals" | "overload" | "latency";
 
@@ -41,6 +44,10 @@ export interface Stats extends Pace, Pick<Counts, "running" | "waiting" | "retri
   limitedBy: Obstacle | undefined;
   /** When that ends or is next tested, if it is known, in milliseconds since the epoch. */
   limitedUntil: number | undefined;
+  /** So far, by what answers and `reportUsage` have said. */
+  usage: Usage;
+  /** Of the `budget`, in its unit. */
+  spent: number;
   /** Workers and `run`. */
   tasks: Counts;
   /** `fetch`. */

@@ -5,6 +5,7 @@ import type { Listener } from "./events.ts";
 import type { Verdict } from "./outcome.ts";
 import type { Progress } from "./progress.ts";
 import type { Stats } from "./stats.ts";
+import type { Budget, Usage } from "./usage.ts";
 
 /** Options of one call. A limiter or a batch sets their defaults. Times are milliseconds. */
 export interface CallOptions {
@@ -53,6 +54,8 @@ export interface Limits {
   maxWait?: number | undefined;
   /** The most calls that may wait, batches aside. Default: 1,000,000. */
   maxQueue?: number | undefined;
+  /** A spending cap. A call that cannot fit in what is left fails with `BUDGET`, unsent. */
+  budget?: Budget | undefined;
 }
 
 /** The limits of one scope, beside the limiter's own. */
@@ -64,7 +67,7 @@ export interface ScopeLimits {
 }
 
 export interface LimiterOptions extends Limits, CallOptions {
-  /** Limits for each scope that has a name, such as a cap for each origin. */
+  /** Limits for each scope that has a name, such as a cap for each origin or ceilings for each model. */
   perScope?: ((name: string) => ScopeLimits | undefined) | undefined;
   /** What the limiter's `fetch` wraps. Default: the global, looked up at each call. */
   fetch?: typeof fetch | undefined;
@@ -104,8 +107,8 @@ export interface Call {
   readonly attempt: number;
   /** The same on every attempt, and safe to put in a header. */
   readonly idempotencyKey: string;
-  /** Replaces the reserved `cost` with the tokens that were really used. */
-  readonly reportUsage: (tokens: number) => void;
+  /** The tokens that the attempt has really used, in place of its `cost` and of what answers say. */
+  readonly reportUsage: (usage: number | (Partial<Usage> & { model?: string })) => void;
   /** Bound to this call's limiter and signal. */
   readonly fetch: Fetch;
   readonly run: Run;

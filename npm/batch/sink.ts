@@ -1,5 +1,6 @@
 import { type ErrorCode, PacelineError } from "../api/errors.ts";
 import type { AttemptRecord, Kind, Outcome } from "../api/outcome.ts";
+import type { Usage } from "../api/usage.ts";
 
 /** An item that has its result. */
 export interface Ended<Item> {
@@ -12,6 +13,7 @@ export interface Ended<Item> {
   readonly isRestored?: boolean;
   /** It was never sent, because its batch or its scope had stopped. */
   readonly isSkipped?: boolean;
+  readonly usage?: Usage | undefined;
   records(): readonly AttemptRecord[];
   /** Frees the slot that a call of a checkpointed batch keeps until it is recorded. */
   endDraining?(): void;
@@ -95,6 +97,7 @@ export function outcomeOf<Item, Result>(ended: Ended<Item>): Outcome<Item, Resul
   const outcome = ended.rejected
     ? { ok: false, status: "rejected", reason: result, item, index, kind, attempts }
     : { ok: kind === "ok", status: "fulfilled", value: result, item, index, kind, attempts };
+  if (ended.usage) Object.assign(outcome, { usage: ended.usage });
   return outcome as Outcome<Item, Result>;
 }
 

@@ -24,6 +24,22 @@ export function isBlank(limiter: number): boolean {
   return ask().flag();
 }
 
+export function readRequest(content: wire.RequestContent): wire.RequestReading {
+  op.readRequest(content);
+  return wire.readRequestReading(ask());
+}
+
+export function readUsage(headers: string, body: string): wire.Usage | undefined {
+  op.readUsage(headers, body);
+  const reply = ask();
+  return reply.flag() ? wire.readUsage(reply) : undefined;
+}
+
+export function assumedOutput(): number {
+  op.assumedOutput();
+  return ask().number();
+}
+
 export function review(policy: wire.RetryCase): wire.Review {
   op.review(policy);
   return wire.readReview(ask());

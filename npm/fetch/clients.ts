@@ -13,6 +13,5 @@ export function isRepeatedBySdks(status: number): boolean {
 export const TRY_NUMBER = "x-stainless-retry-count";
 export const LONGEST_SDK_WAIT = 8000;
 
-/** The limit on output tokens in a request to OpenAI, Anthropic or Gemini. */
-export const OUTPUT_LIMIT =
-  /"(?:max_(?:completion_|output_)?tokens|maxOutputTokens)"\s*:\s*(\d{1,9})/;
+/** Bedrock's `InvokeModel` gives its usage in headers, of which this is one. */
+export const USAGE_HEADER = "x-amzn-bedrock-input-token-count";

@@ -17,6 +17,8 @@ const BODILESS = [204, 205, 304];
 export interface BodyObserver {
   /** Someone has begun to read a body that is still arriving. */
   onOpen(): void;
+  /** Before anyone else has it. */
+  onChunk(chunk: Uint8Array): void;
   onProgress(): void;
   /** The buffer is full, until the next progress. */
   onFull(): void;
@@ -148,6 +150,7 @@ export class Download implements UnderlyingByteSource, BodySource {
         if (!ArrayBuffer.isView(value))
           throw new TypeError("a response body must be made of bytes");
         if (value.length === 0) continue;
+        this.observer.onChunk(value);
         this.chunks.push(mustCopy ? new Uint8Array(value) : value);
         this.weigh(value, 1);
         this.serve();

@@ -4,7 +4,8 @@ import { CALL_RULES, checkOptions, checkReturned } from "../api/options.ts";
 import type { Call, Fetch } from "../api/types.ts";
 import { Attempt, callOf, ownerOf } from "../runtime/attempt.ts";
 import { currentAncestor } from "../runtime/lineage.ts";
-import type { Runtime } from "../runtime/ports.ts";
+import type { RequestFacts, Runtime } from "../runtime/ports.ts";
+import { untilAborted } from "../runtime/signals.ts";
 import { override, requestTerms } from "../runtime/terms.ts";
 import { prepare, signalOf, urlOf } from "./prepare.ts";
 import { refuseRepeat } from "./repeats.ts";
@@ -35,10 +36,19 @@ export function limitedFetch(
     checkReturned("perRequest", chosen, CALL_RULES);
     checkOptions(init?.paceline, CALL_RULES);
     for (const options of [chosen, init?.paceline]) if (options) terms = override(terms, options);
+    const isNamed = terms.scope !== undefined;
     terms = override(terms, { signal, scope: terms.scope ?? request.origin });
-    terms.request = request.facts;
     terms.drains = true;
-    return new RequestCall(runtime, terms, ancestor, request, owner).submit();
+    const call = new RequestCall(runtime, terms, ancestor, request, owner);
+    const submit = (facts: RequestFacts) => {
+      // A scope that the user has named is never divided.
+      terms.request = isNamed ? { ...facts, labels: undefined } : facts;
+      return call.submit();
+    };
+    const facts = request.facts();
+    return facts instanceof Promise
+      ? untilAborted(facts, terms.signals).then(submit)
+      : submit(facts);
   } catch (error) {
     return Promise.reject(error);
   }

@@ -2,8 +2,9 @@
 
 import { noteCredentials } from "../api/redact.ts";
 import type { Fetch, RequestSummary } from "../api/types.ts";
+import { readRequest } from "../engine/queries.ts";
 import type { RequestFacts } from "../runtime/ports.ts";
-import { OUTPUT_LIMIT } from "./clients.ts";
+import { contentOf } from "./content.ts";
 import { keepBody } from "./upload.ts";
 
 /** Parsing a URL costs as much as scheduling its request, and most share the origin of the last. */
@@ -17,7 +18,8 @@ export interface Prepared {
   signal: AbortSignal | undefined;
   /** Those that the caller gave with the request, as against a limiter's or a task's. */
   ownSignals: unknown[];
-  facts: RequestFacts;
+  /** A promise if the body is inside a `Request`, and has to be read first. */
+  facts(): RequestFacts | Promise<RequestFacts>;
   header(name: string): string | null | undefined;
   summary(): RequestSummary;
   send(fetcher: typeof fetch, signal: AbortSignal): Promise<Response>;
@@ -33,22 +35,28 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
   const named = init.headers ?? request?.headers ?? (type ? {} : undefined);
   const headers = named && (init.headers = new Headers(named));
   if (type && !headers!.has("content-type")) headers!.set("content-type", type);
-  if (headers) noteCredentials(headers);
+  const credential = headers ? noteCredentials(headers) : "";
 
   const signal = signalOf(input, given);
   let kept: Promise<BodyInit> | undefined;
+  const keptBody = () => (kept ??= read!(!!headers?.has("content-type")));
+  const factsOf = (body: unknown): RequestFacts => ({
+    method,
+    hasIdempotencyKey: !!headers?.get("idempotency-key"),
+    hasOneShotBody: isOneShot,
+    hasBody: !!(body || read || isOneShot),
+    ...readRequest({ url, credential, ...contentOf(body, headers) }),
+  });
   return {
     url,
     origin: originOf(url),
     signal,
     ownSignals: [signal, given?.paceline?.signal],
-    facts: {
-      method,
-      hasIdempotencyKey: !!headers?.get("idempotency-key"),
-      hasOneShotBody: isOneShot,
-      bytes: text?.length ?? 0,
-      maxOutput: Number(text?.match(OUTPUT_LIMIT)?.[1] ?? 0),
-    },
+    facts: () =>
+      read && !init.body && /json|^text\//.test(headers?.get("content-type") ?? "")
+        ? // A body that cannot be read fails its attempt, as in `fetch`.
+          keptBody().then(factsOf, () => factsOf(undefined))
+        : factsOf(init.body),
     header: (name) => headers?.get(name),
     summary: () => ({
       url,
@@ -58,8 +66,7 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
     }),
     send(fetcher, signal) {
       if (!read) return fetcher(request ?? url, { ...init, signal });
-      kept ??= read(!!headers?.has("content-type"));
-      return kept.then((body) => fetcher(request ?? url, { ...init, body, signal }));
+      return keptBody().then((body) => fetcher(request ?? url, { ...init, body, signal }));
     },
   };
 }

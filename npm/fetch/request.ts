@@ -1,5 +1,7 @@
 import type { PacelineError } from "../api/errors.ts";
 import type { Call, Fetch } from "../api/types.ts";
+import { readUsage } from "../engine/queries.ts";
+import { evidenceOfHead } from "../evidence/response.ts";
 import type { Deadline, Ending, Handoff, Notice } from "../generated/wire.ts";
 import { callOf } from "../runtime/attempt.ts";
 import { timeoutError } from "../runtime/failures.ts";
@@ -7,7 +9,9 @@ import { handOverBreak } from "../runtime/lineage.ts";
 import type { Ancestor, Runtime, Terms } from "../runtime/ports.ts";
 import { PromisedCall } from "../runtime/promised.ts";
 import { unwatch, watch } from "../runtime/signals.ts";
-import { isRepeatedBySdks } from "./clients.ts";
+import { countUsage } from "../runtime/usage.ts";
+import { BodyEnds } from "./body-ends.ts";
+import { isRepeatedBySdks, USAGE_HEADER } from "./clients.ts";
 import { type BodyObserver, Download } from "./download.ts";
 import type { Prepared } from "./prepare.ts";
 import { isFromElsewhere } from "./redirect.ts";
@@ -26,6 +30,8 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   sending: AbortSignal | undefined = undefined;
   /** Whether the attempt has been redirected, where the runtime reports each answer. */
   sawRedirect: boolean | undefined = undefined;
+  /** Of an answer that may state its usage. */
+  private ends: BodyEnds | undefined = undefined;
   private isPastGlobal = false;
   private isDelivered = false;
   /** What its ancestor was told, if it was served. */
@@ -48,6 +54,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     this.sawRedirect = undefined;
     try {
       const response = await this.request.send(this.runtime.options.fetch ?? fetch, signal);
+      this.ends = response.ok && this.terms.request!.hasBody ? new BodyEnds() : undefined;
       this.download = new Download(response, this, this.request.signal);
       return this.download.response;
     } finally {
@@ -102,6 +109,10 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     if (this.isDelivered) this.events()?.bodyOpened(this.id);
   }
 
+  onChunk(chunk: Uint8Array): void {
+    this.ends?.add(chunk);
+  }
+
   onProgress(): void {
     if (this.isDelivered) this.events()?.bodyProgress(this.id);
   }
@@ -115,6 +126,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   }
 
   onEnd(): void {
+    if (this.ends) this.readUsage(this.ends);
     if (!this.isDelivered) return;
     unwatch(this.terms.signals, this);
     this.download = undefined;
@@ -172,5 +184,24 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   protected override onUndeliverable(error: PacelineError): void {
     super.onUndeliverable(error);
     this.download?.fail(error);
+  }
+
+  private readUsage(ends: BodyEnds): void {
+    this.ends = undefined;
+    const { response, failure } = this.download ?? this.lapsed?.deref() ?? {};
+    const { model } = this.terms.request!;
+    const { till, options } = this.runtime;
+    try {
+      const hasHeader = model && response?.headers.has(USAGE_HEADER);
+      const usage = readUsage(hasHeader ? evidenceOfHead(response!).headers : "", ends.text());
+      if (usage) countUsage(this, failure ? "cutBody" : "body", usage, model);
+      else if (options.budget && model && !failure && !till.hasWarnedOfUsage) {
+        till.hasWarnedOfUsage = true;
+        const message = "an answer states no usage, so its whole output limit counts as spent";
+        this.emit({ type: "warning", code: "NO_USAGE", message });
+      }
+    } catch {
+      // A fault in the core costs only the count, and not an answer that has arrived.
+    }
   }
 }

@@ -1,7 +1,7 @@
-import { check, TOKENS } from "../api/options.ts";
 import type { Call, Fetch, Run } from "../api/types.ts";
 import { hasAsyncContext } from "./context.ts";
 import type { Submission } from "./ports.ts";
+import { checkReport, reportUsage } from "./usage.ts";
 
 export let callOf: (attempt: Call) => Submission;
 export let abortAttempt: (attempt: Attempt, reason: unknown) => void;
@@ -40,11 +40,10 @@ export class Attempt implements Call {
     return this.#call.idempotencyKey();
   }
 
-  get reportUsage(): (tokens: number) => void {
-    return (tokens) => {
-      check("tokens", tokens, TOKENS);
-      const call = this.#call;
-      if (call.isRunning(this)) call.events()?.usage(call.id, tokens);
+  get reportUsage(): Call["reportUsage"] {
+    return (report) => {
+      checkReport(report);
+      if (this.#call.isRunning(this)) reportUsage(this.#call, report);
     };
   }
 

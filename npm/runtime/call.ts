@@ -1,9 +1,10 @@
 import { codeOf, internalError, type PacelineError } from "../api/errors.ts";
 import { type EventDetail, notify } from "../api/events.ts";
 import type { AttemptRecord, Kind } from "../api/outcome.ts";
+import type { Usage } from "../api/usage.ts";
 import { discard, isResponse } from "../evidence/response.ts";
 import type { Deadline, Ending, EventWriter, Handoff, Notice } from "../generated/wire.ts";
-import { Attempt, abortAttempt } from "./attempt.ts";
+import { Attempt, abortAttempt, callOf } from "./attempt.ts";
 import { type Context, within } from "./context.ts";
 import { Details, successAfter } from "./details.ts";
 import { errorOf, timeoutError } from "./failures.ts";
@@ -14,6 +15,7 @@ import { eventOf } from "./notices.ts";
 import { Offspring } from "./offspring.ts";
 import type { Ancestor, Runtime, StandIn, Submission, Terms } from "./ports.ts";
 import { shownScope } from "./shown.ts";
+import { sum } from "./usage.ts";
 
 /** Where calls are submitted from. The items of a batch share one. */
 export interface Origin {
@@ -84,6 +86,18 @@ export abstract class Call implements Submission, Judged {
     if (this.attempts === 0) return [];
     const success = successAfter(this.runtime.clock.now - this.startedAt);
     return records ? [...records, ...success] : success;
+  }
+
+  get usage(): Usage | undefined {
+    return this.someDetails?.usage;
+  }
+
+  addUsage(added: Usage, model: string): void {
+    const [details, offspring, { ancestor }] = [this.details(), this.offspring(), this];
+    details.usage = sum(details.usage, added);
+    offspring.usage = sum(offspring.usage, added);
+    offspring.model = model;
+    if (ancestor instanceof Attempt) callOf(ancestor).addUsage(added, model);
   }
 
   idempotencyKey(): string {
@@ -328,7 +342,7 @@ export abstract class Call implements Submission, Judged {
     const reason = failure ?? handoff.stop;
     const cause = reason?.code === "storeUnavailable" ? this.runtime.link?.lastError : this.result;
     const error = reason && errorOf(reason, this.terms, cause);
-    if (failure) this.fail(error);
+    if (failure) this.fail(failure.code === "badPrice" ? this.runtime.till.error : error);
     if (handoff.kind !== "ok") this.onGivenUp(handoff);
     this.conclude(ending, handoff.stop && error);
   }

@@ -1,4 +1,5 @@
 import type { AttemptRecord } from "../api/outcome.ts";
+import type { Usage } from "../api/usage.ts";
 import type { Attempt } from "./attempt.ts";
 import type { Offspring } from "./offspring.ts";
 
@@ -10,6 +11,7 @@ export class Details {
   cancelled: { reason: unknown; isAbort: boolean } | undefined = undefined;
   /** An attempt that was interrupted, while its work goes on. */
   unsettled: Attempt | undefined = undefined;
+  usage: Usage | undefined = undefined;
   key: string | undefined = undefined;
   eventId: number | undefined = undefined;
 }

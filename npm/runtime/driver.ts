@@ -11,11 +11,12 @@ import { Clock } from "./clock.ts";
 import { within } from "./context.ts";
 import { FastPath } from "./fast-path.ts";
 import { LocalHost } from "./host.ts";
-import { limitsOf, scopeLimitsOf } from "./limits.ts";
+import { limitsOf, scopesOf } from "./limits.ts";
 import type * as ports from "./ports.ts";
 import { Roster } from "./roster.ts";
 import { noCounts, statsOf } from "./stats.ts";
 import { defaultTerms, orderOf } from "./terms.ts";
+import { Till } from "./till.ts";
 import { isWorkers, WorkersHost } from "./workers.ts";
 
 const resolved = Promise.resolve();
@@ -27,6 +28,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
   readonly isShared: boolean;
   readonly lanes: ports.Lanes;
   readonly clock = new Clock();
+  readonly till = new Till();
   options: LimiterOptions;
   defaults: ports.Terms;
   /** In the core, where it exists from its first step. */
@@ -78,12 +80,14 @@ export class Driver implements ports.Runtime, ports.Stepper {
   configure(options: LimiterOptions): void {
     const isNew = options.perScope !== this.options.perScope;
     const live = isNew ? [...this.roster.calls, ...this.fastPath] : [];
-    const names = [...new Set(live.map(({ terms }) => terms.scope ?? ""))].filter(Boolean);
+    const named = new Map(
+      live.map(({ terms }) => [`${terms.scope} ${terms.request?.model}`, terms]),
+    );
     // First, so that nothing has changed if `perScope` throws.
-    const scopes = names.map((name) => [name, scopeLimitsOf(options, name)] as const);
+    const scopes = [...named.values()].flatMap((terms) => scopesOf(options, terms));
     this.options = options;
     this.defaults = defaultTerms(options);
-    if (this.outbox) this.events().configure(limitsOf(options, this.isShared));
+    if (this.outbox) this.events().configure(limitsOf(options, this.isShared, 0));
     for (const [name, limits] of scopes) this.events().configureScope(name, limits);
     this.terms = undefined;
     for (const batch of this.roster.batches) within(batch.context, batch.fill, batch);
@@ -103,7 +107,8 @@ export class Driver implements ports.Runtime, ports.Stepper {
     tasks.succeeded += this.fastPath.passed;
     for (const call of this.fastPath) tasks[call.attempts > 0 ? "running" : "waiting"]++;
     const core = this.id < 0 ? undefined : stats(this.id, this.clock.read(), scope);
-    return statsOf(core, { tasks, requests }, this.options.concurrency, this.isPaused);
+    const usage = this.earlier?.usage;
+    return statsOf(core, { tasks, requests, usage }, this.options.concurrency, this.isPaused);
   }
 
   // What calls, batches, hosts and stores ask of it.
@@ -117,12 +122,13 @@ export class Driver implements ports.Runtime, ports.Stepper {
 
   order(terms: ports.Terms): void {
     if (terms === this.terms) return;
+    const { options } = this;
     // Once set, a scope's limits have to be taken away again if `perScope` is.
-    if (terms.scope && (this.hasScopeLimits ||= this.options.perScope !== undefined)) {
-      const limits = scopeLimitsOf(this.options, terms.scope);
-      this.events().configureScope(terms.scope, limits);
-    }
-    this.events().order(orderOf(terms));
+    this.hasScopeLimits ||= options.perScope !== undefined;
+    const scopes = this.hasScopeLimits ? scopesOf(options, terms) : undefined;
+    const quote = this.till.quote(options.budget, terms);
+    if (scopes) for (const [name, limits] of scopes) this.events().configureScope(name, limits);
+    this.events().order(orderOf(terms, scopes?.[1]?.[0], quote));
     this.terms = terms;
   }
 
@@ -280,7 +286,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     // If the core cannot load, the submitter hears of it rather than a microtask.
     binding();
     const outbox = (this.outbox = new EventWriter());
-    outbox.configure(limitsOf(this.options, this.isShared));
+    outbox.configure(limitsOf(this.options, this.isShared, this.till.taken));
     if (this.isPaused) outbox.setPaused(true);
     this.link = (this.options.store as ports.LinkedStore | undefined)?.link(this);
     return outbox;

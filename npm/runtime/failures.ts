@@ -18,6 +18,8 @@ const WORDS: Record<Worded, (seconds: number) => [ErrorCode, string]> = {
     "QUOTA",
     "a quota or balance is spent; calls can go on once it is topped up or reset",
   ],
+  budget: () => ["BUDGET", "the call does not fit in what is left of the budget"],
+  badPrice: () => ["BUDGET", "budget.price has failed, so nothing more is spent"],
   unauthorized: () => [
     "UNAUTHORIZED",
     "the provider answers every call with 401; calls can go on once the key is valid",

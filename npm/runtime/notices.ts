@@ -23,7 +23,7 @@ export function eventOf(
     case "paced":
       return { type: "rate", ...paceOf(notice.pace, concurrency) };
     case "overruled": {
-      const allowed = `${Math.round(notice.perMinute)} ${notice.unit} a minute`;
+      const allowed = `${Math.round(notice.perMinute)} ${notice.unit.replace("Tokens", " tokens")} a minute`;
       const message = `the configured rate is more than the provider's headers allow: ${allowed}`;
       return { type: "warning", code: "OVER_PROVIDER_LIMIT", message };
     }

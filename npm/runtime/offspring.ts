@@ -1,4 +1,5 @@
 import type { PacelineError } from "../api/errors.ts";
+import type { Usage } from "../api/usage.ts";
 import type { Handoff } from "../generated/wire.ts";
 
 export interface GivenUp {
@@ -16,6 +17,9 @@ export interface GivenUp {
 export class Offspring {
   private failures: WeakMap<object, GivenUp> | undefined = undefined;
   hasFailed = false;
+  /** Of the ancestor and the calls inside it, and the model that was last used. */
+  usage: Usage | undefined = undefined;
+  model = "";
   /** Any call has been submitted inside it. */
   isUsed = false;
   /** The timeout that cut the last response's body short, if no call has ended since. */

@@ -6,10 +6,20 @@ import type { PacelineError } from "../api/errors.ts";
 import type { EventDetail, Listener } from "../api/events.ts";
 import type { Stats } from "../api/stats.ts";
 import type { Call, CallOptions, Fetch, LimiterOptions, Store, Task } from "../api/types.ts";
+import type { Budget, Usage } from "../api/usage.ts";
 import type * as wire from "../generated/wire.ts";
 import type { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
 import type { Offspring } from "./offspring.ts";
+
+/** Puts the user's `price` on a limiter's calls. */
+export interface Till {
+  /** Why a price could not be put on what a call had used. */
+  readonly error: TypeError | undefined;
+  hasWarnedOfUsage: boolean;
+  /** `NaN` if `price` fails, which the core takes as the end of all spending. */
+  ring(budget: Budget | undefined, usage: Usage, model: string): number | undefined;
+}
 
 /** One limiter, as its calls and batches see it. */
 export interface Runtime {
@@ -21,13 +31,14 @@ export interface Runtime {
   readonly host: Host;
   readonly lanes: Lanes;
   readonly link: StoreLink | undefined;
+  readonly till: Till;
   /** As of the last step: a slot that comes free goes to someone else, unless it is asked for. */
   readonly isContested: boolean;
   /** The tasks that have lately succeeded within their turn, one after another. */
   readonly streak: number;
   /** Where to write events. Every live call has its id by then, and a step follows in a microtask. */
   events(): wire.EventWriter;
-  /** Tells the core the terms of the calls to come. Throws what `perScope` does. */
+  /** Tells the core the terms of the calls to come. Throws what `perScope` or `price` does. */
   order(terms: Terms): void;
   submit(call: Submission): void;
   /** The attempt gave a plain value. */
@@ -81,9 +92,10 @@ export interface Terms {
 }
 
 export interface RequestFacts extends wire.RequestFacts {
-  /** The body's size and the output limit that it asks for, to estimate its tokens from. */
-  bytes: number;
-  maxOutput: number;
+  hasBody: boolean;
+  /** Empty if it names none. */
+  model: string;
+  estimate: wire.Estimate;
 }
 
 /** What a call was submitted inside: an attempt, or where that is not known, a stand-in for many. */
@@ -108,6 +120,8 @@ export interface Submission {
   /** Whether `attempt` is still at work, wanted or not. */
   isRunning(attempt: Call): boolean;
   offspring(): Offspring;
+  /** Counts it for this call and those above it. */
+  addUsage(added: Usage, model: string): void;
   idempotencyKey(): string;
   emit(detail: EventDetail): void;
   /** Where to write an event about it, after which its `id` is good. None once it is forgotten. */

@@ -38,3 +38,20 @@ function onAbort(this: AbortSignal): void {
   }
   aborted.length = 0;
 }
+
+/** `work`, unless one of the signals aborts first. */
+export function untilAborted<Value>(
+  work: Promise<Value>,
+  signals: readonly AbortSignal[],
+): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const watcher: Watcher = {
+      onAbort(signal) {
+        unwatch(signals, watcher);
+        reject(signal.reason);
+      },
+    };
+    watch(signals, watcher);
+    work.finally(() => unwatch(signals, watcher)).then(resolve, reject);
+  });
+}

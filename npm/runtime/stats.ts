@@ -1,5 +1,7 @@
 import type { Counts, Pace, Stats } from "../api/stats.ts";
+import type { Usage } from "../api/usage.ts";
 import type * as wire from "../generated/wire.ts";
+import { NO_USAGE, sum } from "./usage.ts";
 
 export function noCounts(): Counts {
   return { running: 0, waiting: 0, succeeded: 0, failed: 0, retries: 0, throttled: 0 };
@@ -14,10 +16,10 @@ export function paceOf(pace: wire.Pace | undefined, cap: number): Pace {
   };
 }
 
-/** `tasks` and `requests` have what the core does not know of, and get what it does added. */
+/** The second argument has what the core does not know of, and gets what it does added. */
 export function statsOf(
   core: wire.Stats | undefined,
-  { tasks, requests }: Pick<Stats, "tasks" | "requests">,
+  { tasks, requests, usage }: Pick<Stats, "tasks" | "requests"> & { usage: Usage | undefined },
   cap: number,
   isPaused: boolean,
 ): Stats {
@@ -35,6 +37,8 @@ export function statsOf(
     ...paceOf(core?.pace, cap),
     limitedBy: isPaused ? "paused" : limitedBy === "paused" ? undefined : limitedBy,
     limitedUntil: limitedUntil === undefined ? undefined : Math.ceil(Date.now() + limitedUntil),
+    usage: sum(usage, core?.usage ?? NO_USAGE),
+    spent: core?.spent ?? 0,
     tasks,
     requests,
   };

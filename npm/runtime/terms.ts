@@ -1,7 +1,7 @@
 // A call's options, from the limiter's defaults down to its own.
 
 import type { Call, CallOptions } from "../api/types.ts";
-import type { Order } from "../generated/wire.ts";
+import type { Order, Quote } from "../generated/wire.ts";
 import { callOf, runningId } from "./attempt.ts";
 import { enclosing } from "./lineage.ts";
 import type { Ancestor, Runtime, Terms } from "./ports.ts";
@@ -85,16 +85,18 @@ export function requestTerms(
   return { ...base, totalTimeout, cost, signals, batch, parent };
 }
 
-export function orderOf(terms: Terms): Order {
+export function orderOf(terms: Terms, guest: string | undefined, quote: Quote | undefined): Order {
   const { request, cost } = terms;
   return {
     request,
-    scope: terms.scope ?? "",
+    scope: guest ?? terms.scope ?? "",
+    host: guest ? terms.scope! : "",
+    quote,
     tenant: terms.tenant ?? "",
     priority: terms.priority,
     cost:
       request && cost === undefined
-        ? { type: "request", bytes: request.bytes, maxOutput: request.maxOutput }
+        ? { type: "request", estimate: request.estimate }
         : { type: "stated", tokens: cost ?? 0 },
     batch: terms.batch,
     parent: terms.parent && runningId(terms.parent),

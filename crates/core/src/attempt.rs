@@ -1,30 +1,44 @@
 //! What is known of an attempt before it is answered.
 
+use crate::content::Estimate;
 use crate::time::Instant;
 use crate::wire::Wire;
-
-/// The usual size of a token in English text.
-const BYTES_PER_TOKEN: f64 = 4.0;
 
 /// What a call will use of a token limit.
 #[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub enum Cost {
     /// As the caller stated it. Zero for a task with no `cost`.
-    Stated { tokens: f64 },
-    /// To be estimated from a request's body size and the output limit it asks for.
-    Request { bytes: f64, max_output: f64 },
+    Stated {
+        tokens: f64,
+    },
+    Request {
+        estimate: Estimate,
+    },
 }
 
 impl Cost {
     /// Tokens, before any correction by what the provider has charged.
     #[inline]
     pub fn size(self) -> f32 {
-        let tokens = match self {
+        as_size(match self {
             Self::Stated { tokens } => tokens,
-            Self::Request { bytes, max_output } => (bytes / BYTES_PER_TOKEN).max(max_output),
-        };
-        (tokens as f32).min(f32::MAX)
+            Self::Request { estimate } => estimate.size(),
+        })
     }
+
+    /// The part of them that is input, as far as that is known.
+    #[inline]
+    pub fn input(self) -> f32 {
+        as_size(match self {
+            Self::Stated { tokens } => tokens,
+            Self::Request { estimate } => estimate.input,
+        })
+    }
+}
+
+#[inline]
+fn as_size(tokens: f64) -> f32 {
+    (tokens as f32).min(f32::MAX)
 }
 
 /// What a failure would cost a call. Providers are tested only with calls that can afford one.
@@ -48,8 +62,9 @@ pub struct Ticket {
     /// An earlier attempt of the call has failed.
     pub is_retry: bool,
     pub risk: AttemptRisk,
-    /// Its [`Cost::size`], and the tokens that were reserved for it.
+    /// Its [`Cost::size`] and [`Cost::input`], and the tokens that were reserved for it.
     pub size: f32,
+    pub input: f32,
     pub tokens: f64,
 }
 

@@ -65,7 +65,10 @@ pub struct ScopeKey {
 impl ScopeKey {
     /// Stores keep these, with the last bit clear.
     pub fn of(name: &str) -> Self {
-        let hash = fingerprint(0, name);
+        Self::from_bits(fingerprint(0, name))
+    }
+
+    pub fn from_bits(hash: u64) -> Self {
         Self { high: (hash >> 32) as u32, low: hash as u32 & !1 }
     }
 

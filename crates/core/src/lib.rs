@@ -8,6 +8,7 @@
 pub mod attempt;
 pub mod classify;
 mod collections;
+pub mod content;
 pub mod fleet;
 mod gate;
 pub mod ids;
@@ -18,5 +19,6 @@ mod retry;
 pub mod review;
 mod schedule;
 mod scope;
+pub mod spending;
 pub mod time;
 pub mod wire;

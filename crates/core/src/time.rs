@@ -51,3 +51,8 @@ impl Sub for Instant {
         self.0 - earlier.0
     }
 }
+
+/// The least that a hint can stand for, as it has been rounded up.
+pub fn before_rounding(hint: Millis) -> Millis {
+    hint - if (hint / SECOND).floor() * SECOND == hint { SECOND } else { hint.min(1.0) }
+}

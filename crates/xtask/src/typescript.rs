@@ -2,6 +2,7 @@
 //! that crosses. The bundler drops those that are not used.
 
 use heck::{ToLowerCamelCase, ToShoutySnakeCase};
+use paceline_core::content::RequestReading;
 use paceline_core::protocol::{Classification, Command, Event, Op, Stats, StepReply};
 use paceline_core::review::Review;
 use paceline_core::wire::{Fields, HEAD, Shape, Wire};
@@ -11,7 +12,13 @@ type Variants = &'static [(&'static str, Fields)];
 
 pub fn wire() -> String {
     let mut declarations = BTreeMap::new();
-    let replies = [StepReply::SHAPE, Stats::SHAPE, Classification::SHAPE, Review::SHAPE];
+    let replies = [
+        StepReply::SHAPE,
+        Stats::SHAPE,
+        Classification::SHAPE,
+        Review::SHAPE,
+        RequestReading::SHAPE,
+    ];
     let messages = [Op::SHAPE, Event::SHAPE, Command::SHAPE].into_iter().flat_map(parts_of);
     replies.into_iter().chain(messages).for_each(|shape| declare(shape, &mut declarations));
     format!(

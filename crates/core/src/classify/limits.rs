@@ -93,6 +93,11 @@ impl LimitHeaders {
     }
 }
 
+pub fn resource(headers: Headers) -> u32 {
+    let named = headers.iter().filter(|(name, _)| BUCKET_HEADERS.contains(name));
+    named.fold(0, |state, (_, value)| hash(state, value))
+}
+
 /// FNV-1a, continued from `state`. It is the same on every platform, unlike the standard hasher.
 pub fn hash(state: u32, text: &str) -> u32 {
     text.bytes().fold(state, |state, byte| (state ^ u32::from(byte)).wrapping_mul(0x0100_0193))
@@ -226,15 +231,12 @@ impl<'a> Reader<'a> {
         if self.limits.is_empty() {
             return self.limits;
         }
-        let mut bucket = 0;
-        for (name, value) in self.headers.iter() {
-            if BUCKET_HEADERS.contains(&name) {
-                bucket = hash(bucket, value);
-            } else if name == "age" && text::number(value).is_some_and(|age| age > 0.0) {
-                // A cache replays the figures of some earlier request.
-                return Vec::new();
-            }
+        // A cache replays the figures of some earlier request.
+        let is_old = |(name, age)| name == "age" && text::number(age).is_some_and(|age| age > 0.0);
+        if self.headers.iter().any(is_old) {
+            return Vec::new();
         }
+        let bucket = resource(self.headers);
         for stated in &mut self.limits {
             if let Some(policy) = self.policies.iter().find(|policy| describes(policy, stated)) {
                 stated.unit = stated.unit.and(policy.unit);

@@ -12,7 +12,7 @@ mod providers;
 mod rule;
 mod rules;
 mod structured;
-mod text;
+pub(crate) mod text;
 mod wait;
 mod wording;
 
@@ -143,6 +143,11 @@ fn judge(given: Option<(Kind, &'static str)>, evidence: &Evidence, now: f64) -> 
         scope_wait: hint.or(plain.wait.filter(|_| is_refusal)),
         ..verdict
     }
+}
+
+/// Which of its origin's budgets an answer says that it has drawn on. Zero if it names none.
+pub fn resource(evidence: &Evidence) -> u32 {
+    limits::resource(Headers(evidence.headers))
 }
 
 /// The limits that an answer publishes.

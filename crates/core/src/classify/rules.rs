@@ -73,6 +73,7 @@ pub static RULES: &[Rule] = &[
 
     // Our own errors, as an outer limiter or an SDK's `cause` shows them.
     Rule::new(Quota, "stopped by a quota", &[Code("PacelineError"), Code("QUOTA")]),
+    Rule::new(Quota, "budget is spent", &[Code("PacelineError"), Code("BUDGET")]).silent(),
     Rule::new(Throttled, "wait is too long", &[Code("PacelineError"), Code("WAIT_TOO_LONG")]),
     Rule::new(Transient, "provider is down", &[Code("PacelineError"), Code("UNAVAILABLE")]),
     Rule::new(Permanent, "not authorised", &[Code("PacelineError"), Code("UNAUTHORIZED")]).signals(Unauthorized),

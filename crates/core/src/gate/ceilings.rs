@@ -1,7 +1,7 @@
 //! Configured rates, which hold over every sliding window. A scope has those that `perScope` gives
 //! it, and each lane of a limiter has the limiter's own.
 
-use super::{Admission, Candidate, Gate, View};
+use super::{Admission, Candidate, Gate, Used, View};
 use crate::attempt::{Cost, Ticket, precedes};
 use crate::classify::Unit;
 use crate::fleet::Usage;
@@ -102,7 +102,8 @@ impl Gate for Ceilings {
     }
 
     /// Replaces a reservation with what was used.
-    fn on_usage(&mut self, view: &View, sent: &Ticket, _: Cost, tokens: f64) {
+    fn on_usage(&mut self, view: &View, sent: &Ticket, used: &Used) {
+        let tokens = used.input + used.output;
         let Some(Windows { tokens: window, .. }) = self.0.as_deref_mut() else { return };
         let index = window.charges.partition_point(|it| precedes(it.number, sent.number));
         match window.charges.get_mut(index).filter(|it| it.number == sent.number) {
@@ -213,7 +214,9 @@ mod tests {
     use super::*;
     use crate::gate::testing::*;
 
-    const COST: Cost = Cost::Stated { tokens: 0.0 };
+    fn used(input: f64) -> Used {
+        Used { cost: Cost::Stated { tokens: 0.0 }, input, output: 0.0, is_reported: true }
+    }
 
     fn thousand_tokens() -> Ceilings {
         let mut ceilings = Ceilings::default();
@@ -231,10 +234,10 @@ mod tests {
         ceilings.on_start(&view, &ticket(5, 600.0));
         ceilings.on_start(&view, &ticket(9, 400.0));
         for never_charged in [2, 7, 12] {
-            ceilings.on_usage(&view, &ticket(never_charged, 50.0), COST, 1.0);
+            ceilings.on_usage(&view, &ticket(never_charged, 50.0), &used(1.0));
         }
         assert_eq!(ceilings.usage(view.now)[2].used, 1000.0);
-        ceilings.on_usage(&view, &ticket(9, 400.0), COST, 100.0);
+        ceilings.on_usage(&view, &ticket(9, 400.0), &used(100.0));
         assert_eq!(ceilings.usage(view.now)[2].used, 700.0);
     }
 
@@ -243,7 +246,7 @@ mod tests {
         let (mut ceilings, later) = (thousand_tokens(), at(70_000.0, 0));
         ceilings.on_start(&at(0.0, 0), &ticket(1, 100.0));
         assert_eq!(opens_at(&mut ceilings, later), 70_000.0);
-        ceilings.on_usage(&later, &ticket(1, 100.0), COST, 1100.0);
+        ceilings.on_usage(&later, &ticket(1, 100.0), &used(1100.0));
         assert_eq!(opens_at(&mut ceilings, later), 130_000.0);
     }
 }

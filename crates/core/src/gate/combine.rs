@@ -1,7 +1,7 @@
 //! Several gates as one.
 
-use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, View};
-use crate::attempt::{Cost, Ticket};
+use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, Used, View};
+use crate::attempt::Ticket;
 use crate::pace::Pace;
 use crate::protocol::{Lane, PerLane, ScopeLimits};
 use crate::time::Instant;
@@ -42,8 +42,8 @@ macro_rules! gates {
                 $(self.$name.on_body_ended(view, sent);)*
             }
 
-            fn on_usage(&mut self, view: &View, sent: &Ticket, cost: Cost, tokens: f64) {
-                $(self.$name.on_usage(view, sent, cost, tokens);)*
+            fn on_usage(&mut self, view: &View, sent: &Ticket, used: &Used) {
+                $(self.$name.on_usage(view, sent, used);)*
             }
 
             fn configure(&mut self, limits: &ScopeLimits) {
@@ -89,8 +89,8 @@ impl<G: Gate> Gate for PerLane<G> {
         self[view.lane].on_body_ended(view, sent);
     }
 
-    fn on_usage(&mut self, view: &View, sent: &Ticket, cost: Cost, tokens: f64) {
-        self[view.lane].on_usage(view, sent, cost, tokens);
+    fn on_usage(&mut self, view: &View, sent: &Ticket, used: &Used) {
+        self[view.lane].on_usage(view, sent, used);
     }
 
     fn configure(&mut self, limits: &ScopeLimits) {

@@ -53,8 +53,7 @@ pub trait Gate {
     /// A request's body has ended, some time after its answer.
     fn on_body_ended(&mut self, _view: &View, _sent: &Ticket) {}
 
-    /// The tokens that an attempt has really used.
-    fn on_usage(&mut self, _view: &View, _sent: &Ticket, _cost: Cost, _tokens: f64) {}
+    fn on_usage(&mut self, _view: &View, _sent: &Ticket, _used: &Used) {}
 
     fn configure(&mut self, _limits: &ScopeLimits) {}
 
@@ -84,6 +83,7 @@ pub struct View {
 pub struct Candidate {
     /// As on its [`Ticket`].
     pub size: f32,
+    pub input: f32,
     pub tokens: f64,
     pub is_retry: bool,
     /// Its last attempt was turned away by a limit.
@@ -121,6 +121,16 @@ pub struct Observation<'a> {
     /// The provider's hint.
     pub wait: Option<Millis>,
     pub published: &'a [PublishedLimit],
+}
+
+/// The tokens that an attempt has really used, of those that its provider counts.
+#[derive(Clone, Copy, Debug)]
+pub struct Used {
+    pub cost: Cost,
+    pub input: f64,
+    pub output: f64,
+    /// By the caller, who knows better than an answer's body.
+    pub is_reported: bool,
 }
 
 /// A refusal says what ends it.
@@ -186,7 +196,7 @@ impl Admission {
 
     /// The stricter of the two, or the first if they are alike.
     #[inline]
-    fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::Stop(_), _) | (_, Self::Start) => self,
             (Self::Wait(own), Self::Wait(next)) if own.until >= next.until => self,

@@ -2,8 +2,8 @@
 //! them out from one history of calls, so here they are one gate.
 
 use super::pause::within_max_wait;
-use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, View};
-use crate::attempt::{Cost, Ticket};
+use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, Used, View};
+use crate::attempt::Ticket;
 use crate::classify::Signal;
 use crate::fleet::{FleetBox, SharedPace};
 use crate::pace::{Feedback, Pace, Pacer};
@@ -94,8 +94,8 @@ impl Gate for Paced {
         Some(Reaction::PauseUntil(until))
     }
 
-    fn on_usage(&mut self, _: &View, _: &Ticket, cost: Cost, tokens: f64) {
-        self.pacer.calibrate(cost, tokens);
+    fn on_usage(&mut self, _: &View, _: &Ticket, used: &Used) {
+        self.pacer.calibrate(used);
     }
 
     #[inline]

@@ -1,9 +1,9 @@
-//! Which waiting calls start now. A call needs, in this order: a slot, its scope's gates, and the
-//! limiter's own ceilings and store.
+//! Which waiting calls start now. A call needs, in this order: a slot, its scope's gates, its
+//! hosts' caps and ceilings, and the limiter's own budget, ceilings and store.
 
 use super::Limiter;
 use crate::classify::Kind;
-use crate::gate::{Admission, Candidate, Gate, Testing, View, Wait};
+use crate::gate::{Admission, Candidate, Gate, Testing, View};
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Command, Lane, Obstacle};
 use crate::schedule::{Phase, Slot, Track};
@@ -66,7 +66,11 @@ impl Limiter {
                 }
             }
             if self.scopes.get(id).is_some() {
-                self.scopes[id].lines.0.iter_mut().for_each(|line| line.wait = None);
+                let scope = &mut self.scopes[id];
+                scope.lines.0.iter_mut().for_each(|line| line.wait = None);
+                while let Some(watcher) = scope.watchers.pop() {
+                    self.ready.note_change(watcher);
+                }
             }
         }
     }
@@ -93,13 +97,19 @@ impl Limiter {
     #[inline]
     fn admit_from(&mut self, scope: ScopeId, lane: Lane, track: Track) {
         let view = self.view(scope, lane);
-        let testing = self.scopes[scope].gates.testing(&view);
+        let mut testing = self.scopes[scope].gates.testing(&view);
         let line = &self.scopes[scope].lines[lane];
         let chosen = match (testing, track) {
             (Testing::Outage(tester), Track::Open) => line.find(tester),
             _ => None,
         };
         let id = chosen.or(line.next(track)).expect("a listed scope's next call");
+        if self.trial_for(id).is_some() {
+            if self.conclude_trial(self.calls[id].terms.route.home) {
+                return;
+            }
+            testing = testing.max(Testing::Limit);
+        }
         if self.makes_way(id, &view, testing) {
             return;
         }
@@ -108,6 +118,9 @@ impl Limiter {
         let mut admission = self.wait_for_slot(id, lender);
         if admission == Admission::Start {
             admission = self.scopes[scope].gates.admit(&view, &next);
+        }
+        if admission == Admission::Start {
+            admission = self.wait_for_trial(id, &next).and(self.ask_hosts(scope, &view, &next));
         }
         match admission {
             Admission::Stop(failure) => {
@@ -128,13 +141,15 @@ impl Limiter {
                 self.give_up(id);
             }
             Admission::Start if self.pauses_fleet_for(id) || self.bids_for_test(scope, &view) => {}
-            Admission::Start => {
+            Admission::Start => match self.ask_shared_limits(id, &view, &next, lender) {
+                Admission::Stop(failure) => self.fail(id, failure),
                 // The whole lane waits behind this call, so that small ones do not starve a large one.
-                if let Some(wait) = self.wait_for_shared_limits(&view, &next, lender) {
+                Admission::Wait(wait) => {
                     let is_for_lease = wait.reason == Obstacle::Store && track == Track::Open;
                     (self.lanes[lane].wait, self.lanes[lane].lets_heirs_by) =
                         (Some(wait), is_for_lease);
-                } else {
+                }
+                Admission::Start => {
                     self.start(id);
                     self.command(Command::Start { call: id });
                     // Its turn is over.
@@ -142,7 +157,7 @@ impl Limiter {
                         self.ready.list(scope, lane, track, None);
                     }
                 }
-            }
+            },
         }
     }
 
@@ -182,6 +197,7 @@ impl Limiter {
         let takes_over = lender.is_some_and(|lender| self.calls[lender].scope == call.scope);
         Candidate {
             size: call.terms.cost.size(),
+            input: call.terms.cost.input(),
             tokens: scope.tokens(lane, call.terms.cost),
             is_retry: call.attempts.tries() > 0,
             risk: call.attempts.risk(),
@@ -221,16 +237,18 @@ impl Limiter {
     }
 
     #[inline]
-    fn wait_for_shared_limits(
+    fn ask_shared_limits(
         &mut self,
+        id: CallId,
         view: &View,
         next: &Candidate,
         lender: Option<CallId>,
-    ) -> Option<Wait> {
-        match self.lanes[view.lane].ceilings.admit(view, next) {
-            Admission::Wait(wait) => Some(wait),
-            _ if self.fleet.is_none() => None,
-            _ => self.draw_on_fleet(view.lane, next.tokens, lender.is_some()),
+    ) -> Admission {
+        match self.wait_for_budget(id).and(self.lanes[view.lane].ceilings.admit(view, next)) {
+            Admission::Start if self.fleet.is_some() => self
+                .draw_on_fleet(view.lane, next.tokens, lender.is_some())
+                .map_or(Admission::Start, Admission::Wait),
+            admission => admission,
         }
     }
 
@@ -246,7 +264,13 @@ impl Limiter {
         self.lanes[lane].totals.retries += u64::from(call.ticket.is_retry);
         (call.is_in_flight, call.wants_tester) = (true, false);
         self.step.starting.push((id, call.scope));
-        let is_nested = call.terms.parent.is_some();
+        let (scope, ticket, is_nested) = (call.scope, call.ticket, call.terms.parent.is_some());
+        self.charge_hosts(scope, &view, &ticket);
+        self.open_bill(id);
+        if let Some(trial) = self.trial_for(id) {
+            trial.on_start(view.now);
+            self.calls[id].is_probe = true;
+        }
         self.place(id, Phase::Running, Instant::NEVER);
         self.calls[id].attempts.on_start();
         self.set_slot(id, Slot::Taken);

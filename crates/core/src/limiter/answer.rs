@@ -3,7 +3,7 @@
 
 use super::Limiter;
 use crate::classify::{Kind, Mark, PublishedLimit, Signal, Verdict};
-use crate::classify::{classify, classify_as, published_limits};
+use crate::classify::{classify, classify_as, published_limits, resource};
 use crate::gate::{Down, Gate, Observation, Testing};
 use crate::ids::CallId;
 use crate::protocol::{AnswerReport, Failure, FailureCode, Handoff, Lane, Notice, RawAnswer};
@@ -22,6 +22,8 @@ pub struct Answer<'a> {
     pub verdict: Verdict,
     pub status: Option<u16>,
     pub published: &'a [PublishedLimit],
+    /// The budget that the headers name. Zero if they name none.
+    pub resource: u32,
     pub redirected: bool,
     /// Set when an inner layer gave up on this failure.
     pub inherited: Option<Handoff>,
@@ -38,6 +40,7 @@ impl Answer<'_> {
             verdict,
             status: None,
             published: &[],
+            resource: 0,
             redirected: false,
             inherited: None,
             is_news: true,
@@ -106,6 +109,7 @@ impl Limiter {
             verdict,
             status,
             published: &published,
+            resource: if published.is_empty() { 0 } else { resource(&evidence) },
             redirected: report.redirected,
             inherited: inherited.or(marked),
             is_news: match inherited {
@@ -151,12 +155,27 @@ impl Limiter {
         }
         self.lanes[lane].totals.throttled +=
             u64::from(kind == Kind::Throttled && inherited.is_none());
-        let stop = match answer.is_news {
-            true => self.observe(id, signal, scope_wait, answer.published),
-            false => self.observe(id, Signal::None, None, &[]),
+        let stop = if !answer.is_news {
+            self.observe(id, Signal::None, None, &[])
+        } else if self.sort_answer(id, answer) {
+            self.observe(id, signal, scope_wait, answer.published)
+        } else {
+            // The limits that it speaks of are those of the scope that its like now go to.
+            self.observe(
+                id,
+                if signal == Signal::Refused { Signal::None } else { signal },
+                None,
+                &[],
+            )
         };
         if kind == Kind::Ok {
             return self.succeed(id);
+        }
+        // Providers charge for neither an error nor a request that never reached them.
+        if status.is_some_and(|it| it >= 300)
+            || matches!(signal, Signal::Unreachable | Signal::Refused)
+        {
+            self.close_bill(id, false);
         }
 
         let inner = inherited.unwrap_or_default();
@@ -257,6 +276,8 @@ impl Limiter {
         let seen = Observation { sent, latency, is_direct, signal, wait, published };
         self.expect_news(scope_id, lane, signal);
         let scope = &mut self.scopes[scope_id];
+        let has_kin = scope.host.is_some() || !scope.guests.is_empty();
+        let was_down = has_kin && scope.gates.outage[lane].down_since().is_some();
         let effect = scope.on_answer(&view, &seen);
         self.ready.note_change(scope_id);
         if !scope.gates.is_transparent(self.now) || scope.lines[lane].reported_pace.is_some() {
@@ -272,6 +293,12 @@ impl Limiter {
             if signal != Signal::Unreachable || lane == Lane::Task {
                 self.ask_for_far_item(id, tester);
             }
+        }
+        if was_down {
+            self.spread_outage(scope_id, lane, signal, effect.down);
+        }
+        if lane == Lane::Request {
+            self.learn_of_parts(id, signal, wait);
         }
         effect.stop
     }

@@ -2,7 +2,7 @@
 
 use super::Limiter;
 use crate::classify::{Kind, Signal};
-use crate::gate::{Gate, Testing};
+use crate::gate::Testing;
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Command, Deadline, Failure, FailureCode, Lane, Notice};
 use crate::retry::Setback;
@@ -32,9 +32,10 @@ impl Limiter {
             {
                 self.set_deadline(id, self.now + call.terms.timeout);
             }
-            if self.scopes.get(scope).is_some_and(|it| !it.gates.ceilings.is_transparent(self.now))
-            {
+            let mut next = Some(scope).filter(|&it| self.scopes.get(it).is_some());
+            while let Some(scope) = next {
                 self.scopes[scope].gates.ceilings.0.iter_mut().for_each(|it| it.confirm(self.now));
+                next = self.scopes[scope].host;
             }
         }
         self.step.starting.clear();
@@ -127,10 +128,13 @@ impl Limiter {
 
     fn on_overdue(&mut self, id: CallId) {
         self.set_slot(id, Slot::Overdue);
-        let (scope_id, lane) = (self.calls[id].scope, self.calls[id].terms.lane);
-        let scope = &self.scopes[scope_id];
-        if scope.gates.cap[lane].is_filled_by(scope.lines[lane].slots.overdue()) {
-            self.write_off(lane, Some(scope_id));
+        let (mut next, lane) = (Some(self.calls[id].scope), self.calls[id].terms.lane);
+        while let Some(scope_id) = next {
+            let scope = &self.scopes[scope_id];
+            next = scope.host;
+            if scope.gates.cap[lane].is_filled_by(scope.lines[lane].slots.overdue()) {
+                return self.write_off(lane, Some(scope_id));
+            }
         }
     }
 
@@ -138,13 +142,13 @@ impl Limiter {
     /// it would be a hang.
     fn write_off(&mut self, lane: Lane, scope: Option<ScopeId>) {
         let failure = Failure { code: FailureCode::Stalled, retry_at: scope.map(|_| self.now) };
-        let is_here =
-            |call: &Call| call.terms.lane == lane && scope.is_none_or(|it| call.scope == it);
-        for id in self.find_calls(&|call| is_here(call) && call.slot == Slot::Overdue) {
-            self.forget(id);
-        }
-        for id in self.find_calls(&|call| is_here(call) && call.phase.is_waiting()) {
-            self.fail(id, failure);
-        }
+        let is_here = |call: &Call| {
+            let mut hosts = std::iter::successors(Some(call.scope), |&it| self.scopes[it].host);
+            call.terms.lane == lane && scope.is_none_or(|scope| hosts.any(|it| it == scope))
+        };
+        let overdue = self.find_calls(&|call| is_here(call) && call.slot == Slot::Overdue);
+        let waiting = self.find_calls(&|call| is_here(call) && call.phase.is_waiting());
+        overdue.into_iter().for_each(|id| self.forget(id));
+        waiting.into_iter().for_each(|id| self.fail(id, failure));
     }
 }

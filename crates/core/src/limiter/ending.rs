@@ -56,6 +56,7 @@ impl Limiter {
     /// Fails the scope's waiting calls, and those that come until the failure's `retry_at`.
     pub(super) fn stop_scope(&mut self, scope: ScopeId, failure: Failure) {
         let failure = self.scopes[scope].on_stop(self.now, failure);
+        self.spare_other_parts(scope, failure);
         while let Some(call) = self.scopes[scope].any_waiting() {
             self.fail(call, failure);
         }
@@ -171,6 +172,7 @@ impl Limiter {
     #[inline]
     pub(super) fn vacate(&mut self, id: CallId) {
         self.leave_flight(id);
+        self.close_bill(id, true);
         self.take(id);
         self.dissolve_family(id, Slot::None);
         let terms = &self.calls[id].terms;
@@ -208,7 +210,8 @@ impl Limiter {
     fn remove(&mut self, id: CallId) {
         self.vacate(id);
         let call = &self.calls[id];
-        self.scopes.release(call.terms.route.home());
+        self.scopes.release(call.terms.route.home);
+        self.scopes.release(call.scope);
         if call.terms.lane == Lane::Task {
             self.cohorts.leave(call.cohort);
         }

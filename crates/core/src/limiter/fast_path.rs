@@ -15,12 +15,15 @@ impl Limiter {
     #[inline]
     pub fn allowance(&self) -> Option<u32> {
         let terms = self.terms.as_deref()?;
-        let is_plain = terms.lane == Lane::Task && terms.parent.is_none() && !terms.drains;
+        let is_plain = terms.lane == Lane::Task
+            && terms.parent.is_none()
+            && !terms.drains
+            && terms.quote.is_none();
         let is_open = is_plain
             && !self.is_contested()
             && !self.is_paused
             && self.lanes[Lane::Task].ceilings.is_transparent(self.now)
-            && self.scopes[terms.route.home()].gates.is_transparent(self.now);
+            && self.scopes[terms.route.home].gates.is_transparent(self.now);
         is_open.then(|| self.free_slots(Lane::Task))
     }
 
@@ -38,7 +41,7 @@ impl Limiter {
 
     pub(super) fn on_passed(&mut self, count: u32, now: Instant) {
         let terms = self.terms.as_deref().expect("the terms of the allowance");
-        let scope = &mut self.scopes[terms.route.home()];
+        let scope = &mut self.scopes[terms.route.home];
         let (lane, limits) = (Lane::Task, &self.limits);
         for _ in 0..count {
             let view = scope.view(now, lane, limits);

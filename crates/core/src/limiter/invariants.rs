@@ -53,8 +53,10 @@ impl Limiter {
     fn check_scopes(&self, calls: &[(CallId, &Call)]) {
         for (id, scope) in self.scopes.iter() {
             let own = || calls.iter().map(|(_, call)| call).filter(move |call| call.scope == id);
-            let is_ordered = self.terms.as_ref().is_some_and(|terms| terms.route.home() == id);
-            assert_eq!(self.scopes.users(id), count(own(), |_| true) + u32::from(is_ordered));
+            let is_ordered = self.terms.as_ref().is_some_and(|terms| terms.route.home == id);
+            let routed = calls.iter().filter(|(_, call)| call.terms.route.home == id).count();
+            let others = (routed + scope.guests.len()) as u32 + u32::from(is_ordered);
+            assert_eq!(self.scopes.users(id), count(own(), |_| true) + others);
             assert_eq!(scope.gates.pending.count(), count(own(), |it| it.is_pending_refusal));
             for lane in Lane::BOTH {
                 let (line, own) = (&scope.lines[lane], || own().filter(|it| it.terms.lane == lane));
@@ -65,7 +67,12 @@ impl Limiter {
                     count(own(), |it| it.phase.is_waiting() && !is_elsewhere(it.phase))
                 );
                 assert_eq!(line.in_flight(), count(own(), |it| it.is_in_flight));
-                assert_eq!(line.slots.in_use(), count(own(), |it| it.slot.is_counted()));
+                let guests = scope.guests.iter().map(|&it| &self.scopes[it].lines[lane].slots);
+                let of_guests: u32 = guests.map(SlotCount::in_use).sum();
+                assert_eq!(
+                    line.slots.in_use(),
+                    count(own(), |it| it.slot.is_counted()) + of_guests
+                );
             }
         }
     }

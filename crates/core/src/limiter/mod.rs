@@ -9,6 +9,7 @@ mod answer;
 mod batches;
 mod bodies;
 mod deadlines;
+mod dividing;
 mod ending;
 mod fast_path;
 mod invariants;
@@ -17,6 +18,7 @@ mod nesting;
 mod news;
 mod parking;
 mod placement;
+mod routing;
 mod sharing;
 mod stats;
 mod submission;
@@ -29,12 +31,14 @@ pub use crate::schedule::HEARTBEAT;
 pub use answer::Answer;
 
 use crate::collections::Timetable;
+use crate::content::Usage;
 use crate::fleet::{Fleet, FleetBox};
 use crate::gate::{Gate, View};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::protocol::{Command, Event, Lane, Limits, Notice, PerLane};
 use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Terms};
 use crate::scope::Scopes;
+use crate::spending::Budget;
 use crate::time::Instant;
 use lane::LaneState;
 use nesting::Nesting;
@@ -62,6 +66,7 @@ pub struct Limiter {
     census: Census,
     deadlines: Timetable<CallId>,
     leases: Leases,
+    budget: Budget,
     fleet: Option<FleetBox<Fleet>>,
     step: Step,
     counters: Counters,
@@ -83,6 +88,7 @@ struct Counters {
     serial: u64,
     steps: u64,
     starts: u32,
+    usage: Usage,
     has_warned_of_limits: bool,
 }
 
@@ -105,11 +111,13 @@ impl Limiter {
             census: Census::default(),
             deadlines: Timetable::default(),
             leases: Leases::default(),
+            budget: Budget::default(),
             fleet: None,
             step: Step::default(),
             counters: Counters::default(),
             commands: VecDeque::new(),
         };
+        limiter.budget.spent = limits.spent_before;
         limiter.configure(limits);
         limiter
     }
@@ -148,7 +156,7 @@ impl Limiter {
             Event::HeadReceived { call, head } => self.on_head(call, &head),
             Event::Answered { call, answer } => self.on_reported(call, &answer),
             Event::ChildEnded { parent, child } => self.on_child_ended(parent, *child),
-            Event::Usage { call, tokens } => self.on_usage(call, tokens),
+            Event::Usage { call, report } => self.on_usage(call, &report),
             Event::Release { call, jitter } => self.on_release(call, jitter),
 
             Event::Withdraw { call } => self.on_withdraw(call),
@@ -227,6 +235,7 @@ impl Limiter {
 
     fn configure(&mut self, limits: Limits) {
         self.limits = limits;
+        (self.budget.limit, self.budget.is_price_bad) = (limits.budget, false);
         self.lanes.0.iter_mut().for_each(|lane| lane.ceilings.set(limits.rates));
         let narrowed: Vec<_> = self
             .cohorts

@@ -39,10 +39,9 @@ impl Limiter {
 
     pub(super) fn on_child_submitted(&mut self, child: CallId) {
         let Some(parent) = self.calls.parent_of(child) else { return };
-        let (scope, lane) = (self.calls[child].scope, self.calls[child].terms.lane);
-        let family = self.calls.family(parent);
-        family.note_scope(self.scopes[scope].key);
-        family.has_made_requests |= lane == Lane::Request;
+        let lane = self.calls[child].terms.lane;
+        self.calls.family(parent).has_made_requests |= lane == Lane::Request;
+        self.close_bill_for_child(parent, child);
         self.calls[child].is_far_ahead = self.calls[parent].is_far_ahead;
         // A scope that lets few calls be in flight must not count the one that waits for the next.
         if lane == self.calls[parent].terms.lane {
@@ -66,8 +65,11 @@ impl Limiter {
         self.tell_ancestors(child);
         let Call { ticket, scope, ref terms, .. } = self.calls[child];
         let sent = SentRequest { scope: self.scopes[scope].key, ticket, cost: terms.cost };
-        if let Some(parent) = self.calls.parent_of(child).filter(|_| terms.lane == Lane::Request) {
-            self.calls.family(parent).last_request = Some(sent);
+        let request = Some(sent).filter(|_| terms.lane == Lane::Request);
+        if let Some(parent) = self.calls.parent_of(child) {
+            let family = self.calls.family(parent);
+            family.note_scope(sent.scope);
+            family.last_request = request.or(family.last_request);
         }
     }
 

@@ -82,8 +82,12 @@ impl Limiter {
         }
         let lane = call.terms.lane;
         self.lanes[lane].slots.change(from, to);
-        self.scopes[call.scope].lines[lane].slots.change(from, to);
-        self.ready.note_change(call.scope);
+        let mut next = Some(call.scope);
+        while let Some(scope) = next {
+            self.scopes[scope].lines[lane].slots.change(from, to);
+            self.ready.note_change(scope);
+            next = self.scopes[scope].host;
+        }
         if lane == Lane::Task {
             let parked_on = call.family.as_ref().map(|it| it.parked_on).unwrap_or_default();
             self.cohorts.on_slot_changed(call.cohort, from, to, parked_on);

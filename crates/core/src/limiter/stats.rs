@@ -11,8 +11,10 @@ impl Limiter {
     /// The pace and the obstacle are those of the named scope, or else of the busiest.
     pub fn stats(&self, now: Instant, name: Option<&str>) -> Stats {
         let busiest = match name {
-            Some(name) => self.busiest(now, self.scopes.find(ScopeKey::of(name)).into_iter()),
-            None => self.busiest(now, self.scopes.iter().map(|(id, _)| id)),
+            Some(name) => self.scopes.find(ScopeKey::of(name)).and_then(|id| {
+                self.busiest(now, &mut [id].into_iter().chain(self.scopes[id].guests.clone()))
+            }),
+            None => self.busiest(now, &mut self.scopes.iter().map(|(id, _)| id)),
         };
         let obstacle = match self.is_paused {
             true => Some((Obstacle::Paused, Instant::NEVER)),
@@ -21,6 +23,8 @@ impl Limiter {
         Stats {
             tasks: self.counts(Lane::Task),
             requests: self.counts(Lane::Request),
+            usage: self.counters.usage,
+            spent: self.budget.spent,
             pace: busiest.map_or(self.own_pace(), |(scope, lane)| self.pace(scope, lane)),
             limited_by: obstacle.map(|(reason, _)| reason),
             limited_until: obstacle.map(|(_, until)| until).filter(|&until| until < Instant::NEVER),
@@ -30,6 +34,7 @@ impl Limiter {
     /// Whether a new limiter with the same limits would decide as this one does.
     pub fn is_blank(&self) -> bool {
         self.calls.len() == 0
+            && self.budget.limit.is_none()
             && self.lanes.0.iter().all(|lane| lane.ceilings.is_transparent(self.now))
             && self.scopes.iter().all(|(_, scope)| {
                 scope.gates.is_transparent(self.now) && scope.retry_budget.is_whole(self.now)
@@ -83,7 +88,7 @@ impl Limiter {
     fn busiest(
         &self,
         now: Instant,
-        scopes: impl Iterator<Item = ScopeId>,
+        scopes: &mut dyn Iterator<Item = ScopeId>,
     ) -> Option<(ScopeId, Lane)> {
         // A task that is waiting for its request tells less than the request does.
         let weight = |(id, lane): (ScopeId, Lane)| {

@@ -20,13 +20,18 @@ impl Limiter {
             (tenant, ..) => fingerprint(0, tenant),
         };
         let scope = self.scopes.find_or_add(self.now, ScopeKey::of(&order.scope));
+        if !order.host.is_empty() {
+            let host = self.scopes.find_or_add(self.now, ScopeKey::of(&order.host));
+            self.scopes.set_host(scope, host);
+        }
         self.scopes.retain(scope);
         let terms = Terms {
             lane: if order.request.is_some() { Lane::Request } else { Lane::Task },
-            route: Route::to(scope),
+            route: Route { home: scope, labels: order.request.as_ref().and_then(|it| it.labels) },
             share,
             priority: order.priority,
             cost: order.cost,
+            quote: order.quote,
             batch: order.batch,
             parent,
             timeout: order.timeout,
@@ -38,13 +43,14 @@ impl Limiter {
             drains: order.drains,
         };
         if let Some(old) = self.terms.replace(Rc::new(terms)) {
-            self.scopes.release(old.route.home());
+            self.scopes.release(old.route.home);
         }
     }
 
     #[inline]
     pub(super) fn on_submit(&mut self, id: CallId) {
         self.register(id);
+        self.on_request_submitted(id);
         if self.calls[id].terms.batch.is_none() && self.census.queued() >= self.limits.max_queue {
             self.step.surplus.push(id);
         }
@@ -55,7 +61,9 @@ impl Limiter {
     #[inline]
     pub(super) fn register(&mut self, id: CallId) {
         let terms = self.terms.clone().expect("an order before the first call");
-        self.scopes.retain(terms.route.home());
+        // Once for its route, and once as the scope that it is in.
+        self.scopes.retain(terms.route.home);
+        self.scopes.retain(terms.route.home);
         let cohort = self.join_cohort(&terms);
         let is_nested = terms.parent.is_some();
         if let Some(batch) = terms.batch {
@@ -71,8 +79,10 @@ impl Limiter {
     #[inline]
     pub(super) fn enqueue(&mut self, id: CallId) {
         self.take(id);
-        let call = &mut self.calls[id];
-        call.scope = call.terms.route.choose();
+        let route = self.calls[id].terms.route;
+        let scope = self.scope_for(&route);
+        self.assign(id, scope);
+        let call = &self.calls[id];
         let (scope, Terms { lane, cost, .. }) = (&self.scopes[call.scope], &*call.terms);
         let ceilings = [&self.lanes[*lane].ceilings, &scope.gates.ceilings[*lane]];
         if let Some(stop) = scope.stop(self.now) {
@@ -102,7 +112,7 @@ impl Limiter {
         }
         let together = terms.batch.map_or(!self.counters.steps, |batch| self.batches[batch].serial);
         let parent = terms.parent.map_or(0, |parent| parent.serial);
-        let key = scatter(scatter(together) ^ parent) ^ self.scopes[terms.route.home()].key.bits();
+        let key = scatter(scatter(together) ^ parent) ^ self.scopes[terms.route.home].key.bits();
         self.cohorts.join(key, terms.batch)
     }
 }

@@ -8,6 +8,8 @@ pub const LIMITS: Limits = Limits {
     rates: Rates { requests_per_second: None, requests_per_minute: None, tokens_per_minute: None },
     max_wait: 300_000.0,
     max_queue: u32::MAX,
+    budget: None,
+    spent_before: 0.0,
     is_shared: true,
 };
 
@@ -15,6 +17,8 @@ pub fn task(scope: &str) -> Order {
     Order {
         request: None,
         scope: scope.into(),
+        host: String::new(),
+        quote: None,
         tenant: String::new(),
         priority: 0.0,
         cost: Cost::Stated { tokens: 0.0 },

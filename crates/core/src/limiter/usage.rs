@@ -1,25 +1,117 @@
-//! The tokens that a call has really used.
+//! What calls have really used: it settles their ceilings, and their part of the budget.
 
 use super::Limiter;
-use crate::gate::Gate;
+use crate::attempt::Cost;
+use crate::content::Metering;
+use crate::gate::{Admission, Gate, Used};
 use crate::ids::CallId;
-use crate::protocol::Lane;
+use crate::protocol::{FailureCode, Lane, Obstacle, UsageReport, UsageSource};
+use crate::spending::Room;
+use crate::time::Instant;
 
 impl Limiter {
-    /// Settles the task's reservation, and that of its last request.
-    pub(super) fn on_usage(&mut self, id: CallId, tokens: f64) {
-        let Some(call) = self.calls.get(id) else { return };
+    pub(super) fn on_usage(&mut self, call: Option<CallId>, report: &UsageReport) {
+        self.counters.usage.add(report.added);
+        // A call that is gone has been charged what it was presumed to cost.
+        let Some(id) = call.filter(|&id| self.calls.get(id).is_some()) else { return };
+        // Half an answer says little of what the provider has produced.
+        if report.source != UsageSource::CutBody {
+            self.settle_ceilings(id, report);
+        }
+        self.settle_bill(id, report);
+    }
+
+    #[inline]
+    pub(super) fn wait_for_budget(&self, id: CallId) -> Admission {
+        let terms = &self.calls[id].terms;
+        match terms.quote.map(|quote| self.budget.room_for(quote, terms.cost)) {
+            None | Some(Room::Now) => Admission::Start,
+            Some(Room::Later) => Admission::after_a_call(Obstacle::Budget, Instant::NEVER),
+            Some(_) if self.budget.is_price_bad => Admission::Stop(FailureCode::BadPrice.into()),
+            Some(Room::Never) => Admission::Stop(FailureCode::Budget.into()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn open_bill(&mut self, id: CallId) {
+        let call = &mut self.calls[id];
+        if let Some(quote) = call.terms.quote {
+            call.bill = Some(self.budget.reserve(quote, call.terms.cost).into());
+        }
+    }
+
+    /// Ends the attempt's reservation, if no usage has. `is_billed`: the provider may have acted.
+    #[inline]
+    pub(super) fn close_bill(&mut self, id: CallId, is_billed: bool) {
+        let call = &mut self.calls[id];
+        if call.bill.as_mut().is_some_and(|bill| self.budget.release(bill)) && is_billed {
+            let presumed =
+                self.budget.presumed(call.terms.quote.unwrap_or_default(), call.terms.cost);
+            self.charge(id, presumed);
+        }
+    }
+
+    /// A reservation must not wait for a call that waits for it. A child that has a quote is taken
+    /// to be what its parent's cost was for.
+    pub(super) fn close_bill_for_child(&mut self, parent: CallId, child: CallId) {
+        let is_quoted = self.calls[child].terms.quote.is_some_and(|it| it != Default::default());
+        self.close_bill(parent, !is_quoted);
+    }
+
+    /// Of the call, and for a task of its last request.
+    fn settle_ceilings(&mut self, id: CallId, report: &UsageReport) {
+        let call = &self.calls[id];
         let own = (call.terms.lane, Some(call.scope), call.ticket, call.terms.cost);
-        let request = call.family.as_ref().and_then(|family| family.last_request);
+        let is_reported = report.source == UsageSource::Caller;
+        let request = call.family.as_ref().and_then(|it| it.last_request).filter(|_| is_reported);
         let request =
             request.map(|it| (Lane::Request, self.scopes.find(it.scope), it.ticket, it.cost));
         for (lane, scope, ticket, cost) in [own].into_iter().chain(request) {
+            let (input, output) = report.usage.metered(match cost {
+                Cost::Request { estimate } if !is_reported => estimate.metering,
+                _ => Metering::default(),
+            });
+            let used = Used { cost, input, output, is_reported };
             let view = self.view(scope.unwrap_or(self.calls[id].scope), lane);
-            self.lanes[lane].ceilings.on_usage(&view, &ticket, cost, tokens);
-            if let Some(scope) = scope {
-                self.scopes[scope].gates.on_usage(&view, &ticket, cost, tokens);
+            self.lanes[lane].ceilings.on_usage(&view, &ticket, &used);
+            let mut next = scope;
+            while let Some(scope) = next {
+                self.scopes[scope].gates.on_usage(&view, &ticket, &used);
                 self.ready.note_change(scope);
+                next = self.scopes[scope].host;
             }
+        }
+    }
+
+    fn settle_bill(&mut self, id: CallId, &UsageReport { usage, price, source, .. }: &UsageReport) {
+        let call = &mut self.calls[id];
+        let (quote, cost) = (call.terms.quote.unwrap_or_default(), call.terms.cost);
+        let Some(price) = price else { return };
+        if price.is_nan() {
+            self.budget.is_price_bad = true;
+            return;
+        }
+        let bill = call.bill.get_or_insert_default();
+        self.budget.release(bill);
+        let amount = match source {
+            UsageSource::Body => price,
+            UsageSource::CutBody => price.max(self.budget.presumed(quote, cost)),
+            // It stands for all that the attempt has spent.
+            UsageSource::Caller => price - bill.charged,
+        };
+        // A task whose requests reserve for themselves need not.
+        if source != UsageSource::CutBody && !self.has_made_requests(id) {
+            self.budget.learn(quote, cost, &usage, price);
+        }
+        self.charge(id, amount);
+    }
+
+    fn charge(&mut self, id: CallId, amount: f64) {
+        self.budget.spent += amount;
+        let mut next = Some(id);
+        while let Some(id) = next {
+            self.calls[id].bill.get_or_insert_default().charged += amount;
+            next = self.calls.parent_of(id);
         }
     }
 }

@@ -22,6 +22,7 @@ pub struct Sent {
     pub serial: u32,
     /// Tokens, as estimated before any calibration.
     pub size: f32,
+    pub input: f32,
     /// The other calls that were in flight.
     pub beside: u16,
 }
@@ -44,7 +45,7 @@ pub struct History {
 
 impl History {
     #[inline]
-    pub fn push(&mut self, &Ticket { sent_at: at, serial, size, beside, .. }: &Ticket) {
+    pub fn push(&mut self, &Ticket { sent_at: at, serial, size, input, beside, .. }: &Ticket) {
         match self.calls.len() {
             0 => self.calls.reserve(16),
             REMEMBERED => {
@@ -57,7 +58,8 @@ impl History {
         let prompt = PROMPT.max(2.0 * self.ceiling_gap);
         self.were_prompt = self.were_prompt << 1 | u8::from(at < self.active_at + prompt);
         self.active_at = at;
-        self.calls.push_back(Sent { at, serial, size, beside: beside.min(u16::MAX.into()) as u16 });
+        let beside = beside.min(u16::MAX.into()) as u16;
+        self.calls.push_back(Sent { at, serial, size, input, beside });
     }
 
     pub fn strike_out(&mut self, serial: u32) {

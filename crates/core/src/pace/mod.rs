@@ -4,6 +4,7 @@
 //! agree. Until there is one, calls are only recorded.
 
 mod calibration;
+mod forecast;
 mod history;
 mod learned;
 mod published;
@@ -14,10 +15,10 @@ pub use learned::Lesson;
 pub use report::{Pace, Source};
 
 use crate::attempt::{AttemptRisk, Cost, Ticket};
-use crate::classify::PublishedLimit;
-use crate::gate::{Candidate, Testing, View};
-use crate::time::{Instant, Millis};
-use calibration::Calibration;
+use crate::classify::{PublishedLimit, Unit};
+use crate::gate::{Candidate, Testing, Used, View};
+use crate::time::{Instant, Millis, SECOND};
+use forecast::Forecast;
 use history::History;
 use learned::Learned;
 use published::Published;
@@ -26,6 +27,8 @@ use published::Published;
 const MOST_PUBLISHED: usize = 8;
 /// Budgets are paced by until this many accepted answers in a row have published none.
 const BARE_ANSWERS: u8 = 3;
+/// Headers that charge more than this many times the estimate tell of other users of the key.
+const MOST_HEADER_SCALE: f64 = 4.0;
 
 /// A 503 that takes longer than this, and than a success, has timed out in a queue. That is for the
 /// latency gate to deal with.
@@ -57,8 +60,7 @@ pub struct Pacer {
     /// The latest budgets were too low for their call.
     was_spent: bool,
     learned: Option<Box<Learned>>,
-    /// From what callers report.
-    usage: Calibration,
+    usage: Forecast,
 }
 
 impl Pacer {
@@ -148,21 +150,23 @@ impl Pacer {
     }
 
     /// The tokens to reserve for `cost`.
+    #[inline]
     pub fn tokens(&self, cost: Cost) -> f64 {
-        if let Cost::Stated { tokens } = cost {
-            return tokens;
+        match cost {
+            Cost::Stated { tokens } => tokens,
+            Cost::Request { estimate } => self.usage.tokens(&estimate).unwrap_or_else(|| {
+                let totals = self.published.iter().filter(|it| it.budget.unit == Unit::Tokens);
+                let scale = totals.map(Published::scale).reduce(f64::max).unwrap_or(1.0);
+                estimate.size() * scale.min(MOST_HEADER_SCALE)
+            }),
         }
-        let published = self.published.iter().filter(|limit| limit.budget.unit.is_tokens());
-        // Beyond these bounds the headers tell of other users, not of the estimate.
-        let published =
-            published.map(Published::scale).reduce(f64::max).map(|it| it.clamp(0.25, 4.0));
-        f64::from(cost.size()) * self.usage.scale(1.0).or(published).unwrap_or(1.0)
     }
 
     /// Corrects later estimates by what a call has really used.
-    pub fn calibrate(&mut self, cost: Cost, tokens: f64) {
-        if let Cost::Request { .. } = cost {
-            self.usage.add(1.0, cost.size().into(), tokens);
+    pub fn calibrate(&mut self, used: &Used) {
+        self.usage.add(used);
+        for limit in &mut self.published {
+            limit.likely_scale = self.usage.scale(limit.budget.unit).unwrap_or(limit.likely_scale);
         }
     }
 
@@ -172,6 +176,11 @@ impl Pacer {
             learned.forget_episode();
             self.paused_until = Instant::LONG_AGO;
         }
+    }
+
+    /// Calls sent for each millisecond, of late.
+    pub fn recent_rate(&self, now: Instant) -> f64 {
+        self.history.sent_since(now - SECOND) / SECOND
     }
 
     /// The end of the pause that the last refusals have earned.
@@ -210,13 +219,13 @@ impl Pacer {
     }
 
     fn charge(&mut self, ticket: &Ticket) {
-        let (history, now, size) = (&self.history, ticket.sent_at, ticket.size);
+        let (history, now) = (&self.history, ticket.sent_at);
         self.learned.take_if(|learned| learned.is_stale(history, now));
         if let Some(learned) = &mut self.learned {
             learned.on_start(history, ticket);
         }
         self.published.retain_mut(|limit| {
-            limit.charge(history, history.end(), now, size);
+            limit.charge(history, history.end(), now, (ticket.size, ticket.input));
             !limit.is_stale(now, None)
         });
     }
@@ -263,7 +272,7 @@ impl Pacer {
                 continue;
             };
             limit.read(&self.history, ticket, budget, refused);
-            is_spent |= limit.explains_refusal(&budget, ticket.size);
+            is_spent |= limit.explains_refusal(&budget, (ticket.size, ticket.input));
         }
         let answered = Some(ticket.serial).filter(|_| !budgets.is_empty());
         self.published.retain(|limit| !limit.is_stale(now, answered));

@@ -25,6 +25,13 @@ const REORDERING: f64 = 1.08;
 /// A reset that is never more than this many times its rounding is too coarse to pace by.
 const COARSE: f64 = 3.0;
 
+/// Anthropic rounds what is left of a token budget to this.
+const TOKEN_ROUNDING: f64 = 1000.0;
+const LEAST_SCALE: f64 = 1e-6;
+
+/// A call's estimated tokens: all that it is charged on arrival, and its input.
+type Size = (f32, f32);
+
 /// One header, on our clock.
 #[derive(Clone, Copy, Debug, Default)]
 struct Reading {
@@ -67,6 +74,8 @@ pub struct Published {
     pinned: Reading,
     /// Other users of the key count as a higher price, so processes each settle on a part.
     cost: Calibration,
+    /// Stands in for that until the headers have shown it.
+    pub likely_scale: f64,
     /// What is left, as of `level_at`.
     level: f64,
     level_at: Instant,
@@ -98,6 +107,7 @@ impl Published {
             uncounted: ticket.serial,
             pinned: never,
             cost: Calibration::default(),
+            likely_scale: 1.0,
             level: 0.0,
             level_at: ticket.sent_at,
             rate: 0.0,
@@ -128,6 +138,11 @@ impl Published {
             (budget, budget.limit.unwrap_or(self.limit.max(remaining + 1.0)));
         let Some(reset) = budget.reset.or(budget.window) else { return };
         let used = (self.limit - remaining).max(0.0);
+        if budget.unit == Unit::Tokens && !refused {
+            // It cannot have charged the call more than is used in all.
+            let most = (used + TOKEN_ROUNDING) / self.size((ticket.size, ticket.input));
+            self.likely_scale = self.likely_scale.min(most);
+        }
         let noise = error + JITTER.min(reset / 4.0);
         let mut reading = Reading { at, remaining, reset_at: at + reset };
         self.is_coarse &= reset <= COARSE * error && budget.window.is_none();
@@ -156,12 +171,12 @@ impl Published {
         let is_overdrawn = refused && remaining < 1.0 && self.kind != Refill::Bucket;
         (self.level, self.level_at) = (if is_overdrawn { -1.0 } else { remaining }, at);
         for (place, call) in history.between(counted, history.end()) {
-            self.charge(history, place, call.at, call.size);
+            self.charge(history, place, call.at, (call.size, call.input));
         }
     }
 
     /// Accounts for the call at `place`, and for what the provider has given back by then.
-    pub fn charge(&mut self, history: &History, place: Place, at: Instant, size: f32) {
+    pub fn charge(&mut self, history: &History, place: Place, at: Instant, size: Size) {
         if self.kind == Refill::Bucket {
             self.level += self.rate * (at - self.level_at);
         } else {
@@ -169,7 +184,8 @@ impl Published {
                 if self.expiry(call.at) > at {
                     break;
                 }
-                (self.level, self.oldest) = (self.level + self.price(call.size), place + 1);
+                (self.level, self.oldest) =
+                    (self.level + self.price((call.size, call.input)), place + 1);
             }
         }
         // A bucket refuses what it cannot pay for, so it never runs into debt.
@@ -179,7 +195,7 @@ impl Published {
     }
 
     /// Whether running out of this budget is why a call of `size` was refused.
-    pub fn explains_refusal(&self, budget: &PublishedLimit, size: f32) -> bool {
+    pub fn explains_refusal(&self, budget: &PublishedLimit, size: Size) -> bool {
         let doubt = if budget.unit.is_tokens() { 2.0 } else { 1.0 };
         !self.is_coarse && budget.remaining < doubt * self.price(size)
     }
@@ -218,9 +234,9 @@ impl Published {
     /// What the provider charges for each unit that we estimate.
     pub fn scale(&self) -> f64 {
         match self.cost.scale(3.0) {
-            Some(scale) if self.budget.unit.is_tokens() => scale.max(0.01),
+            Some(scale) if self.budget.unit.is_tokens() => scale.max(LEAST_SCALE),
             Some(scale) if scale > REORDERING => scale,
-            _ => 1.0,
+            _ => self.likely_scale,
         }
     }
 
@@ -298,8 +314,10 @@ impl Published {
             && (had <= self.limit || (counted == from + 1 && unit.is_tokens()));
         // The opening calls arrive in any order, so their readings say nothing of each other.
         if (is_comparable || is_refilling) && last.at >= self.first_heard {
-            let size: f64 =
-                history.between(from, counted).map(|(_, call)| self.size(call.size)).sum();
+            let size: f64 = history
+                .between(from, counted)
+                .map(|(_, call)| self.size((call.size, call.input)))
+                .sum();
             // Some windows count refusals, which are no sign of other users.
             let sent = f64::from(self.uncounted.wrapping_sub(uncounted));
             let size = if is_comparable && unit == Unit::Requests { sent } else { size };
@@ -324,7 +342,7 @@ impl Published {
         let mut has_refusals = false;
         self.oldest = counted;
         for (place, call) in history.between(0, counted).rev() {
-            let price = self.price(call.size);
+            let price = self.price((call.size, call.input));
             has_refusals |= serial.wrapping_sub(call.serial) > 1;
             // Rather than a call from before the window, what is left to account for may be later
             // calls that arrived first, or refusals that count.
@@ -354,12 +372,17 @@ impl Published {
         sent_at + span + (span * lag / 200.0).clamp(2.0, JITTER)
     }
 
-    fn size(&self, tokens: f32) -> f64 {
-        if self.budget.unit.is_tokens() { f64::from(tokens).max(1.0) } else { 1.0 }
+    /// Nothing in a request says how long its answer will be, so for output all count alike.
+    fn size(&self, (tokens, input): Size) -> f64 {
+        match self.budget.unit {
+            Unit::Tokens => f64::from(tokens).max(1.0),
+            Unit::InputTokens => f64::from(input).max(1.0),
+            _ => 1.0,
+        }
     }
 
-    fn price(&self, tokens: f32) -> f64 {
-        self.size(tokens) * self.scale()
+    fn price(&self, size: Size) -> f64 {
+        self.size(size) * self.scale()
     }
 
     /// What must be left for a call to go.
@@ -369,7 +392,7 @@ impl Published {
             && self.budget.unit == Unit::Requests
             && self.scale() == 1.0;
         let error = if is_exact { 0.0 } else { self.cost.error(f64::from(history.in_flight + 1)) };
-        let price = self.price(next.size)
+        let price = self.price((next.size, next.input))
             * if next.risk == AttemptRisk::Last { ROOM_FOR_LAST } else { 1.0 };
         let margin = match self.kind {
             Refill::Bucket => (MARGIN * self.limit).min(self.rate * MARGIN_SPAN),
@@ -393,7 +416,7 @@ impl Published {
         }
         let mut at = self.latest.reset_at;
         for (_, call) in history.between(self.oldest, history.end()) {
-            (at, short) = (self.expiry(call.at), short - self.price(call.size));
+            (at, short) = (self.expiry(call.at), short - self.price((call.size, call.input)));
             if short <= 0.0 {
                 break;
             }

@@ -164,6 +164,9 @@ pub enum FailureCode {
     TooLarge,
     /// The store has been silent for longer than `max_wait`.
     StoreUnavailable,
+    /// The call does not fit in what is left of the budget.
+    Budget,
+    BadPrice,
 }
 
 impl FailureCode {
@@ -173,9 +176,9 @@ impl FailureCode {
 
     pub fn kind(self) -> Kind {
         match self {
-            Self::Quota => Kind::Quota,
+            Self::Quota | Self::Budget => Kind::Quota,
             Self::WaitTooLong => Kind::Throttled,
-            Self::Cancelled | Self::TooLarge => Kind::Permanent,
+            Self::Cancelled | Self::TooLarge | Self::BadPrice => Kind::Permanent,
             // Nothing is wrong with the call itself.
             _ => Kind::Transient,
         }

@@ -2,6 +2,7 @@
 
 use super::{BatchFacts, Handoff, Limits, Order, ScopeLimits};
 use crate::classify::{Evidence, Kind};
+use crate::content::Usage;
 use crate::fleet::Report;
 use crate::ids::{BatchId, CallId, LeaseId};
 use crate::time::Millis;
@@ -72,8 +73,8 @@ pub enum Event {
         child: Box<Handoff>,
     },
     Usage {
-        call: CallId,
-        tokens: f64,
+        call: Option<CallId>,
+        report: Box<UsageReport>,
     },
     /// The work is over: an attempt that was given up on has settled, or a call has drained.
     Release {
@@ -141,6 +142,25 @@ pub struct AnswerReport {
     pub redirected: bool,
     /// Uniform in `0..1`.
     pub jitter: f64,
+}
+
+#[derive(Clone, Copy, Debug, Wire)]
+pub struct UsageReport {
+    pub usage: Usage,
+    /// That, less what was known of the attempt before.
+    pub added: Usage,
+    /// `None` with no budget, and not a number if the user's `price` has failed.
+    pub price: Option<f64>,
+    pub source: UsageSource,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
+pub enum UsageSource {
+    Body,
+    /// A body that was cancelled or broke.
+    CutBody,
+    /// `reportUsage`.
+    Caller,
 }
 
 impl RawAnswer {

@@ -2,6 +2,7 @@
 
 use super::RawAnswer;
 use crate::classify::Kind;
+use crate::content::{RequestContent, Usage};
 use crate::ids::LimiterId;
 use crate::pace::Pace;
 use crate::review::RetryCase;
@@ -44,6 +45,17 @@ pub enum Op {
     Classify {
         answer: RawAnswer,
     },
+    /// Gives a [`RequestReading`](crate::content::RequestReading).
+    ReadRequest {
+        content: RequestContent,
+    },
+    /// Gives the [`Usage`] that an answer states, if any.
+    ReadUsage {
+        headers: String,
+        body: String,
+    },
+    /// Gives the output that a request with no limit is quoted for.
+    AssumedOutput,
     /// Gives 32 hex digits.
     Digest {
         text: String,
@@ -92,6 +104,7 @@ pub enum Obstacle {
     Outage,
     Latency,
     Store,
+    Budget,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
@@ -109,6 +122,8 @@ pub struct Counts {
 pub struct Stats {
     pub tasks: Counts,
     pub requests: Counts,
+    pub usage: Usage,
+    pub spent: f64,
     pub pace: Pace,
     pub limited_by: Option<Obstacle>,
     pub limited_until: Option<Instant>,

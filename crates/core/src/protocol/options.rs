@@ -1,7 +1,9 @@
 //! What the user has asked for.
 
 use crate::attempt::Cost;
+use crate::content::Labels;
 use crate::ids::{BatchId, CallId};
+use crate::spending::Quote;
 use crate::time::{MINUTE, Millis, SECOND};
 use crate::wire::Wire;
 use std::ops::{Index, IndexMut};
@@ -44,6 +46,9 @@ pub struct Limits {
     pub rates: Rates,
     pub max_wait: Millis,
     pub max_queue: u32,
+    /// The most to spend, and what an earlier limiter in this one's place has.
+    pub budget: Option<f64>,
+    pub spent_before: f64,
     /// False for the limiter of a single batch, whose lessons end with it.
     pub is_shared: bool,
 }
@@ -78,9 +83,13 @@ pub struct Order {
     /// `None` for a task.
     pub request: Option<RequestFacts>,
     pub scope: String,
+    /// Another scope whose cap and ceilings hold for them too. Empty if there is none.
+    pub host: String,
     pub tenant: String,
     pub priority: f64,
     pub cost: Cost,
+    /// `None` if they are outside the budget.
+    pub quote: Option<Quote>,
     pub batch: Option<BatchId>,
     /// The running call of this limiter that submits them.
     pub parent: Option<CallId>,
@@ -96,12 +105,14 @@ pub struct Order {
     pub drains: bool,
 }
 
-/// What decides whether a request may be sent again.
+/// What decides whether a request may be sent again, and in which scope.
 #[derive(Clone, Debug, Wire)]
 pub struct RequestFacts {
     pub method: String,
     pub has_idempotency_key: bool,
     pub has_one_shot_body: bool,
+    /// `None` if the user has named its scope.
+    pub labels: Option<Labels>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Wire)]

@@ -6,6 +6,7 @@ use crate::ids::{BatchId, CallId, CohortId, Id, ScopeId};
 use crate::protocol::Lane;
 use crate::retry::{Attempts, Repeat};
 use crate::scope::Route;
+use crate::spending::{Bill, Quote};
 use crate::time::{Instant, Millis};
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
@@ -19,6 +20,7 @@ pub struct Terms {
     pub share: u64,
     pub priority: f64,
     pub cost: Cost,
+    pub quote: Option<Quote>,
     pub batch: Option<BatchId>,
     pub parent: Option<Parent>,
     pub timeout: Millis,
@@ -101,6 +103,10 @@ pub struct Call {
     pub standing: Standing,
     /// Made when a request's answer is in its caller's hands while it still has its slot.
     pub reading: Option<Box<Reading>>,
+    /// Made when an attempt starts under a budget.
+    pub bill: Option<Box<Bill>>,
+    /// It was sent to find out whether its origin has several budgets.
+    pub is_probe: bool,
     /// Counted in its scope's calls in flight.
     pub is_in_flight: bool,
     pub is_withdrawn: bool,
@@ -123,7 +129,7 @@ impl Call {
             phase: Phase::Moving,
             slot: Slot::None,
             attempts: Attempts::at_most(terms.max_attempts),
-            scope: terms.route.choose(),
+            scope: terms.route.home,
             cohort,
             deadline: Instant::NEVER,
             total_deadline: now + terms.total_timeout,
@@ -134,6 +140,8 @@ impl Call {
             family: None,
             standing: Standing::default(),
             reading: None,
+            bill: None,
+            is_probe: false,
             wants_tester: false,
             is_in_flight: false,
             is_withdrawn: false,

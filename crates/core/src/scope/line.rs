@@ -16,6 +16,7 @@ pub struct Line {
     pub yielding: List,
     pub yielding_last: List,
     pub backing_off: List,
+    /// With those of the scope's guests.
     pub slots: SlotCount,
     /// Why the gates last held its next call back, until they are asked again.
     pub wait: Option<Wait>,

@@ -1,17 +1,22 @@
 //! A scope is the calls that share a provider's limits and troubles. It serves both lanes, and owns
-//! its gates, its retry budget and its waiting calls. Nothing in one scope refers to another.
+//! its gates, its retry budget and its waiting calls.
+//!
+//! A scope may be a *guest* of another, its *host*, as a model is of its origin. The host's cap and
+//! ceilings then hold for both, and they share their outages.
 
+pub mod division;
 mod line;
 mod route;
 mod table;
 
+pub use division::Division;
 pub use line::Line;
 pub use route::Route;
 pub use table::Scopes;
 
 use crate::attempt::{Cost, Ticket};
 use crate::gate::{Down, Gate, Gates, Observation, Reaction, View};
-use crate::ids::{CallId, ScopeKey};
+use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::protocol::{Failure, Lane, Limits, PerLane};
 use crate::retry::{Attempts, RetryBudget};
 use crate::time::Instant;
@@ -22,6 +27,12 @@ pub struct Scope {
     pub gates: Gates,
     pub retry_budget: RetryBudget,
     pub lines: PerLane<Line>,
+    pub host: Option<ScopeId>,
+    pub guests: Vec<ScopeId>,
+    /// Other scopes whose next call waits for something to change here.
+    pub watchers: Vec<ScopeId>,
+    /// Made by the first request that has it as its origin.
+    pub division: Option<Box<Division>>,
 }
 
 /// What an answer has done to its scope.
@@ -65,6 +76,7 @@ impl Scope {
             is_retry: attempts.tries() > 0,
             risk: attempts.risk(),
             size: cost.size(),
+            input: cost.input(),
             tokens: self.tokens(view.lane, cost),
         };
         self.gates.on_start(view, &ticket);

@@ -1,24 +1,12 @@
 //! Where a call may go. Its scope is chosen afresh for each attempt.
 
+use crate::content::Labels;
 use crate::ids::ScopeId;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Route(ScopeId);
-
-impl Route {
-    pub fn to(scope: ScopeId) -> Self {
-        Self(scope)
-    }
-
+pub struct Route {
     /// The scope that it is named for, which is kept while the route is in use.
-    #[inline]
-    pub fn home(self) -> ScopeId {
-        self.0
-    }
-
-    /// The scope for the next attempt.
-    #[inline]
-    pub fn choose(self) -> ScopeId {
-        self.0
-    }
+    pub home: ScopeId,
+    /// Of a request, which may turn out to belong to one [part](super::Division) of that scope.
+    pub labels: Option<Labels>,
 }

@@ -14,7 +14,7 @@ const MOST_REMEMBERED: usize = 65_536;
 #[derive(Debug, Default)]
 struct Entry {
     scope: Scope,
-    /// The calls, and the current order, that need its id to stay valid.
+    /// The calls, the guests and the current order that need its id to stay valid.
     users: u32,
     used_at: Instant,
     is_used_since_sweep: bool,
@@ -45,6 +45,15 @@ impl Scopes {
         let entry = &mut self.table[id];
         (entry.scope.key, entry.used_at, entry.is_used_since_sweep) = (key, now, true);
         id
+    }
+
+    /// A scope keeps the first host that it is given, and is never the guest of its own guest.
+    pub fn set_host(&mut self, guest: ScopeId, host: ScopeId) {
+        if self[guest].host.is_none() && self.users(guest) == 0 && guest != host {
+            self[guest].host = Some(host);
+            self[host].guests.push(guest);
+            self.retain(host);
+        }
     }
 
     /// Keeps the scope until the matching `release`.
@@ -85,13 +94,21 @@ impl Scopes {
             return;
         }
         let ids: Vec<_> = self.table.iter().map(|(id, _)| id).collect();
-        for id in ids {
+        for &id in &ids {
             let entry = &mut self.table[id];
             let is_recent = std::mem::take(&mut entry.is_used_since_sweep);
             let is_kept = entry.scope.is_binding(now) && count <= MOST_REMEMBERED;
             if entry.users == 0 && !is_recent && !is_kept {
+                let host = entry.scope.host;
                 self.table.remove(id);
+                host.into_iter().for_each(|host| self.release(host));
             }
+        }
+        for &id in &ids {
+            let Some(scope) = self.get(id) else { continue };
+            let is_left = |other: &ScopeId| self.get(*other).is_some();
+            let guests = scope.guests.iter().copied().filter(is_left).collect();
+            self[id].guests = guests;
         }
         self.len_after_sweep = self.table.len();
     }

@@ -10,10 +10,12 @@ pub use codec::{Fields, Reader, Shape, Wire, Writer};
 pub use paceline_derive::Wire;
 
 use crate::classify::{Verdict, classify};
+use crate::content::{read_request, read_usage};
 use crate::ids::{Id, LimiterId};
 use crate::limiter::{HEARTBEAT, Limiter};
 use crate::protocol::{Classification, Command, Event, Op, Stats, StepReply};
 use crate::review::review_retry;
+use crate::spending::ASSUMED_OUTPUT;
 use crate::time::Instant;
 use siphasher::sip128::SipHasher13;
 use std::collections::VecDeque;
@@ -75,6 +77,9 @@ impl Engine {
                     classify(&answer.evidence(), answer.wall_clock);
                 self.reply(head, Classification { kind, wait, reason: reason.into() });
             }
+            Op::ReadRequest { content } => self.reply(head, read_request(&content)),
+            Op::ReadUsage { headers, body } => self.reply(head, read_usage(&headers, &body)),
+            Op::AssumedOutput => self.reply(head, ASSUMED_OUTPUT),
             Op::Digest { text } => self.reply(head, digest(&text)),
             Op::Heartbeat => self.reply(head, HEARTBEAT),
             Op::Review { policy } => self.reply(head, review_retry(&policy)),

@@ -28,6 +28,8 @@ const LONGEST_HORIZON: Millis = 60.0 * MINUTE;
 const SPREAD: Millis = 500.0;
 /// With no call waiting or answered for this long, the next failure is a new outage.
 const MEMORY: Millis = 2.0 * MINUTE;
+/// How much sooner than the scope that has just failed a test another of its origin makes the next.
+const HEAD_START: Millis = 400.0;
 /// The least that a fleet waits for the result of one replica's test.
 const SHORTEST_BID: Millis = 500.0;
 
@@ -35,7 +37,7 @@ const SHORTEST_BID: Millis = 500.0;
 pub struct Hold {
     /// The serial of the first call that failed. Any later one that is served ends the hold.
     pub from: u32,
-    since: Instant,
+    pub since: Instant,
     first_attempts: u32,
     failed_tests: u32,
     /// The serial of the test that showed the failures to be the provider's.
@@ -52,6 +54,8 @@ pub struct Hold {
     /// The latest time that a call is known to be waiting for.
     awaited_until: Instant,
     memory: Millis,
+    /// Another scope of the same origin has been served since a call last failed here.
+    is_hopeful: bool,
     pub shared: Shared,
 }
 
@@ -71,6 +75,7 @@ impl Hold {
             unauthorized_since: None,
             awaited_until: now,
             memory: MEMORY,
+            is_hopeful: false,
             shared: Shared::default(),
         }
     }
@@ -86,6 +91,20 @@ impl Hold {
         self.confirmed_by.get_or_insert(self.from);
         self.shared.on_down(test_at);
         self.awaited_until = self.awaited_until.max(test_at);
+    }
+
+    /// Takes another scope's word for it, and the next turn to test: the sooner, the fewer tests
+    /// it has failed.
+    pub fn follow(&mut self, test_at: Instant) {
+        self.first_attempts = self.first_attempts.max(TOTAL);
+        self.confirmed_by.get_or_insert(self.from);
+        self.test_at = test_at - HEAD_START / f64::from(1 + self.failed_tests);
+        self.awaited_until = self.awaited_until.max(test_at);
+    }
+
+    /// Until a test fails, no attempt is saved up.
+    pub fn test_now(&mut self, now: Instant) {
+        (self.test_at, self.is_hopeful) = (now, true);
     }
 
     /// Has the next call go at once. Only its own success ends the hold, as the trouble may be local.
@@ -132,8 +151,8 @@ impl Hold {
         let deadline = self.since + view.max_wait;
         // Until the outage is confirmed, fresh calls are the way to find out.
         let is_rationed = next.is_retry || (next.spare_attempts > 0 && self.confirmed_by.is_some());
-        let spare =
-            if is_rationed && !self.shared.is_lifted() { next.spare_attempts } else { u32::MAX };
+        let is_over_elsewhere = self.is_hopeful || self.shared.is_lifted();
+        let spare = if is_rationed && !is_over_elsewhere { next.spare_attempts } else { u32::MAX };
         let mut at = self.test_at.max(self.rationed(spare, next.is_retry, view.max_wait));
         if self.tests_out == 0 {
             // One last test goes at the deadline.
@@ -175,7 +194,7 @@ impl Hold {
         is_test: bool,
     ) -> Option<Reaction> {
         let (now, was_total) = (view.now, self.is_total());
-        self.memory = MEMORY;
+        (self.memory, self.is_hopeful) = (MEMORY, false);
         self.first_attempts += u32::from(!seen.sent.is_retry);
         self.unauthorized_since =
             (seen.signal == Signal::Unauthorized).then(|| self.unauthorized_since.unwrap_or(now));

@@ -36,6 +36,8 @@ pub struct Outage {
     slowest: Millis,
     /// When a retry last failed.
     retry_failed_at: Instant,
+    /// When the latest call to be served was sent.
+    served_at: Instant,
     hold: Option<Box<Hold>>,
     /// When a restart with no call in flight would have begun.
     restart: Option<Instant>,
@@ -54,6 +56,26 @@ impl Outage {
     pub fn on_recovery(&mut self, now: Instant) {
         if let Some(hold) = &mut self.hold {
             hold.lift(now);
+        }
+    }
+
+    pub fn down_since(&self) -> Option<Instant> {
+        self.hold.as_ref().map(|hold| hold.since)
+    }
+
+    /// Another scope of the same origin has been down `since` then, and next tests at `test_at`.
+    pub fn follow(&mut self, now: Instant, since: Instant, test_at: Instant, next_serial: u32) {
+        self.forget_if_stale(now);
+        if self.served_at <= since {
+            let hold = self.hold.get_or_insert_with(|| Hold::on_hearsay(now, next_serial).into());
+            hold.follow(test_at);
+        }
+    }
+
+    /// Another scope of the same origin has been served.
+    pub fn test_now(&mut self, now: Instant) {
+        if let Some(hold) = &mut self.hold {
+            hold.test_now(now);
         }
     }
 
@@ -177,6 +199,7 @@ impl Gate for Outage {
         if seen.signal != Signal::Served {
             return self.on_unserved(view, seen);
         }
+        self.served_at = self.served_at.max(seen.sent.sent_at);
         self.on_served(view, seen.sent.serial);
         None
     }

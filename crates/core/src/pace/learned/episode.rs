@@ -2,7 +2,7 @@
 
 use crate::attempt::{Ticket, precedes};
 use crate::pace::history::{History, Place};
-use crate::time::{Instant, MINUTE, Millis, SECOND};
+use crate::time::{Instant, MINUTE, Millis, SECOND, before_rounding};
 
 /// The pause after a first refusal that gives no hint.
 pub const FIRST_PAUSE: Millis = 60.0;
@@ -122,9 +122,4 @@ impl Episode {
         let mut ends = USUAL_WINDOWS.into_iter().map(end);
         ends.find(|left| (FIRST_PAUSE..1.5 * pause).contains(left)).unwrap_or(pause)
     }
-}
-
-/// The least that a hint can stand for, as it has been rounded up.
-fn before_rounding(hint: Millis) -> Millis {
-    hint - if (hint / SECOND).floor() * SECOND == hint { SECOND } else { hint.min(1.0) }
 }

@@ -3,6 +3,7 @@
 use super::{Item, Scenario};
 use paceline_core::attempt::Cost;
 use paceline_core::classify::Kind;
+use paceline_core::content::Estimate;
 use paceline_core::ids::{BatchId, CallId};
 use paceline_core::limiter::{Answer, Limiter};
 use paceline_core::protocol::*;
@@ -41,6 +42,8 @@ impl Client {
         let mut limiter = Limiter::new(Limits {
             concurrency: scenario.cap,
             rates: scenario.ceilings,
+            budget: None,
+            spent_before: 0.0,
             is_shared: true,
             max_wait: 5.0 * MINUTE,
             max_queue: u32::MAX,
@@ -157,6 +160,8 @@ fn task(scenario: &Scenario) -> Order {
     Order {
         request: None,
         scope: String::new(),
+        host: String::new(),
+        quote: None,
         tenant: String::new(),
         priority: 0.0,
         cost: Cost::Stated { tokens: 0.0 },
@@ -174,12 +179,17 @@ fn task(scenario: &Scenario) -> Order {
 }
 
 fn request(scenario: &Scenario, parent: CallId, item: &Item) -> Order {
-    let facts =
-        RequestFacts { method: "POST".into(), has_idempotency_key: true, has_one_shot_body: false };
+    let facts = RequestFacts {
+        method: "POST".into(),
+        has_idempotency_key: true,
+        has_one_shot_body: false,
+        labels: None,
+    };
+    let estimate = Estimate { input: item.bytes / 4.0, ..Estimate::default() };
     Order {
         request: Some(facts),
         scope: "provider".into(),
-        cost: Cost::Request { bytes: item.bytes, max_output: 0.0 },
+        cost: Cost::Request { estimate },
         batch: None,
         parent: Some(parent),
         idempotent: None,

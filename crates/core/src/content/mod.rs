@@ -1,0 +1,44 @@
+//! What requests to model APIs, and their answers, say of tokens and of the budget that they draw
+//! on. All that is particular to a provider is in `formats.rs`.
+
+mod formats;
+mod json;
+mod labels;
+mod request;
+mod usage;
+
+pub use labels::Labels;
+pub use request::{RequestContent, RequestReading, read_request};
+pub use usage::{Usage, read_usage};
+
+use crate::wire::Wire;
+
+/// What a request is likely to use, in tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
+pub struct Estimate {
+    pub input: f64,
+    /// If every byte of its text were a token, and every picture of the dearest kind.
+    pub most_input: f64,
+    /// The limit that it sets on its answer.
+    pub max_output: Option<f64>,
+    pub metering: Metering,
+}
+
+/// What a provider counts against its limit on tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Wire)]
+pub enum Metering {
+    /// As the request arrives, the larger of its input and its output limit.
+    #[default]
+    OutputLimit,
+    /// The input that is not cached, and the output as it is produced.
+    Produced,
+    InputOnly,
+}
+
+impl Estimate {
+    /// What the provider is likely to charge as the request arrives.
+    pub fn size(&self) -> f64 {
+        let charged = self.max_output.filter(|_| self.metering == Metering::OutputLimit);
+        self.input.max(charged.unwrap_or(0.0))
+    }
+}

@@ -1,0 +1,116 @@
+//! A request's model, and the tokens that it is likely to use.
+
+use super::formats::*;
+use super::json::{self, Place};
+use super::labels::Target;
+use super::{Estimate, Labels, Metering};
+use crate::classify::text;
+use crate::wire::Wire;
+
+/// The usual size of a token in English text.
+const BYTES_PER_TOKEN: f64 = 4.0;
+/// How many times its usual charge a piece of media may cost.
+const DEAREST_MEDIA: f64 = 5.0;
+/// A value that begins with this many characters of base64 is no ordinary word.
+const SHORTEST_FILE: usize = 64;
+const LONGEST_MODEL: usize = 256;
+
+#[derive(Clone, Debug, Default, Wire)]
+pub struct RequestContent {
+    pub url: String,
+    /// The values of the headers that carry one.
+    pub credential: String,
+    /// The body, or as much of it as is text.
+    pub text: String,
+    /// The size and the media type of the rest.
+    pub file_bytes: f64,
+    pub file_type: String,
+}
+
+#[derive(Clone, Debug, Wire)]
+pub struct RequestReading {
+    /// Empty if it names none.
+    pub model: String,
+    pub labels: Labels,
+    pub estimate: Estimate,
+}
+
+#[derive(Default)]
+struct Tally {
+    model: String,
+    text_bytes: f64,
+    media_tokens: f64,
+    /// Of the file that comes next, if it has been given.
+    media: Option<Media>,
+    max_output: Option<f64>,
+    answers: f64,
+    is_input_only: bool,
+}
+
+pub fn read_request(content: &RequestContent) -> RequestReading {
+    let mut tally = Tally { text_bytes: content.text.len() as f64, ..Tally::default() };
+    json::scalars(&content.text, &mut |place, value| tally.add(place, value));
+    match text::look_up(MEDIA, &content.file_type) {
+        Some(media) => tally.add_media(media, content.file_bytes),
+        None => tally.text_bytes += content.file_bytes,
+    }
+    let target = Target::of(&content.url);
+    // Azure goes by the deployment, whatever the body says. A path alone may be any resource's.
+    let in_path = target.model().filter(|_| !content.text.is_empty());
+    let model = in_path.map_or(tally.model, String::from);
+    let usual = if tally.is_input_only { Metering::InputOnly } else { Metering::OutputLimit };
+    RequestReading {
+        labels: target.labels(&model, &content.credential),
+        model,
+        estimate: Estimate {
+            input: tally.text_bytes / BYTES_PER_TOKEN + tally.media_tokens,
+            most_input: tally.text_bytes + DEAREST_MEDIA * tally.media_tokens,
+            max_output: tally.max_output.map(|most| most * tally.answers.max(1.0)),
+            metering: text::look_up(METERINGS, target.path).unwrap_or(usual),
+        },
+    }
+}
+
+impl Tally {
+    fn add(&mut self, Place { key, within, depth }: Place, value: &str) {
+        let is = |keys| text::matches(keys, key);
+        // Anything deeper is part of a message or of a tool's schema.
+        let is_setting = depth == 1 || (depth == 2 && text::matches("*config|parameters", within));
+        self.is_input_only |= is(INPUT_ONLY_KEYS);
+        if let Some(media) = self.file_in(key, value) {
+            self.text_bytes -= value.len() as f64;
+            // Base64 spreads three bytes over four characters.
+            self.add_media(media, 0.75 * value.len() as f64);
+        } else if is(IMAGE_LINK_KEYS) || (key == "url" && text::matches("image_url|source", within))
+        {
+            self.add_media(IMAGE, 0.0);
+        } else if is(MEDIA_TYPE_KEYS) {
+            self.media = text::look_up(MEDIA, value);
+        } else if depth == 1 && is(MODEL_KEYS) && value.len() <= LONGEST_MODEL {
+            self.model = value.into();
+        } else if is_setting && is(OUTPUT_LIMIT_KEYS) {
+            self.max_output = text::number(value);
+        } else if is_setting && is(ANSWER_COUNT_KEYS) {
+            self.answers = text::number(value).unwrap_or(1.0);
+        }
+    }
+
+    /// The kind of file that a value holds, in base64 or as a data URL.
+    fn file_in(&self, key: &str, value: &str) -> Option<Media> {
+        let start = value.get(..SHORTEST_FILE)?;
+        let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || b"+/-_".contains(&byte);
+        let stated = match start.strip_prefix("data:") {
+            Some(rest) if text::matches("*;base64,*", rest) => text::look_up(MEDIA, rest),
+            None if start.bytes().all(is_base64) && text::matches(INLINE_KEYS, key) => {
+                text::look_up(MEDIA, start).or(self.media)
+            }
+            _ => return None,
+        };
+        Some(stated.unwrap_or(IMAGE))
+    }
+
+    fn add_media(&mut self, media: Media, bytes: f64) {
+        self.media_tokens += media.least_tokens.max(bytes / media.bytes_per_token);
+        self.media = None;
+    }
+}

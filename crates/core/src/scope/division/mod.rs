@@ -1,0 +1,195 @@
+//! The budgets within one origin.
+//!
+//! An origin is one scope until something shows that its requests draw on different budgets. Each
+//! *part* then has a scope of its own. There are three ways to tell parts apart:
+//! - by the [resource](resources) that the headers name;
+//! - by model, and by credential, once the headers publish budgets or a [trial](trial) shows it.
+//!
+//! Parts that keep being refused at the same moments share a limit after all, and are joined again.
+
+mod resources;
+mod trial;
+
+pub use trial::{Outcome, Trial};
+
+use crate::collections::scatter;
+use crate::content::Labels;
+use crate::ids::{ScopeId, ScopeKey};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
+use resources::Resources;
+
+/// A trial is looked into no more often than this, and after each that fails, so many times less.
+const FIRST_REST: Millis = SECOND;
+const REST_GROWTH: f64 = 4.0;
+const LONGEST_REST: Millis = 10.0 * MINUTE;
+/// Refusals of calls that were sent this close together came at the same moment.
+const SAME_MOMENT: Millis = 150.0;
+/// Parts are joined after this many more waves of refusals that hit several than waves that hit one.
+/// It doubles each time.
+const COINCIDENCES: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aspect {
+    Model,
+    Credential,
+}
+
+/// A call that was turned away, and what that shows.
+#[derive(Clone, Copy, Debug)]
+pub struct Setback {
+    pub labels: Labels,
+    pub scope: ScopeId,
+    pub sent_at: Instant,
+    pub heard_at: Instant,
+    /// Until when the same budget would certainly refuse any other call.
+    pub shut_until: Instant,
+}
+
+#[derive(Debug)]
+pub struct Division {
+    /// For each [`Aspect`] that tells parts apart, the label of the part that has stayed in its
+    /// scope, with all that was learned there.
+    apart_from: [Option<u32>; 2],
+    /// Replicas have to agree on each part's key, so with a store none stays.
+    is_shared: bool,
+    resources: Resources,
+    pub trial: Option<Trial>,
+    /// Of the latest answer, and of the two latest credentials to be shown a budget.
+    pub latest: Labels,
+    published_to: Option<(Labels, u32)>,
+    /// The first of the latest wave of refusals.
+    pub setback: Option<Setback>,
+    /// The wave before began with the same part, and this one has hit several.
+    is_repeated: bool,
+    is_widespread: bool,
+    coincidences: u32,
+    times_joined: u32,
+    rest: Millis,
+    rests_until: Instant,
+    last_failed: Option<Aspect>,
+}
+
+impl Aspect {
+    pub fn of(self, labels: &Labels) -> u32 {
+        if self == Self::Model { labels.model } else { labels.credential }
+    }
+}
+
+impl Division {
+    pub fn new(first: Labels, is_shared: bool) -> Self {
+        Self {
+            apart_from: [None; 2],
+            is_shared,
+            resources: Resources::default(),
+            trial: None,
+            latest: first,
+            published_to: None,
+            setback: None,
+            is_repeated: false,
+            is_widespread: false,
+            coincidences: 0,
+            times_joined: 0,
+            rest: FIRST_REST,
+            rests_until: Instant::LONG_AGO,
+            last_failed: None,
+        }
+    }
+
+    /// The key of the request's scope, unless that is the `origin`'s own.
+    #[inline]
+    pub fn key_for(&self, origin: ScopeKey, labels: &Labels) -> Option<ScopeKey> {
+        let [model, credential] = [Aspect::Model, Aspect::Credential]
+            .map(|aspect| self.apart_from[aspect as usize].map_or(0, |it| it ^ aspect.of(labels)));
+        let resource = self.resources.of(labels).unwrap_or(0);
+        let resource =
+            if self.is_shared || resource != self.resources.usual { resource } else { 0 };
+        let part = scatter(u64::from(model) << 32 | u64::from(credential)) ^ u64::from(resource);
+        (part != 0).then(|| ScopeKey::from_bits(scatter(origin.bits() ^ part)))
+    }
+
+    /// Says whether any requests now belong elsewhere.
+    pub fn on_resource(&mut self, labels: &Labels, resource: u32) -> bool {
+        self.resources.learn(labels, resource)
+    }
+
+    /// A budget that is published can be shared by any number of scopes, so parts are told apart
+    /// at no risk. But a credential that is only replaced by another has no budget of its own.
+    pub fn on_published(&mut self, labels: Labels) -> bool {
+        let (last, before) = self.published_to.unwrap_or((labels, labels.credential));
+        let is_switch = last.credential != labels.credential;
+        self.published_to = Some((labels, if is_switch { last.credential } else { before }));
+        let (was, may_divide) = (self.apart_from, self.times_joined == 0 && self.trial.is_none());
+        if may_divide && last.model != labels.model {
+            self.divide(Aspect::Model, &last);
+        }
+        if may_divide && is_switch && before == labels.credential {
+            self.divide(Aspect::Credential, &last);
+        }
+        self.apart_from != was
+    }
+
+    /// Says whether the parts have been joined again.
+    pub fn on_refusal(&mut self, new: Setback) -> bool {
+        let Some(first) =
+            self.setback.as_mut().filter(|it| new.sent_at < it.heard_at + SAME_MOMENT)
+        else {
+            let [old, new_part] = [self.setback, Some(new)]
+                .map(|it| it.map(|it| (it.labels.model, it.labels.credential)));
+            self.coincidences = self.coincidences.saturating_sub((!self.is_widespread).into());
+            (self.setback, self.is_repeated, self.is_widespread) =
+                (Some(new), old == new_part, false);
+            return false;
+        };
+        if first.scope == new.scope || std::mem::replace(&mut self.is_widespread, true) {
+            return false;
+        }
+        self.coincidences += u32::from(self.trial.is_none());
+        let joins = self.coincidences >= COINCIDENCES << self.times_joined.min(8);
+        if joins {
+            (self.apart_from, self.coincidences) = ([None; 2], 0);
+            self.times_joined += 1;
+        }
+        joins
+    }
+
+    /// The aspects that a trial could be about, the likelier first. One refusal may be a stray, but
+    /// a stop, or a wait that the provider names, is not.
+    pub fn worth_trying(&mut self, now: Instant, is_stop: bool) -> Vec<Aspect> {
+        let is_telling = self.is_repeated || self.setback.is_some_and(|it| now < it.shut_until);
+        if self.trial.is_some() || now < self.rests_until || !(is_telling || is_stop) {
+            return Vec::new();
+        }
+        let mut aspects = vec![Aspect::Model, Aspect::Credential];
+        aspects.rotate_left(self.last_failed.map_or(is_stop, |it| it == Aspect::Model).into());
+        aspects.retain(|&aspect| self.apart_from[aspect as usize].is_none());
+        aspects
+    }
+
+    /// For when there were too few calls to try with.
+    pub fn put_off(&mut self, now: Instant) {
+        self.rests_until = now + FIRST_REST;
+    }
+
+    /// The parts are apart for as long as it lasts.
+    pub fn begin(&mut self, trial: Trial) {
+        self.divide(trial.aspect, &trial.refused);
+        self.trial = Some(trial);
+    }
+
+    /// Ends the trial, if it has an outcome by now.
+    pub fn conclude(&mut self, now: Instant) -> Option<Outcome> {
+        let outcome = self.trial.as_ref()?.outcome(now)?;
+        let aspect = self.trial.take()?.aspect;
+        if outcome == Outcome::Shared {
+            self.apart_from[aspect as usize] = None;
+            self.rest = (REST_GROWTH * self.rest).min(LONGEST_REST);
+            (self.rests_until, self.last_failed) = (now + self.rest, Some(aspect));
+        }
+        Some(outcome)
+    }
+
+    fn divide(&mut self, aspect: Aspect, staying: &Labels) {
+        let label = if self.is_shared { 0 } else { aspect.of(staying) };
+        self.apart_from[aspect as usize].get_or_insert(label);
+    }
+}
