@@ -7,10 +7,14 @@ import {
   POSITIVE_INTEGER,
   type Rule,
 } from "../api/options.ts";
-import { broken, type Content, estimateTokens, Reset, success, whole } from "./bodies.ts";
+import { broken, type Content, Reset, whole } from "./bodies.ts";
+import { OUTPUT_TOKENS } from "./completion.ts";
 import { DIALECTS, type Dialect, defaultError, type Problem, retryAfter } from "./dialects.ts";
-import { Gate } from "./gate.ts";
+import { Gate, readMeters } from "./gate.ts";
+import { Job } from "./job.ts";
 import { buildLimits } from "./limits.ts";
+import { PromptCache } from "./models/cache.ts";
+import { type Order, readOrder } from "./models/order.ts";
 import { Outages } from "./outages.ts";
 import { ARRAY, checkFault, either, OBJECT, oneOf, SPAN } from "./rules.ts";
 import { sleep, unlessAborted } from "./sleep.ts";
@@ -45,6 +49,7 @@ export const VENDOR_RULES: Record<keyof VendorOptions, Rule> = {
   workers: POSITIVE_INTEGER,
   queueTimeout: SPAN,
   tokens: FUNCTION,
+  outputTokens: OUTPUT_TOKENS,
   reply: FUNCTION,
   bytes: COUNT,
   stream: OBJECT,
@@ -62,6 +67,8 @@ export class Service {
   readonly workers = new Workers();
 
   readonly #gate = new Gate();
+  readonly #cache = new PromptCache();
+  #admitted = 0;
   #options: VendorOptions = {};
   #firstScripted = 0;
 
@@ -104,10 +111,12 @@ export class Service {
     try {
       request.body = await arrival.text();
       signal?.throwIfAborted();
-      request.tokens = (this.#options.tokens ?? estimateTokens)(request);
+      const order = readOrder(request.path, request.body, this.#cache, performance.now());
+      request.model = order.model;
+      request.tokens = this.#options.tokens?.(request) ?? order.charge.tokens;
       const fault = this.#faultFor(request);
       const answer = await (fault === undefined || fault === 200
-        ? this.#meter(request, signal, atEnd)
+        ? this.#meter(request, order, signal, atEnd)
         : this.#misbehave(fault, request, signal));
       signal?.throwIfAborted();
 
@@ -134,7 +143,11 @@ export class Service {
       path: url.pathname,
       headers,
       body: "",
+      model: undefined,
       tokens: 0,
+      inputTokens: 0,
+      cachedTokens: 0,
+      outputTokens: 0,
       startedAt: performance.now(),
     };
     if (this.#options.record ?? true) this.requests.push(request);
@@ -159,10 +172,13 @@ export class Service {
   }
 
   /** The headers describe the moment of admission, so they arrive stale, as real ones do. */
-  async #meter(request: VendorRequest, signal: Arrival["signal"], atEnd: AtEnd) {
+  async #meter(request: VendorRequest, order: Order, signal: Arrival["signal"], atEnd: AtEnd) {
     const [options, dialect, now] = [this.#options, this.#dialect, performance.now()];
-    const refusal = this.#gate.enter(request.tokens, dialect, now);
-    const budgets = this.#gate.budgets(dialect, now);
+    const meters = this.#gate.metersFor(order.model);
+    const charge = { ...order.charge, model: order.model, tokens: request.tokens };
+    const refusal = this.#gate.enter(meters, charge, dialect, now);
+    const readings = dialect.budgets ? readMeters(meters, now) : {};
+    let budgets = dialect.budgets?.(readings);
     if (refusal) {
       await sleep(options.refusalLatency ?? this.#latency(request), signal);
       const { headers, body } = whole(this.#error(refusal.problem, refusal.message));
@@ -170,13 +186,21 @@ export class Service {
       return { status: refusal.status, headers: { ...headers, ...budgets, ...hint }, body };
     }
     atEnd(() => this.#gate.leave());
+    const job = new Job(request, order, options, meters, this.#admitted++);
+    atEnd(() => job.end());
     const latency = this.#latency(request);
     if (options.workers === undefined) {
-      await sleep(latency, signal);
-    } else if (!(await unlessAborted(this.#work(request, latency, atEnd), signal))) {
+      await job.run(latency, signal);
+    } else if (!(await unlessAborted(this.#work(request, job, latency, atEnd), signal))) {
       return { status: 503, ...whole(this.#error("other", "No worker came free in time.")) };
     }
-    const { headers, body } = success(request, options, signal);
+    this.#cache.write(order.prefixes, performance.now());
+    if (readings.outputTokens && !job.isStreamed) {
+      // As at Anthropic, this one reading dates from the end of the call.
+      const { outputTokens } = readMeters(meters, performance.now());
+      budgets = dialect.budgets?.({ ...readings, outputTokens });
+    }
+    const { headers, body } = job.content(signal);
     return { status: 200, headers: { ...headers, ...budgets }, body };
   }
 
@@ -184,10 +208,13 @@ export class Service {
    * As in gunicorn, a worker learns that its client has left only when it writes, so nothing
    * here heeds the signal. Says whether the request got a worker.
    */
-  async #work(request: VendorRequest, latency: number, atEnd: AtEnd): Promise<boolean> {
-    if (!(await this.workers.take(this.#options.queueTimeout ?? Infinity))) return false;
+  async #work(request: VendorRequest, job: Job, latency: number, atEnd: AtEnd): Promise<boolean> {
+    if (!(await this.workers.take(this.#options.queueTimeout ?? Infinity))) {
+      job.refund();
+      return false;
+    }
     request.workedAt = performance.now();
-    await sleep(latency, undefined);
+    await job.run(latency, undefined);
     atEnd(() => this.workers.release());
     return true;
   }

@@ -11,8 +11,16 @@ export interface VendorRequest {
   /** With names in lower case. */
   headers: Record<string, string>;
   body: string;
-  /** What it costs under a token limit. */
+  /** The model that its body names. */
+  model: string | undefined;
+  /** What its arrival costs under a `tokens` limit. */
   tokens: number;
+  /** All of its input, cached or not. Like the next two, 0 unless it passed the limits. */
+  inputTokens: number;
+  /** The part of the input that was read from the prompt cache. */
+  cachedTokens: number;
+  /** The length of its answer or, once it has ended, as much of that as was produced. */
+  outputTokens: number;
   startedAt: number;
   /** With `workers`, when one took it from the queue. */
   workedAt?: number;
@@ -69,8 +77,13 @@ export interface VendorOptions {
   workers?: number;
   /** With `workers`, the wait in the queue after which a request is answered 503. Default: none. */
   queueTimeout?: number;
-  /** Default: a quarter of the body's length, or its `max_tokens` if that is more. */
+  /** A request's whole cost under a `tokens` limit. Default: by its provider's rules. */
   tokens?: (request: VendorRequest) => number;
+  /** The length of a model's answer, up to the request's output limit. Default: its text's. */
+  outputTokens?:
+    | number
+    | readonly [least: number, most: number]
+    | ((request: VendorRequest) => number);
   /** The body of a success. A string is sent as it is, anything else as JSON. */
   reply?: (request: VendorRequest) => unknown;
   /** Answers with this many bytes instead, sent no faster than the client takes them. */

@@ -207,7 +207,7 @@ test("a bad option is a TypeError that names it", () => {
     [{ latancy: 5 }, /unknown option "latancy"/],
     [{ latency: "5" }, /latency must be a finite number.*received "5" \(string\)/],
     [{ dialect: "OpenAI" }, /dialect must be one of/],
-    [{ limits: [{ per: 1000 }] }, /exactly one of requests, tokens and inFlight/],
+    [{ limits: [{ per: 1000 }] }, /exactly one of requests, tokens, .* and inFlight/],
     [{ limits: [{ requests: 0 }] }, /requests must be a positive, finite number/],
     [{ faults: ["crash"] }, /a fault must be a status/],
     [{ faults: [{ status: 429, retryAfter: 2 }] }, /unknown option "retryAfter".*waitMs/],
