@@ -11,6 +11,7 @@ const BENCHMARKS = [
   "providers",
   "sockets",
   "outages",
+  "litellm",
   "plot",
   "fetch",
   "classify",

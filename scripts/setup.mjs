@@ -86,6 +86,23 @@ export function needGunicorn() {
   });
 }
 
+/** Gives the Python that has LiteLLM's proxy. It is pinned, as its limiter changes often. */
+export function needLitellm() {
+  const version = "1.108.36";
+  const venv = join(root, ".toolchain", "litellm");
+  const python = join(venv, "bin", "python");
+  const showVersion = "from importlib.metadata import version; print(version('litellm'))";
+  provide("litellm", {
+    works: () => ask(python, ["-c", showVersion]) === version,
+    install() {
+      if (ask("python3", ["-m", "venv", venv]) === undefined) return;
+      run(python, ["-m", "pip", "install", "--quiet", `litellm[proxy]==${version}`]);
+    },
+    advice: "Install Python 3 with its venv module, and put python3 on PATH",
+  });
+  return python;
+}
+
 export function needActionlint() {
   provide("actionlint", {
     works: () => ask("actionlint", ["--version"]),

@@ -1,5 +1,5 @@
-// Ways to send `count` GETs under a cap, with any `timeout` for each attempt. Each resolves with the
-// number of items that it lost.
+// Ways to send `count` requests under a cap, with any `timeout` for each attempt. Each resolves with
+// the number of items that it lost. A request is a GET, unless the race has its own `request`.
 
 import { AdaptiveRetryStrategy } from "@smithy/util-retry";
 import pMap from "p-map";
@@ -46,21 +46,23 @@ async function adaptively(strategy, send) {
 }
 
 export const CLIENTS = {
-  async "paceline, limiter.fetch"({ fetch, url, count, cap, timeout }) {
+  async "paceline, limiter.fetch"({ fetch, url, count, cap, timeout, request = get }) {
     const limiter = createLimiter({ concurrency: cap, fetch, timeout });
-    return rejected(await mapSettled(range(count), limiter, () => get(limiter.fetch, url)));
+    // Only here can an SDK keep its own retries, as the limiter tells it when not to use them.
+    const worker = () => request(limiter.fetch, url, undefined, { keepsRetries: true });
+    return rejected(await mapSettled(range(count), limiter, worker));
   },
-  async "paceline, thrown errors"({ fetch, url, count, cap, timeout }) {
-    const worker = (_item, _index, { signal }) => get(fetch, url, signal);
+  async "paceline, thrown errors"({ fetch, url, count, cap, timeout, request = get }) {
+    const worker = (_item, _index, { signal }) => request(fetch, url, signal);
     return rejected(await mapSettled(range(count), cap, worker, { idempotent: true, timeout }));
   },
-  "p-map + p-retry"({ fetch, url, count, cap, timeout }) {
-    const send = () => get(fetch, url, deadline(timeout));
+  "p-map + p-retry"({ fetch, url, count, cap, timeout, request = get }) {
+    const send = () => request(fetch, url, deadline(timeout));
     return lostBy(() => pRetry(send, { retries: PEER_ATTEMPTS - 1 }), count, cap);
   },
-  "p-map + AWS adaptive retry"({ fetch, url, count, cap, timeout }) {
+  "p-map + AWS adaptive retry"({ fetch, url, count, cap, timeout, request = get }) {
     const strategy = new AdaptiveRetryStrategy(async () => PEER_ATTEMPTS);
-    const send = () => get(fetch, url, deadline(timeout));
+    const send = () => request(fetch, url, deadline(timeout));
     return lostBy(() => adaptively(strategy, send), count, cap);
   },
 };

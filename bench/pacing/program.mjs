@@ -14,18 +14,18 @@ process.once("exit", () => {
 });
 
 /**
- * `setUp(port)` gives the program's `args`, and the `files` to write first. `stop` and `start` end
- * the process and run it again on the same port.
+ * `setUp(port)` gives the program's `args`, the `files` to write first, and any `command`, `env` or
+ * `stdio` of its own. `stop` and `start` end the process and run it again on the same port.
  */
 export async function startProgram(name, setUp) {
   const port = await freePort();
-  const { args, files } = setUp(port);
+  const { command = name, args, files, env, stdio = "inherit" } = setUp(port);
   const cwd = mkdtempSync(join(tmpdir(), `paceline-${name}-`));
   for (const [file, text] of Object.entries(files)) writeFileSync(join(cwd, file), text);
 
   let child;
   async function start() {
-    const started = (child = spawn(name, args, { cwd, stdio: "inherit" }));
+    const started = (child = spawn(command, args, { cwd, env, stdio }));
     running.add(started.once("exit", () => running.delete(started)));
     while (!(await accepts(port))) {
       if (!running.has(started)) throw new Error(`${name} did not start; see ${cwd}`);
@@ -33,7 +33,7 @@ export async function startProgram(name, setUp) {
     }
   }
   async function stop() {
-    // SIGINT is the quick shutdown of all three, which does not wait for requests.
+    // SIGINT is the quick shutdown of each server, which does not wait for requests.
     if (running.has(child) && child.kill("SIGINT")) await once(child, "exit");
   }
   async function close() {

@@ -5,16 +5,21 @@ import { once } from "node:events";
 import { parseArgs } from "node:util";
 import { CLIENTS } from "./clients.mjs";
 
-/** A client is stopped at this multiple of the ideal time. */
+/** A client is stopped at this multiple of the ideal time, or at its race's own `patience`. */
 const PATIENCE = 2.5;
 const NUMBERS = ["count", "cap", "latency", "timeout"];
 
 /**
  * A race has a `title`, the numbers above, and `start(latency)` for its server. The ideal time comes
  * from its `workers`, and from `admitsAt(n, at)`: the earliest that the server would serve request
- * `n`, counted from 0, if it could be sent at `at`.
+ * `n`, counted from 0, if it could be sent at `at`. With `together`, the races run side by side. `close` ends
+ * whatever they share.
  */
-export async function runRaces(races, clients = Object.keys(CLIENTS)) {
+export async function runRaces(
+  races,
+  clients = Object.keys(CLIENTS),
+  { together = false, close } = {},
+) {
   const options = Object.fromEntries(NUMBERS.map((name) => [name, { type: "string" }]));
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
   const changes = Object.fromEntries(Object.entries(values).map(([name, n]) => [name, Number(n)]));
@@ -27,13 +32,17 @@ export async function runRaces(races, clients = Object.keys(CLIENTS)) {
   console.log(`Node ${process.versions.node}\n`);
   console.log("| Server | Batch | Client | Time over ideal | Failed sends | Lost |");
   console.log("|---|---|---|---|---|---|");
-  for (const name of positionals.length > 0 ? positionals : Object.keys(races)) {
+  async function run(name) {
     const race = { ...races[name], ...changes };
     const batch = `${race.count} of ${race.latency} ms, cap ${race.cap}`;
     // The clients run side by side, each with a server of its own, as they mostly wait.
     const results = await Promise.all(clients.map((client) => measure(race, client)));
     for (const result of results) console.log(`| ${[race.title, batch, ...result].join(" | ")} |`);
   }
+  const names = positionals.length > 0 ? positionals : Object.keys(races);
+  if (together) await Promise.all(names.map(run));
+  else for (const name of names) await run(name);
+  await close?.();
   // A client that was stopped may still be backing off.
   process.exit();
 }
@@ -50,7 +59,7 @@ function idealTime({ count, cap, latency, workers = cap, admitsAt = () => 0 }) {
 async function measure(race, client) {
   const { url, close } = await race.start(race.latency);
   const ideal = idealTime(race);
-  const deadline = AbortSignal.timeout(Math.ceil(PATIENCE * ideal));
+  const deadline = AbortSignal.timeout(Math.ceil((race.patience ?? PATIENCE) * ideal));
   let failed = 0;
   async function counting(input, init) {
     deadline.throwIfAborted();
