@@ -32,6 +32,8 @@ pub struct LimitHeaders {
 
 #[derive(Clone, Copy)]
 struct Reset {
+    /// It was given as a time, and so runs from when the answer was written.
+    is_dated: bool,
     after: Millis,
     error: Millis,
     /// Its header calls it a delay or gives it in milliseconds, so it is meant to be waited for.
@@ -76,6 +78,7 @@ impl LimitHeaders {
             reset: self.reset.map(|reset| reset.after),
             reset_error: self.reset.map_or(0.0, |reset| reset.error),
             window: self.window,
+            is_dated: self.reset.is_some_and(|reset| reset.is_dated),
         })
     }
 
@@ -201,7 +204,7 @@ impl<'a> Reader<'a> {
         if let Some(number) = Decimal::parse(value) {
             self.reset_in(number.times(scale), number.step(scale))
         } else if let Some(after) = text::duration(value) {
-            Some(Reset { after: believable(after)?, error: 1.0, is_exact: false })
+            Some(Reset { after: believable(after)?, error: 1.0, is_exact: false, is_dated: false })
         } else {
             self.reset_at(date::parse(value, self.now)?)
         }
@@ -214,7 +217,7 @@ impl<'a> Reader<'a> {
         } else if span >= LEAST_EPOCH_SECONDS * SECOND {
             self.reset_at(Moment { at: span, step })
         } else {
-            Some(Reset { after: believable(span)?, error: step, is_exact: false })
+            Some(Reset { after: believable(span)?, error: step, is_exact: false, is_dated: false })
         }
     }
 
@@ -224,6 +227,7 @@ impl<'a> Reader<'a> {
             after: believable(moment.at - sent.at)?,
             error: moment.step + sent.step,
             is_exact: false,
+            is_dated: true,
         })
     }
 

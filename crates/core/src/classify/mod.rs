@@ -103,6 +103,8 @@ pub struct PublishedLimit {
     pub reset_error: Millis,
     /// The window, where the provider states one.
     pub window: Option<Millis>,
+    /// `reset` runs from when the answer was written, and not from when the request arrived.
+    pub is_dated: bool,
 }
 
 /// `now` is the wall clock, in milliseconds since the Unix epoch.

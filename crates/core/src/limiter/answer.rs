@@ -2,7 +2,7 @@
 //! its call.
 
 use super::Limiter;
-use crate::classify::{Kind, Mark, PublishedLimit, Signal, Verdict};
+use crate::classify::{Kind, Mark, PublishedLimit, Signal, Unit, Verdict};
 use crate::classify::{classify, classify_as, published_limits, resource};
 use crate::gate::{Down, Gate, Observation, Testing};
 use crate::ids::CallId;
@@ -102,8 +102,12 @@ impl Limiter {
             ..Handoff::default()
         });
         let mut published = published_limits(&evidence, wall_clock);
-        for span in published.iter_mut().flat_map(|it| [&mut it.reset, &mut it.window]).flatten() {
-            *span = span.min(LONGEST_HINT);
+        let latency = self.calls.get(id).map_or(0.0, |call| self.now - call.ticket.sent_at);
+        for limit in &mut published {
+            // What is left dates from the request's arrival, unless it is charged for the output.
+            let lag = if limit.is_dated && limit.unit != Unit::OutputTokens { latency } else { 0.0 };
+            limit.reset = limit.reset.map(|reset| (reset + lag).min(LONGEST_HINT));
+            limit.window = limit.window.map(|window| window.min(LONGEST_HINT));
         }
         let answer = Answer {
             verdict,

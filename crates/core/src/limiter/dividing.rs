@@ -6,21 +6,37 @@ use crate::classify::Signal;
 use crate::content::Labels;
 use crate::gate::{Admission, Candidate};
 use crate::ids::{CallId, ScopeId};
+use crate::pace::Lesson;
 use crate::protocol::{Failure, FailureCode, Lane, Obstacle};
 use crate::schedule::Call;
-use crate::scope::division::{Outcome, Setback, Trial};
+use crate::scope::division::{Outcome, Reading, Setback, Trial};
 use crate::scope::{Division, Route};
-use crate::time::before_rounding;
+use crate::time::{Millis, SECOND, before_rounding};
+
+/// A shorter wait for a budget's reset is not worth a trial.
+const LONG_WAIT: Millis = 2.0 * SECOND;
 
 impl Limiter {
     /// Comes before the scope hears of a request's answer. False if that is another part's news.
     pub(super) fn sort_answer(&mut self, id: CallId, answer: &Answer) -> bool {
         let (route, scope) = (self.calls[id].terms.route, self.calls[id].scope);
         let Some(labels) = route.labels else { return true };
+        let (sent_at, heard_at) = (self.calls[id].ticket.sent_at, self.now);
         let division = self.division(route.home);
         let is_moved = answer.resource != 0 && division.on_resource(&labels, answer.resource);
-        let is_divided = !answer.published.is_empty() && division.on_published(labels);
+        let reading = || Reading { labels, scope, sent_at, limits: answer.published.into() };
+        let is_divided = !answer.published.is_empty() && division.on_published(reading());
         division.latest = labels;
+        // A budget that is spent holds its scope with no refusal.
+        let spent = answer.published.iter().find(|it| it.remaining < 1.0);
+        if let Some(shut_for) = spent.and_then(|it| Some(it.reset? - it.reset_error))
+            && shut_for > LONG_WAIT
+            && answer.verdict.signal == Signal::Served
+        {
+            let shut_until = sent_at + shut_for;
+            division.setback = Some(Setback { labels, scope, sent_at, heard_at, shut_until });
+            self.try_dividing(route.home, None, false);
+        }
         if is_moved || is_divided {
             self.reroute(route.home);
         }
@@ -28,7 +44,7 @@ impl Limiter {
     }
 
     /// Comes after the scope has heard how a request's attempt ended.
-    pub(super) fn learn_of_parts(&mut self, id: CallId, signal: Signal, hint: Option<f64>) {
+    pub(super) fn learn_of_parts(&mut self, id: CallId, signal: Signal, hint: Option<Millis>) {
         let (now, call) = (self.now, &mut self.calls[id]);
         let (home, scope, sent_at) = (call.terms.route.home, call.scope, call.ticket.sent_at);
         let Some(labels) = call.terms.route.labels else { return };
@@ -103,14 +119,22 @@ impl Limiter {
     /// Says whether there was a trial, and it has ended.
     pub(super) fn conclude_trial(&mut self, home: ScopeId) -> bool {
         let (now, origin) = (self.now, &mut self.scopes[home]);
-        let outcome = origin.division.as_mut().and_then(|division| division.conclude(now));
-        if outcome.is_some() {
-            origin.guests.iter().for_each(|&guest| self.ready.note_change(guest));
+        let Some(outcome) = origin.division.as_mut().and_then(|it| it.conclude(now)) else {
+            return false;
+        };
+        let lesson = origin.gates.pace[Lane::Request].pacer.lesson();
+        for guest in origin.guests.clone() {
+            self.ready.note_change(guest);
+            // The calls that have been waiting would otherwise all go at once.
+            let pacer = &mut self.scopes[guest].gates.pace[Lane::Request].pacer;
+            if let Some(lesson) = lesson.filter(|_| outcome == Outcome::Apart && pacer.is_free()) {
+                pacer.adopt(Lesson { cruise: 1.0, ..lesson });
+            }
         }
-        if outcome == Some(Outcome::Shared) {
+        if outcome == Outcome::Shared {
             self.reroute(home);
         }
-        outcome.is_some()
+        true
     }
 
     /// Begins a trial if there are calls to try with: those that wait, or one that is `arriving`.

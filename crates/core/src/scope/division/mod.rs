@@ -3,13 +3,15 @@
 //! An origin is one scope until something shows that its requests draw on different budgets. Each
 //! *part* then has a scope of its own. There are three ways to tell parts apart:
 //! - by the [resource](resources) that the headers name;
-//! - by model, and by credential, once the headers publish budgets or a [trial](trial) shows it.
+//! - by model, and by credential, once the [headers](readings) or a [trial](trial) show the need.
 //!
 //! Parts that keep being refused at the same moments share a limit after all, and are joined again.
 
+mod readings;
 mod resources;
 mod trial;
 
+pub use readings::Reading;
 pub use trial::{Outcome, Trial};
 
 use crate::collections::scatter;
@@ -25,7 +27,7 @@ const LONGEST_REST: Millis = 10.0 * MINUTE;
 /// Refusals of calls that were sent this close together came at the same moment.
 const SAME_MOMENT: Millis = 150.0;
 /// Parts are joined after this many more waves of refusals that hit several than waves that hit one.
-/// It doubles each time.
+/// A trial can be fooled by a window that happens to end, so after one the next wave decides.
 const COINCIDENCES: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,16 +56,15 @@ pub struct Division {
     is_shared: bool,
     resources: Resources,
     pub trial: Option<Trial>,
-    /// Of the latest answer, and of the two latest credentials to be shown a budget.
+    /// Of the latest answer.
     pub latest: Labels,
-    published_to: Option<(Labels, u32)>,
+    reading: Option<Reading>,
     /// The first of the latest wave of refusals.
     pub setback: Option<Setback>,
     /// The wave before began with the same part, and this one has hit several.
     is_repeated: bool,
     is_widespread: bool,
     coincidences: u32,
-    times_joined: u32,
     rest: Millis,
     rests_until: Instant,
     last_failed: Option<Aspect>,
@@ -83,12 +84,11 @@ impl Division {
             resources: Resources::default(),
             trial: None,
             latest: first,
-            published_to: None,
+            reading: None,
             setback: None,
             is_repeated: false,
             is_widespread: false,
             coincidences: 0,
-            times_joined: 0,
             rest: FIRST_REST,
             rests_until: Instant::LONG_AGO,
             last_failed: None,
@@ -112,20 +112,16 @@ impl Division {
         self.resources.learn(labels, resource)
     }
 
-    /// A budget that is published can be shared by any number of scopes, so parts are told apart
-    /// at no risk. But a credential that is only replaced by another has no budget of its own.
-    pub fn on_published(&mut self, labels: Labels) -> bool {
-        let (last, before) = self.published_to.unwrap_or((labels, labels.credential));
-        let is_switch = last.credential != labels.credential;
-        self.published_to = Some((labels, if is_switch { last.credential } else { before }));
-        let (was, may_divide) = (self.apart_from, self.times_joined == 0 && self.trial.is_none());
-        if may_divide && last.model != labels.model {
-            self.divide(Aspect::Model, &last);
+    /// The same. Two parts of one scope that are shown different budgets are told apart.
+    pub fn on_published(&mut self, new: Reading) -> bool {
+        let old = self.reading.as_ref().filter(|it| it.scope == new.scope && self.trial.is_none());
+        let staying = old.filter(|it| it.is_contradicted_by(&new)).map(|it| it.labels);
+        let differs = |it: &Aspect| staying.is_some_and(|old| it.of(&old) != it.of(&new.labels));
+        let aspect = [Aspect::Model, Aspect::Credential].into_iter().find(differs);
+        if self.reading.as_ref().is_none_or(|old| old.is_older_than(&new)) {
+            self.reading = Some(new);
         }
-        if may_divide && is_switch && before == labels.credential {
-            self.divide(Aspect::Credential, &last);
-        }
-        self.apart_from != was
+        aspect.zip(staying).map(|(aspect, staying)| self.divide(aspect, &staying)).is_some()
     }
 
     /// Says whether the parts have been joined again.
@@ -144,10 +140,10 @@ impl Division {
             return false;
         }
         self.coincidences += u32::from(self.trial.is_none());
-        let joins = self.coincidences >= COINCIDENCES << self.times_joined.min(8);
+        let joins = self.coincidences >= COINCIDENCES;
         if joins {
             (self.apart_from, self.coincidences) = ([None; 2], 0);
-            self.times_joined += 1;
+            self.rest_longer(new.heard_at);
         }
         joins
     }
@@ -182,10 +178,18 @@ impl Division {
         let aspect = self.trial.take()?.aspect;
         if outcome == Outcome::Shared {
             self.apart_from[aspect as usize] = None;
-            self.rest = (REST_GROWTH * self.rest).min(LONGEST_REST);
-            (self.rests_until, self.last_failed) = (now + self.rest, Some(aspect));
+            self.last_failed = Some(aspect);
+            self.rest_longer(now);
+        } else {
+            // So that the wave which led to the trial is not counted.
+            (self.coincidences, self.is_widespread) = (COINCIDENCES - 1, true);
         }
         Some(outcome)
+    }
+
+    fn rest_longer(&mut self, now: Instant) {
+        self.rest = (REST_GROWTH * self.rest).min(LONGEST_REST);
+        self.rests_until = now + self.rest;
     }
 
     fn divide(&mut self, aspect: Aspect, staying: &Labels) {
