@@ -105,7 +105,8 @@ impl Limiter {
         let latency = self.calls.get(id).map_or(0.0, |call| self.now - call.ticket.sent_at);
         for limit in &mut published {
             // What is left dates from the request's arrival, unless it is charged for the output.
-            let lag = if limit.is_dated && limit.unit != Unit::OutputTokens { latency } else { 0.0 };
+            let lag =
+                if limit.is_dated && limit.unit != Unit::OutputTokens { latency } else { 0.0 };
             limit.reset = limit.reset.map(|reset| (reset + lag).min(LONGEST_HINT));
             limit.window = limit.window.map(|window| window.min(LONGEST_HINT));
         }

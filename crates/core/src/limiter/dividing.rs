@@ -6,7 +6,6 @@ use crate::classify::Signal;
 use crate::content::Labels;
 use crate::gate::{Admission, Candidate};
 use crate::ids::{CallId, ScopeId};
-use crate::pace::Lesson;
 use crate::protocol::{Failure, FailureCode, Lane, Obstacle};
 use crate::schedule::Call;
 use crate::scope::division::{Outcome, Reading, Setback, Trial};
@@ -40,7 +39,11 @@ impl Limiter {
         if is_moved || is_divided {
             self.reroute(route.home);
         }
-        self.calls[id].is_probe || self.scope_for(&route) == scope
+        // A probe that is refused may have met the origin's limit, and its scope must not learn that.
+        match self.calls[id].is_probe {
+            true => answer.verdict.signal != Signal::Refused,
+            false => self.scope_for(&route) == scope,
+        }
     }
 
     /// Comes after the scope has heard how a request's attempt ended.
@@ -122,13 +125,13 @@ impl Limiter {
         let Some(outcome) = origin.division.as_mut().and_then(|it| it.conclude(now)) else {
             return false;
         };
-        let lesson = origin.gates.pace[Lane::Request].pacer.lesson();
+        let lesson = origin.gates.pace[Lane::Request].pacer.hunch();
         for guest in origin.guests.clone() {
             self.ready.note_change(guest);
             // The calls that have been waiting would otherwise all go at once.
             let pacer = &mut self.scopes[guest].gates.pace[Lane::Request].pacer;
             if let Some(lesson) = lesson.filter(|_| outcome == Outcome::Apart && pacer.is_free()) {
-                pacer.adopt(Lesson { cruise: 1.0, ..lesson });
+                pacer.adopt(lesson);
             }
         }
         if outcome == Outcome::Shared {

@@ -29,6 +29,11 @@ impl Pacer {
         self.learned.as_ref()?.lesson()
     }
 
+    /// The even pace in use, to be tested at once by whoever adopts it.
+    pub fn hunch(&self) -> Option<Lesson> {
+        Some(Lesson { cruise: 1.0, ..self.learned.as_ref()?.beliefs.steady?.lesson() })
+    }
+
     /// With no call on record there is nothing to time the next by, so the lesson has to wait.
     pub fn adopt(&mut self, lesson: Lesson) {
         if self.history.end() > 0 {

@@ -3,12 +3,16 @@
 use fastrand::Rng;
 use paceline_core::attempt::Cost;
 use paceline_core::classify::{Evidence, Kind, Verdict, classify_as};
+use paceline_core::content::{Labels, Usage};
 use paceline_core::ids::{BatchId, CallId, Id};
 use paceline_core::limiter::{Answer, Limiter};
 use paceline_core::protocol::*;
+use paceline_core::spending::Quote;
 use paceline_core::time::Instant;
 
 const SCOPES: [&str; 3] = ["", "a", "b"];
+/// Its requests have labels, so a pause need not hold them all. It is a guest of the one before.
+const DIVIDED: usize = 2;
 const BATCHES: u32 = 2;
 
 /// A command, with how things stood in its call's lane and scope.
@@ -62,6 +66,8 @@ impl World {
                 requests_per_minute: None,
                 tokens_per_minute: (random.u8(..4) == 0).then_some(5000.0),
             },
+            budget: (random.u8(..4) == 0).then_some(60_000.0),
+            spent_before: 0.0,
             is_shared: true,
             max_wait: if random.bool() { 20_000.0 } else { 300_000.0 },
             max_queue: if random.u8(..4) == 0 { 5 } else { u32::MAX },
@@ -139,7 +145,12 @@ impl World {
                 };
                 self.limiter.handle(Event::ConfigureScope { name: SCOPES[1].into(), limits });
             }
-            3 => self.limiter.handle(Event::Usage { call: anyone, tokens: 900.0 }),
+            3 => {
+                let usage = Usage { output_tokens: 900.0, ..Usage::default() };
+                let (price, source) = (self.limits.budget.map(|_| 900.0), UsageSource::Caller);
+                let report = UsageReport { usage, added: usage, price, source }.into();
+                self.limiter.handle(Event::Usage { call: Some(anyone), report });
+            }
             _ => self.submit(anyone),
         }
     }
@@ -154,13 +165,21 @@ impl World {
             method: "GET".into(),
             has_idempotency_key: false,
             has_one_shot_body: false,
+            labels: (scope == DIVIDED).then(|| Labels {
+                model: random.u32(..3),
+                credential: random.u32(..2),
+                ..Labels::default()
+            }),
         };
+        let tokens = random.u32(..5200).into();
         let order = Order {
             request: is_request.then_some(facts),
             scope: SCOPES[scope].into(),
             tenant: SCOPES[random.usize(..SCOPES.len())].into(),
             priority: random.i8(-1..2).into(),
-            cost: Cost::Stated { tokens: random.u32(..5200).into() },
+            host: if scope == DIVIDED { SCOPES[1] } else { "" }.into(),
+            cost: Cost::Stated { tokens },
+            quote: self.limits.budget.map(|_| Quote { input: 0.0, output: tokens }),
             batch: (!is_request && random.bool()).then(|| BatchId(random.u32(..BATCHES))),
             parent: parent.map(|_| maybe_parent),
             timeout: if random.bool() { 300.0 } else { f64::INFINITY },
@@ -209,7 +228,9 @@ impl World {
                 continue;
             }
             let until = &mut self.paused_until[call.scope];
-            *until = until.max(self.now + wait.unwrap_or(0.0));
+            if call.scope != DIVIDED {
+                *until = until.max(self.now + wait.unwrap_or(0.0));
+            }
             let verdict =
                 Verdict { wait, scope_wait: wait, ..classify_as(kind, &Evidence::default(), 0.0) };
             self.limiter.on_answer(id, &Answer::new(verdict, jitter));

@@ -5,6 +5,7 @@ use crate::protocol::FailureCode;
 use crate::time::{MINUTE, SECOND};
 
 const FRESH: Candidate = Candidate {
+    input: 0.0,
     size: 0.0,
     tokens: 0.0,
     is_retry: false,

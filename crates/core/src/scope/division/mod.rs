@@ -24,8 +24,8 @@ use resources::Resources;
 const FIRST_REST: Millis = SECOND;
 const REST_GROWTH: f64 = 4.0;
 const LONGEST_REST: Millis = 10.0 * MINUTE;
-/// Refusals of calls that were sent this close together came at the same moment.
-const SAME_MOMENT: Millis = 150.0;
+/// A call that is sent this soon after a refusal is heard of still belongs to its wave.
+const SAME_WAVE: Millis = 150.0;
 /// Parts are joined after this many more waves of refusals that hit several than waves that hit one.
 /// A trial can be fooled by a window that happens to end, so after one the next wave decides.
 const COINCIDENCES: u32 = 3;
@@ -126,8 +126,7 @@ impl Division {
 
     /// Says whether the parts have been joined again.
     pub fn on_refusal(&mut self, new: Setback) -> bool {
-        let Some(first) =
-            self.setback.as_mut().filter(|it| new.sent_at < it.heard_at + SAME_MOMENT)
+        let Some(first) = self.setback.as_mut().filter(|it| new.sent_at < it.heard_at + SAME_WAVE)
         else {
             let [old, new_part] = [self.setback, Some(new)]
                 .map(|it| it.map(|it| (it.labels.model, it.labels.credential)));
@@ -136,7 +135,8 @@ impl Division {
                 (Some(new), old == new_part, false);
             return false;
         };
-        if first.scope == new.scope || std::mem::replace(&mut self.is_widespread, true) {
+        let is_coincidence = first.scope != new.scope && new.sent_at <= first.heard_at;
+        if !is_coincidence || std::mem::replace(&mut self.is_widespread, true) {
             return false;
         }
         self.coincidences += u32::from(self.trial.is_none());

@@ -193,7 +193,16 @@ impl Gate {
         let Limit { size, unit, .. } = self.limit;
         let remaining = (size - self.used).floor().max(0.0);
         let (limit, reset) = (Some(size), Some(reset));
-        Some(PublishedLimit { id, unit, limit, remaining, reset, reset_error, window: None, is_dated: false })
+        Some(PublishedLimit {
+            id,
+            unit,
+            limit,
+            remaining,
+            reset,
+            reset_error,
+            window: None,
+            is_dated: false,
+        })
     }
 }
 
