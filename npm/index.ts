@@ -1,9 +1,11 @@
 export type * from "./api/checkpoint.ts";
 export { type ErrorCode, PacelineError } from "./api/errors.ts";
 export type { PacelineEvent } from "./api/events.ts";
+export type * from "./api/limits.ts";
 export type * from "./api/outcome.ts";
+export type * from "./api/pool.ts";
 export type { Progress } from "./api/progress.ts";
-export type { Counts, Obstacle, Stats } from "./api/stats.ts";
+export type { Counts, MemberStats, Obstacle, Stats } from "./api/stats.ts";
 export type {
   BatchOptions,
   Call,
@@ -13,9 +15,7 @@ export type {
   Limit,
   Limiter,
   LimiterOptions,
-  Limits,
   RequestSummary,
-  ScopeLimits,
   Store,
   StreamOptions,
   Task,

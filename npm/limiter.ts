@@ -13,6 +13,7 @@ import {
   POSITIVE_INTEGER,
   STRING,
 } from "./api/options.ts";
+import type { PoolMember } from "./api/pool.ts";
 import type { Limit, Limiter, LimiterOptions } from "./api/types.ts";
 import type { Target } from "./batch/plan.ts";
 import { limitedFetch } from "./fetch/index.ts";
@@ -25,7 +26,9 @@ import { run } from "./runtime/run.ts";
 const drivers = new WeakMap<object, Driver>();
 
 /** One limiter for each API key, shared by every batch and every SDK that uses it. */
-export function createLimiter(options: LimiterOptions): Limiter {
+export function createLimiter<Member extends PoolMember | undefined = undefined>(
+  options: LimiterOptions<Member>,
+): Limiter<Member> {
   const driver = newDriver(checked(options), true);
   noteLimiter();
   const limiter: Limiter = {
@@ -47,7 +50,7 @@ export function createLimiter(options: LimiterOptions): Limiter {
     resume: () => driver.setPaused(false),
   };
   drivers.set(limiter.run, driver);
-  return limiter;
+  return limiter as Limiter<Member>;
 }
 
 /** @internal The limiter that a batch's `limit` stands for, which may be a new one for it alone. */
@@ -76,6 +79,7 @@ function checked(options: LimiterOptions): LimiterOptions {
   const copy = copyOptions(options ?? {}, LIMITER_RULES);
   checkOptions(copy, LIMITER_RULES);
   check("concurrency", copy.concurrency, POSITIVE_INTEGER);
+  if (copy.pool) copy.pool = [...copy.pool];
   if (copy.budget) {
     const { limit, price } = copy.budget;
     check("budget.limit", limit, AMOUNT);

@@ -35,6 +35,8 @@ export type PacelineEvent = EventDetail & {
   callId: number;
   lane: "task" | "request";
   scope: string;
+  /** The name of the pool's member that has the attempt. */
+  member?: string;
   /** The call's place in its batch. */
   index: number | undefined;
   /** From 1; 0 for a call that never started. */

@@ -44,6 +44,7 @@ export const CALL_RULES = {
   cost: TOKENS,
   priority: FINITE,
   tenant: STRING,
+  affinity: STRING,
   signal: SIGNAL,
   onEvent: FUNCTION,
 } satisfies Rules;
@@ -68,6 +69,7 @@ export const USAGE_RULES: Rules = {
 
 export const LIMITER_RULES: Rules = {
   ...SCOPE_RULES,
+  pool: ["an array of members", Array.isArray],
   budget: ["an object with a limit", isObject],
   maxWait: DURATION,
   maxQueue: COUNT,
@@ -87,6 +89,7 @@ export const BATCH_RULES: Rules = {
   cost: perItem(TOKENS),
   priority: perItem(FINITE),
   tenant: perItem(STRING),
+  affinity: perItem(STRING),
   stopSignal: SIGNAL,
   maxItems: COUNT,
   job: STRING,

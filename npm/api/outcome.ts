@@ -14,6 +14,8 @@ export interface AttemptRecord {
   /** The delay set before the next attempt or, after the last, the provider's hint. */
   waitMs?: number;
   durationMs: number;
+  /** The name of the pool's member that had it. */
+  member?: string;
 }
 
 /**

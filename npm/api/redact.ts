@@ -5,8 +5,8 @@
 const MAX_LENGTH = 2_000;
 const REDACTED = "[redacted]";
 
-const CREDENTIAL_HEADER =
-  /^(?!idempotency).*(?:auth|key|token|secret|passw|cookie|session|credential)/;
+export const CREDENTIAL_HEADER =
+  /^(?!.*idempotency).*(?:auth|key|token|secret|passw|cookie|session|credential)/;
 const IDENTITY_HEADER = /^authorization$|(?:api|subscription)-?key$|(?:access|auth|private)-token$/;
 /** Anything shorter would be found in ordinary words. */
 const SHORTEST_CREDENTIAL = 6;

@@ -39,6 +39,15 @@ export interface Pace {
   source: PaceSource | undefined;
 }
 
+export interface MemberStats extends Pace, Pick<Stats, "limitedBy" | "limitedUntil"> {
+  name: string;
+  /** Its attempts: at work, dealt with, refused, and failed through its own fault. */
+  running: number;
+  served: number;
+  throttled: number;
+  failed: number;
+}
+
 export interface Stats extends Pace, Pick<Counts, "running" | "waiting" | "retries" | "throttled"> {
   /** Why the next call cannot start now. */
   limitedBy: Obstacle | undefined;
@@ -48,6 +57,8 @@ export interface Stats extends Pace, Pick<Counts, "running" | "waiting" | "retri
   usage: Usage;
   /** Of the `budget`, in its unit. */
   spent: number;
+  /** Only with a pool. */
+  members?: MemberStats[];
   /** Workers and `run`. */
   tasks: Counts;
   /** `fetch`. */

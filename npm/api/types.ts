@@ -2,10 +2,12 @@
 
 import type { Checkpoint } from "./checkpoint.ts";
 import type { Listener } from "./events.ts";
+import type { Limits, ScopeLimits } from "./limits.ts";
 import type { Verdict } from "./outcome.ts";
+import type { PoolMember } from "./pool.ts";
 import type { Progress } from "./progress.ts";
 import type { Stats } from "./stats.ts";
-import type { Budget, Usage } from "./usage.ts";
+import type { Usage } from "./usage.ts";
 
 /** Options of one call. A limiter or a batch sets their defaults. Times are milliseconds. */
 export interface CallOptions {
@@ -37,36 +39,19 @@ export interface CallOptions {
   priority?: number | undefined;
   /** Tenants of the same priority take turns. */
   tenant?: string | undefined;
+  /** Calls with the same one keep to one member of the pool, while that costs little. */
+  affinity?: string | undefined;
   /** Aborts now, running attempts too. */
   signal?: AbortSignal | undefined;
   onEvent?: Listener | undefined;
 }
 
-/** What `configure` can change while calls are running. */
-export interface Limits {
-  /** The most calls at once. A server that queues gets fewer. */
-  concurrency: number;
-  /** Ceilings that hold over every sliding window. Default: what the provider turns out to allow. */
-  requestsPerSecond?: number | undefined;
-  requestsPerMinute?: number | undefined;
-  tokensPerMinute?: number | undefined;
-  /** The longest pause, run of refusals or outage to wait out. Default: 5 minutes. */
-  maxWait?: number | undefined;
-  /** The most calls that may wait, batches aside. Default: 1,000,000. */
-  maxQueue?: number | undefined;
-  /** A spending cap. A call that cannot fit in what is left fails with `BUDGET`, unsent. */
-  budget?: Budget | undefined;
-}
+/** What `call.member` is where nothing says whether the limiter has a pool. */
+type AnyMember = PoolMember | undefined;
 
-/** The limits of one scope, beside the limiter's own. */
-export interface ScopeLimits {
-  concurrency?: number | undefined;
-  requestsPerSecond?: number | undefined;
-  requestsPerMinute?: number | undefined;
-  tokensPerMinute?: number | undefined;
-}
-
-export interface LimiterOptions extends Limits, CallOptions {
+export interface LimiterOptions<Member = AnyMember> extends Limits, CallOptions {
+  /** Deployments or keys that can do the same work. Each attempt goes to one of them. */
+  pool?: readonly Member[] | undefined;
   /** Limits for each scope that has a name, such as a cap for each origin or ceilings for each model. */
   perScope?: ((name: string) => ScopeLimits | undefined) | undefined;
   /** What the limiter's `fetch` wraps. Default: the global, looked up at each call. */
@@ -96,31 +81,36 @@ export type Fetch = (
   init?: RequestInit & { paceline?: CallOptions | undefined },
 ) => Promise<Response>;
 
-export type Task<Result> = (call: Call) => Result | PromiseLike<Result>;
-export type Run = <Result>(task: Task<Result>, options?: CallOptions) => Promise<Result>;
+export type Task<Result, Member = AnyMember> = (call: Call<Member>) => Result | PromiseLike<Result>;
+export type Run<Member = AnyMember> = <Result>(
+  task: Task<Result, Member>,
+  options?: CallOptions,
+) => Promise<Result>;
 
 /** One attempt, as its worker or task sees it. */
-export interface Call {
+export interface Call<Member = AnyMember> {
   /** Aborts at the deadline, or when the caller aborts. Pass it to whatever does the work. */
   readonly signal: AbortSignal;
   /** From 1. */
   readonly attempt: number;
+  /** The entry of the limiter's `pool` that this attempt goes to. */
+  readonly member: Member;
   /** The same on every attempt, and safe to put in a header. */
   readonly idempotencyKey: string;
   /** The tokens that the attempt has really used, in place of its `cost` and of what answers say. */
   readonly reportUsage: (usage: number | (Partial<Usage> & { model?: string })) => void;
   /** Bound to this call's limiter and signal. */
   readonly fetch: Fetch;
-  readonly run: Run;
+  readonly run: Run<Member>;
 }
 
-export interface Limiter {
-  readonly run: Run;
+export interface Limiter<Member = AnyMember> {
+  readonly run: Run<Member>;
   readonly fetch: Fetch;
   /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
   readonly stats: (scope?: string) => Stats;
   /** Limits apply at once; call options apply to the calls submitted afterwards. */
-  readonly configure: (options: Partial<Omit<LimiterOptions, "store">>) => void;
+  configure(this: void, options: Partial<Omit<LimiterOptions<Member>, "store">>): void;
   /** Starts nothing until `resume`. Running calls go on. */
   readonly pause: () => void;
   readonly resume: () => void;
@@ -129,15 +119,16 @@ export interface Limiter {
 export type Items<Item> = Iterable<Item> | AsyncIterable<Item>;
 
 /** A cap, the options of a limiter for this batch alone, a limiter, or the enclosing call. */
-export type Limit = number | LimiterOptions | Limiter | Call;
+export type Limit<Member = AnyMember> =
+  number | LimiterOptions<Member> | Limiter<Member> | Call<Member>;
 
-export type Worker<Item, Result> = (
+export type Worker<Item, Result, Member = AnyMember> = (
   item: Item,
   index: number,
-  call: Call,
+  call: Call<Member>,
 ) => Result | PromiseLike<Result>;
 
-export type PerItemOption = "scope" | "cost" | "priority" | "tenant";
+export type PerItemOption = "scope" | "cost" | "priority" | "tenant" | "affinity";
 
 type PerItem<Item> = {
   [Name in PerItemOption]?: CallOptions[Name] | ((item: Item, index: number) => CallOptions[Name]);

@@ -38,7 +38,7 @@ export interface BatchPort<Item> {
   stop(stop: Stop): void;
 }
 
-const PER_ITEM: readonly PerItemOption[] = ["scope", "cost", "priority", "tenant"];
+const PER_ITEM: readonly PerItemOption[] = ["scope", "cost", "priority", "tenant", "affinity"];
 
 export interface Plan<Item> {
   /** The batch's own, which it may change. */

@@ -7,6 +7,7 @@ import { currentAncestor } from "../runtime/lineage.ts";
 import type { RequestFacts, Runtime } from "../runtime/ports.ts";
 import { untilAborted } from "../runtime/signals.ts";
 import { override, requestTerms } from "../runtime/terms.ts";
+import { underPool } from "./forward.ts";
 import { prepare, signalOf, urlOf } from "./prepare.ts";
 import { refuseRepeat } from "./repeats.ts";
 import { RequestCall } from "./request.ts";
@@ -37,12 +38,15 @@ export function limitedFetch(
     checkOptions(init?.paceline, CALL_RULES);
     for (const options of [chosen, init?.paceline]) if (options) terms = override(terms, options);
     const isNamed = terms.scope !== undefined;
+    const pooled = runtime.pool && underPool(runtime.pool, request.url);
+    const isPooled = !!pooled && !runtime.pool!.named(terms.scope)?.url;
     terms = override(terms, { signal, scope: terms.scope ?? request.origin });
     terms.drains = true;
     const call = new RequestCall(runtime, terms, ancestor, request, owner);
+    call.pooled = pooled;
     const submit = (facts: RequestFacts) => {
-      // A scope that the user has named is never divided.
-      terms.request = isNamed ? { ...facts, labels: undefined } : facts;
+      // Neither a scope that the user has named nor a member's is divided.
+      terms.request = isNamed || isPooled ? { ...facts, labels: undefined, isPooled } : facts;
       return call.submit();
     };
     const facts = request.facts();

@@ -22,7 +22,9 @@ export interface Prepared {
   facts(): RequestFacts | Promise<RequestFacts>;
   header(name: string): string | null | undefined;
   summary(): RequestSummary;
-  send(fetcher: typeof fetch, signal: AbortSignal): Promise<Response>;
+  readonly headers: Headers | undefined;
+  /** `to` replaces its URL and its headers. */
+  send(fetcher: typeof fetch, signal: AbortSignal, to?: [string, Headers]): Promise<Response>;
 }
 
 export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
@@ -57,6 +59,7 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
         ? // A body that cannot be read fails its attempt, as in `fetch`.
           keptBody().then(factsOf, () => factsOf(undefined))
         : factsOf(init.body),
+    headers,
     header: (name) => headers?.get(name),
     summary: () => ({
       url,
@@ -64,11 +67,21 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
       headers: new Headers(headers),
       body: text,
     }),
-    send(fetcher, signal) {
-      if (!read) return fetcher(request ?? url, { ...init, signal });
-      return keptBody().then((body) => fetcher(request ?? url, { ...init, body, signal }));
+    send(fetcher, signal, to) {
+      const target = to?.[0] ?? request ?? url;
+      const whole = to ? { ...optionsOf(request), ...init, headers: to[1] } : init;
+      if (!read) return fetcher(target, { ...whole, signal });
+      return keptBody().then((body) => fetcher(target, { ...whole, body, signal }));
     },
   };
+}
+
+/** What a `Request` would have brought with it, had its URL not been replaced. */
+function optionsOf(request: Request | undefined): RequestInit {
+  if (!request) return {};
+  const { method, redirect, credentials, cache, integrity, keepalive, bodyUsed, body } = request;
+  const stream = body && !bodyUsed && { body, duplex: "half" };
+  return { method, redirect, credentials, cache, integrity, keepalive, ...stream };
 }
 
 export function urlOf(input: Input): string {

@@ -13,6 +13,7 @@ import { countUsage } from "../runtime/usage.ts";
 import { BodyEnds } from "./body-ends.ts";
 import { isRepeatedBySdks, USAGE_HEADER } from "./clients.ts";
 import { type BodyObserver, Download } from "./download.ts";
+import { forward, type Pooled } from "./forward.ts";
 import type { Prepared } from "./prepare.ts";
 import { isFromElsewhere } from "./redirect.ts";
 import { expectRepeat } from "./repeats.ts";
@@ -32,6 +33,9 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   sawRedirect: boolean | undefined = undefined;
   /** Of an answer that may state its usage. */
   private ends: BodyEnds | undefined = undefined;
+  /** Set if its URL is under that of a member of the pool. */
+  pooled: Pooled | undefined = undefined;
+  private sentTo = "";
   private isPastGlobal = false;
   private isDelivered = false;
   /** What its ancestor was told, if it was served. */
@@ -53,7 +57,10 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     this.sending = signal;
     this.sawRedirect = undefined;
     try {
-      const response = await this.request.send(this.runtime.options.fetch ?? fetch, signal);
+      const { pooled, seat, request } = this;
+      const to = pooled && seat?.url && forward(pooled, request.headers, seat);
+      this.sentTo = to?.[0] ?? request.url;
+      const response = await request.send(this.runtime.options.fetch ?? fetch, signal, to);
       this.ends = response.ok && this.terms.request!.hasBody ? new BodyEnds() : undefined;
       this.download = new Download(response, this, this.request.signal);
       return this.download.response;
@@ -70,9 +77,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   isSending(url: string, signal: AbortSignal | undefined): boolean {
     const outer = this.terms.parent && callOf(this.terms.parent);
     const isInsideAnother = outer instanceof RequestCall && outer.sending !== undefined;
-    return (
-      !!this.sending && (signal === this.sending || url === this.request.url || isInsideAnother)
-    );
+    return !!this.sending && (signal === this.sending || url === this.sentTo || isInsideAnother);
   }
 
   async sendPastGlobal(args: Parameters<Fetch>): Promise<Response> {
@@ -90,7 +95,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   }
 
   override wasRedirected(errors: readonly object[]): boolean {
-    return this.sawRedirect ?? errors.some((error) => isFromElsewhere(error, this.request.url));
+    return this.sawRedirect ?? errors.some((error) => isFromElsewhere(error, this.sentTo));
   }
 
   override onAbort(signal: AbortSignal): void {

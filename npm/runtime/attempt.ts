@@ -36,6 +36,10 @@ export class Attempt implements Call {
     return signal;
   }
 
+  get member(): Call["member"] {
+    return this.#call.seat?.member;
+  }
+
   get idempotencyKey(): string {
     return this.#call.idempotencyKey();
   }

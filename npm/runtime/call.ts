@@ -13,6 +13,7 @@ import { handOver, inside, invokeTracked, isTracked, rethrown } from "./lineage.
 import { idempotencyKeyOf, randomName } from "./names.ts";
 import { eventOf } from "./notices.ts";
 import { Offspring } from "./offspring.ts";
+import type { Seat } from "./pool.ts";
 import type { Ancestor, Runtime, StandIn, Submission, Terms } from "./ports.ts";
 import { shownScope } from "./shown.ts";
 import { sum } from "./usage.ts";
@@ -85,7 +86,18 @@ export abstract class Call implements Submission, Judged {
     if (records?.length === this.attempts) return records;
     if (this.attempts === 0) return [];
     const success = successAfter(this.runtime.clock.now - this.startedAt);
-    return records ? [...records, ...success] : success;
+    if (!records) return success;
+    const member = this.someDetails!.servedBy;
+    return [...records, member ? { ...success[0]!, member } : success[0]!];
+  }
+
+  get seat(): Seat | undefined {
+    return this.someDetails?.seat;
+  }
+
+  onServedBy(name: string): void {
+    this.details().servedBy = name;
+    if (this.terms.request && this.terms.parent) callOf(this.terms.parent).onServedBy(name);
   }
 
   get usage(): Usage | undefined {
@@ -107,10 +119,19 @@ export abstract class Call implements Submission, Judged {
   emit(detail: EventDetail): void {
     const { listeners, request } = this.terms;
     if (listeners.length === 0) return;
-    const scope = shownScope(this.terms.scope ?? "");
+    const member = this.seat && { member: shownScope(this.seat.name) };
+    const scope = member?.member ?? shownScope(this.terms.scope ?? "");
     const callId = (this.details().eventId ??= ++lastEventId);
     const lane = request ? ("request" as const) : ("task" as const);
-    const event = { ...detail, callId, lane, scope, index: this.place(), attempt: this.attempts };
+    const event = {
+      ...detail,
+      callId,
+      lane,
+      scope,
+      ...member,
+      index: this.place(),
+      attempt: this.attempts,
+    };
     for (const listener of listeners) notify(listener, event);
   }
 
@@ -179,6 +200,7 @@ export abstract class Call implements Submission, Judged {
   onNotice(notice: Notice): void {
     this.inContext(() => {
       if (notice.type === "expired") return this.onExpire(notice.deadline);
+      if (notice.type === "routed") return this.onRouted(notice.member);
       if (notice.type === "judged") this.record(notice.kind, notice.status, notice.wait);
       if (notice.type === "retry") this.details().records.at(-1)!.waitMs = notice.delay;
       const event = eventOf(notice, this.details().records.at(-1), this.runtime.options);
@@ -282,6 +304,11 @@ export abstract class Call implements Submission, Judged {
     return (this.someDetails ??= new Details());
   }
 
+  private onRouted(id: number): void {
+    const seat = (this.details().seat = this.runtime.pool?.at(id));
+    if (seat) this.onServedBy(shownScope(seat.name));
+  }
+
   private inContext(action: () => void): void {
     const guarded = () => {
       try {
@@ -321,6 +348,7 @@ export abstract class Call implements Submission, Judged {
     if (status !== undefined) record.status = status;
     if (this.rejected) record.error = this.result;
     if (waitMs !== undefined) record.waitMs = waitMs;
+    if (this.someDetails?.servedBy) record.member = this.someDetails.servedBy;
     this.details().records.push(record);
   }
 

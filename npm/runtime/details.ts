@@ -2,6 +2,7 @@ import type { AttemptRecord } from "../api/outcome.ts";
 import type { Usage } from "../api/usage.ts";
 import type { Attempt } from "./attempt.ts";
 import type { Offspring } from "./offspring.ts";
+import type { Seat } from "./pool.ts";
 
 /** What most calls never need, kept apart so that they are quick to make. */
 export class Details {
@@ -11,6 +12,9 @@ export class Details {
   cancelled: { reason: unknown; isAbort: boolean } | undefined = undefined;
   /** An attempt that was interrupted, while its work goes on. */
   unsettled: Attempt | undefined = undefined;
+  seat: Seat | undefined = undefined;
+  /** The name of the member that has the attempt, or its latest request. */
+  servedBy: string | undefined = undefined;
   usage: Usage | undefined = undefined;
   key: string | undefined = undefined;
   eventId: number | undefined = undefined;

@@ -11,10 +11,11 @@ import { Clock } from "./clock.ts";
 import { within } from "./context.ts";
 import { FastPath } from "./fast-path.ts";
 import { LocalHost } from "./host.ts";
-import { limitsOf, scopesOf } from "./limits.ts";
+import { limitsOf, membersOf, scopesOf } from "./limits.ts";
+import { Pool } from "./pool.ts";
 import type * as ports from "./ports.ts";
 import { Roster } from "./roster.ts";
-import { noCounts, statsOf } from "./stats.ts";
+import { memberStatsOf, noCounts, statsOf } from "./stats.ts";
 import { defaultTerms, orderOf } from "./terms.ts";
 import { Till } from "./till.ts";
 import { isWorkers, WorkersHost } from "./workers.ts";
@@ -34,6 +35,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
   /** In the core, where it exists from its first step. */
   id = -1;
   link: ports.StoreLink | undefined = undefined;
+  pool: Pool | undefined = undefined;
   isContested = false;
   private readonly roster = new Roster(this);
   private readonly fastPath = new FastPath();
@@ -64,6 +66,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     this.options = options;
     this.defaults = defaultTerms(options);
     this.isShared = isShared;
+    if (options.pool) this.pool = new Pool(options.pool, undefined);
   }
 
   get host(): ports.Host {
@@ -85,9 +88,17 @@ export class Driver implements ports.Runtime, ports.Stepper {
     );
     // First, so that nothing has changed if `perScope` throws.
     const scopes = [...named.values()].flatMap((terms) => scopesOf(options, terms));
+    if (this.pool && !options.pool)
+      throw new TypeError("pool cannot be removed; make another limiter");
+    const pool = options.pool && new Pool(options.pool, this.pool);
+    const tellMembers = membersOf(options, pool);
+    this.pool = pool;
     this.options = options;
     this.defaults = defaultTerms(options);
-    if (this.outbox) this.events().configure(limitsOf(options, this.isShared, 0));
+    if (this.outbox) {
+      this.events().configure(limitsOf(options, this.isShared, 0));
+      tellMembers(this.events());
+    }
     for (const [name, limits] of scopes) this.events().configureScope(name, limits);
     this.terms = undefined;
     for (const batch of this.roster.batches) within(batch.context, batch.fill, batch);
@@ -106,9 +117,18 @@ export class Driver implements ports.Runtime, ports.Stepper {
     requests.waiting += this.unsentRequests;
     tasks.succeeded += this.fastPath.passed;
     for (const call of this.fastPath) tasks[call.attempts > 0 ? "running" : "waiting"]++;
-    const core = this.id < 0 ? undefined : stats(this.id, this.clock.read(), scope);
-    const usage = this.earlier?.usage;
-    return statsOf(core, { tasks, requests, usage }, this.options.concurrency, this.isPaused);
+    const of = (name?: string) =>
+      this.id < 0 ? undefined : stats(this.id, this.clock.read(), name);
+    const cap = this.options.concurrency;
+    const all = statsOf(
+      of(scope),
+      { tasks, requests, usage: this.earlier?.usage },
+      cap,
+      this.isPaused,
+    );
+    if (this.pool)
+      all.members = this.pool.seats.map(({ name }) => memberStatsOf(name, of(name), cap));
+    return all;
   }
 
   // What calls, batches, hosts and stores ask of it.
@@ -128,7 +148,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     const scopes = this.hasScopeLimits ? scopesOf(options, terms) : undefined;
     const quote = this.till.quote(options.budget, terms);
     if (scopes) for (const [name, limits] of scopes) this.events().configureScope(name, limits);
-    this.events().order(orderOf(terms, scopes?.[1]?.[0], quote));
+    this.events().order(orderOf(terms, scopes?.[1]?.[0], quote, !!this.pool));
     this.terms = terms;
   }
 
@@ -285,8 +305,10 @@ export class Driver implements ports.Runtime, ports.Stepper {
   private open(): EventWriter {
     // If the core cannot load, the submitter hears of it rather than a microtask.
     binding();
+    const tellMembers = membersOf(this.options, this.pool);
     const outbox = (this.outbox = new EventWriter());
     outbox.configure(limitsOf(this.options, this.isShared, this.till.taken));
+    tellMembers(outbox);
     if (this.isPaused) outbox.setPaused(true);
     this.link = (this.options.store as ports.LinkedStore | undefined)?.link(this);
     return outbox;

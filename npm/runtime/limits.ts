@@ -1,8 +1,10 @@
 // The user's limits, in the form that the core takes.
 
-import { checkReturned, DEFAULT_LIMITS, SCOPE_RULES } from "../api/options.ts";
-import type { LimiterOptions, ScopeLimits } from "../api/types.ts";
+import type { ScopeLimits } from "../api/limits.ts";
+import { checkReturned, copyOptions, DEFAULT_LIMITS, SCOPE_RULES } from "../api/options.ts";
+import type { LimiterOptions } from "../api/types.ts";
 import type * as wire from "../generated/wire.ts";
+import type { Pool } from "./pool.ts";
 import type { Terms } from "./ports.ts";
 
 type Named = readonly [name: string, limits: wire.ScopeLimits];
@@ -24,15 +26,17 @@ export function limitsOf(
 }
 
 /** Throws what `perScope` does, or a `TypeError` for what it returns. */
-function scopeLimitsOf({ perScope }: LimiterOptions, name: string): wire.ScopeLimits {
-  const limits = perScope?.(name);
-  checkReturned("perScope", limits, SCOPE_RULES);
-  return { concurrency: limits?.concurrency, rates: ratesOf(limits ?? {}) };
+function scopeLimitsOf({ perScope, pool }: LimiterOptions, name: string): wire.ScopeLimits {
+  const given = perScope?.(name);
+  checkReturned("perScope", given, SCOPE_RULES);
+  const member = pool?.find((it) => it?.name === name);
+  const limits: ScopeLimits = { ...given, ...(member && copyOptions(member, SCOPE_RULES)) };
+  return { concurrency: limits.concurrency, rates: ratesOf(limits) };
 }
 
 /** The scopes that a call's limits come from, by name: its own, and its model's if those differ. */
 export function scopesOf(options: LimiterOptions, { scope, request }: Terms): Named[] {
-  if (!scope) return [];
+  if (!scope || request?.isPooled) return [];
   const own: Named = [scope, scopeLimitsOf(options, scope)];
   if (!request?.labels || !request.model) return [own];
   const name = `${scope}/${request.model}`;
@@ -41,6 +45,18 @@ export function scopesOf(options: LimiterOptions, { scope, request }: Terms): Na
   return isAlike(own[1]) || isAlike({ concurrency: undefined, rates: ratesOf({}) })
     ? [own]
     : [own, [name, limits]];
+}
+
+/** Gives what tells the core of the pool's members. Only this throws what `perScope` does. */
+export function membersOf(options: LimiterOptions, pool: Pool | undefined) {
+  const limits = pool?.seats.map(({ name }) => scopeLimitsOf(options, name));
+  return (events: wire.EventWriter): void => {
+    if (pool) events.clearPool();
+    pool?.seats.forEach(({ id, name, isStandby, url }, index) => {
+      events.addMember(id, { name, isStandby, hasUrl: !!url });
+      events.configureScope(name, limits![index]!);
+    });
+  };
 }
 
 function ratesOf({

@@ -1,6 +1,6 @@
 import type { EventDetail } from "../api/events.ts";
+import type { Limits } from "../api/limits.ts";
 import type { AttemptRecord } from "../api/outcome.ts";
-import type { Limits } from "../api/types.ts";
 import type { Notice } from "../generated/wire.ts";
 import { paceOf } from "./stats.ts";
 
@@ -32,6 +32,7 @@ export function eventOf(
       return { type: "warning", code: "UNREAD_BODY", message };
     }
     case "expired":
+    case "routed":
       return undefined;
   }
 }

@@ -11,6 +11,7 @@ import type * as wire from "../generated/wire.ts";
 import type { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
 import type { Offspring } from "./offspring.ts";
+import type { Pool, Seat } from "./pool.ts";
 
 /** Puts the user's `price` on a limiter's calls. */
 export interface Till {
@@ -32,6 +33,7 @@ export interface Runtime {
   readonly lanes: Lanes;
   readonly link: StoreLink | undefined;
   readonly till: Till;
+  readonly pool: Pool | undefined;
   /** As of the last step: a slot that comes free goes to someone else, unless it is asked for. */
   readonly isContested: boolean;
   /** The tasks that have lately succeeded within their turn, one after another. */
@@ -78,6 +80,7 @@ export interface Terms {
   cost: number | undefined;
   priority: number;
   tenant: string | undefined;
+  affinity: string | undefined;
   /** Those of the limiter, the batch and the call all count. */
   signals: readonly AbortSignal[];
   listeners: readonly Listener[];
@@ -93,6 +96,8 @@ export interface Terms {
 
 export interface RequestFacts extends wire.RequestFacts {
   hasBody: boolean;
+  /** It may go to any member of the pool. */
+  isPooled?: boolean;
   /** Empty if it names none. */
   model: string;
   estimate: wire.Estimate;
@@ -113,6 +118,8 @@ export interface Submission {
   readonly context: Context | undefined;
   readonly ancestor: Ancestor | undefined;
   readonly attempts: number;
+  /** The member of the pool that has its latest attempt. */
+  readonly seat: Seat | undefined;
   /** In the core, while it knows of the call. */
   id: number;
   /** Among the calls on the fast path. */
@@ -120,6 +127,8 @@ export interface Submission {
   /** Whether `attempt` is still at work, wanted or not. */
   isRunning(attempt: Call): boolean;
   offspring(): Offspring;
+  /** A request of its running attempt has gone to that member. */
+  onServedBy(name: string): void;
   /** Counts it for this call and those above it. */
   addUsage(added: Usage, model: string): void;
   idempotencyKey(): string;

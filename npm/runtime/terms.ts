@@ -21,6 +21,7 @@ const BUILT_IN: Terms = {
   cost: undefined,
   priority: 0,
   tenant: undefined,
+  affinity: undefined,
   signals: [],
   listeners: [],
   parent: undefined,
@@ -51,6 +52,7 @@ export function override(base: Terms, options: CallOptions = {}): Terms {
     cost: options.cost ?? base.cost,
     priority: options.priority ?? base.priority,
     tenant: options.tenant ?? base.tenant,
+    affinity: options.affinity ?? base.affinity,
     signals: including(base.signals, options.signal),
     listeners: including(base.listeners, options.onEvent),
     parent: base.parent,
@@ -65,9 +67,9 @@ export function override(base: Terms, options: CallOptions = {}): Terms {
 export function taskTerms(runtime: Runtime, ancestor: Ancestor | undefined, through?: Call): Terms {
   const parent = enclosing(runtime, ancestor, "task") ?? through;
   if (!parent) return runtime.defaults;
-  const { scope, priority, tenant, listeners } = callOf(parent).terms;
+  const { scope, priority, tenant, affinity, listeners } = callOf(parent).terms;
   const signals = including(runtime.defaults.signals, through?.signal);
-  return { ...runtime.defaults, scope, priority, tenant, listeners, signals, parent };
+  return { ...runtime.defaults, scope, priority, tenant, affinity, listeners, signals, parent };
 }
 
 /** A request is its task's own work, so it is made on the same terms. */
@@ -85,13 +87,20 @@ export function requestTerms(
   return { ...base, totalTimeout, cost, signals, batch, parent };
 }
 
-export function orderOf(terms: Terms, guest: string | undefined, quote: Quote | undefined): Order {
+export function orderOf(
+  terms: Terms,
+  guest: string | undefined,
+  quote: Quote | undefined,
+  hasPool: boolean,
+): Order {
   const { request, cost } = terms;
   return {
     request,
     scope: guest ?? terms.scope ?? "",
     host: guest ? terms.scope! : "",
     quote,
+    isPooled: request ? !!request.isPooled : hasPool && terms.scope === undefined,
+    affinity: terms.affinity ?? "",
     tenant: terms.tenant ?? "",
     priority: terms.priority,
     cost:

@@ -50,6 +50,8 @@ ids! {
     BatchId,
     /// Stands for a host context, such as a Workers request, that may end without notice.
     LeaseId,
+    /// Chosen by the driver, and the same for as long as the member's name is in the pool.
+    MemberId,
     ScopeId,
     CohortId,
     FlowId,

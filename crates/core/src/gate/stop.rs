@@ -34,6 +34,10 @@ impl Stop {
         })
     }
 
+    pub fn is_lifted(&self) -> bool {
+        self.failure.is_none()
+    }
+
     /// A stop is never shortened.
     pub fn extend(&mut self, failure: Failure) {
         if self.failure.and_then(|it| it.retry_at) < failure.retry_at {
@@ -57,7 +61,7 @@ impl Gate for Stop {
 
     #[inline]
     fn is_transparent(&self, _: Instant) -> bool {
-        self.failure.is_none()
+        self.is_lifted()
     }
 
     #[inline]

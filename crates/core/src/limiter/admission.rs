@@ -3,9 +3,9 @@
 
 use super::Limiter;
 use crate::classify::Kind;
-use crate::gate::{Admission, Candidate, Gate, Testing, View};
+use crate::gate::{Admission, Candidate, Gate, Testing, View, Wait};
 use crate::ids::{CallId, ScopeId};
-use crate::protocol::{Command, Lane, Obstacle};
+use crate::protocol::{Command, Failure, Lane, Obstacle};
 use crate::schedule::{Phase, Slot, Track};
 use crate::time::Instant;
 
@@ -96,6 +96,9 @@ impl Limiter {
     /// Starts the scope's next call, or moves whatever is in the way of the others.
     #[inline]
     fn admit_from(&mut self, scope: ScopeId, lane: Lane, track: Track) {
+        if self.pool.scope == Some(scope) {
+            return self.admit_from_pool(scope, lane, track);
+        }
         let view = self.view(scope, lane);
         let mut testing = self.scopes[scope].gates.testing(&view);
         let line = &self.scopes[scope].lines[lane];
@@ -114,7 +117,7 @@ impl Limiter {
             return;
         }
         let lender = self.lender_of(id);
-        let next = self.candidate(id, lender);
+        let next = self.candidate(id, scope, lender);
         let mut admission = self.wait_for_slot(id, lender);
         if admission == Admission::Start {
             admission = self.scopes[scope].gates.admit(&view, &next);
@@ -123,41 +126,61 @@ impl Limiter {
             admission = self.wait_for_trial(id, &next).and(self.ask_hosts(scope, &view, &next));
         }
         match admission {
-            Admission::Stop(failure) => {
-                self.stop_scope(scope, failure);
-                let is_news = failure.retry_at.is_none();
-                if let Some(stop) = self.scopes[scope].stop(self.now).filter(|_| is_news) {
-                    self.share_stop(scope, lane, stop);
-                }
-            }
-            Admission::Wait(wait) => {
-                self.scopes[scope].lines[lane].wait = Some(wait);
-                self.ready.hold(scope, lane, track, wait.until);
-                if self.scopes[scope].gates.pace[lane].shared.is_some() {
-                    self.watch_pace(scope, lane);
-                }
-            }
+            Admission::Stop(failure) => self.stop_for(scope, lane, failure),
+            Admission::Wait(wait) => self.hold(scope, lane, track, wait),
             Admission::Start if testing < Testing::Health && self.is_over_retry_budget(id) => {
                 self.give_up(id);
             }
-            Admission::Start if self.pauses_fleet_for(id) || self.bids_for_test(scope, &view) => {}
-            Admission::Start => match self.ask_shared_limits(id, &view, &next, lender) {
-                Admission::Stop(failure) => self.fail(id, failure),
-                // The whole lane waits behind this call, so that small ones do not starve a large one.
-                Admission::Wait(wait) => {
-                    let is_for_lease = wait.reason == Obstacle::Store && track == Track::Open;
-                    (self.lanes[lane].wait, self.lanes[lane].lets_heirs_by) =
-                        (Some(wait), is_for_lease);
+            Admission::Start if self.pauses_fleet_for(id) => {}
+            Admission::Start => self.try_start(id, scope, track),
+        }
+    }
+
+    /// For a stop that one of the scope's gates has asked for.
+    pub(super) fn stop_for(&mut self, scope: ScopeId, lane: Lane, failure: Failure) {
+        self.stop_scope(scope, failure);
+        let is_news = failure.retry_at.is_none();
+        if let Some(stop) = self.scopes[scope].stop(self.now).filter(|_| is_news) {
+            self.share_stop(scope, lane, stop);
+        }
+    }
+
+    pub(super) fn hold(&mut self, scope: ScopeId, lane: Lane, track: Track, wait: Wait) {
+        self.scopes[scope].lines[lane].wait = Some(wait);
+        self.ready.hold(scope, lane, track, wait.until);
+        if self.scopes[scope].gates.pace[lane].shared.is_some() {
+            self.watch_pace(scope, lane);
+        }
+    }
+
+    /// Starts a call that the gates of `scope` admit, unless what all scopes share is in the way.
+    #[inline]
+    pub(super) fn try_start(&mut self, id: CallId, scope: ScopeId, track: Track) {
+        let (waits_in, lane) = (self.calls[id].scope, self.calls[id].terms.lane);
+        if self.fleet.is_some() && self.bids_for_test(scope, &self.view(scope, lane)) {
+            return;
+        }
+        match self.ask_shared_limits(id, scope) {
+            Admission::Stop(failure) => self.fail(id, failure),
+            // The whole lane waits behind this call, so that small ones do not starve a large one.
+            Admission::Wait(wait) => {
+                let is_for_lease = wait.reason == Obstacle::Store && track == Track::Open;
+                (self.lanes[lane].wait, self.lanes[lane].lets_heirs_by) =
+                    (Some(wait), is_for_lease);
+            }
+            Admission::Start => {
+                if scope != waits_in {
+                    self.take(id);
+                    self.assign(id, scope);
                 }
-                Admission::Start => {
-                    self.start(id);
-                    self.command(Command::Start { call: id });
-                    // Its turn is over.
-                    if self.scopes.len() > 1 {
-                        self.ready.list(scope, lane, track, None);
-                    }
+                self.start(id);
+                self.announce_member(id);
+                self.command(Command::Start { call: id });
+                // Its turn is over.
+                if self.scopes.len() > 1 {
+                    self.ready.list(waits_in, lane, track, None);
                 }
-            },
+            }
         }
     }
 
@@ -166,19 +189,28 @@ impl Limiter {
     fn makes_way(&mut self, id: CallId, view: &View, testing: Testing) -> bool {
         let call = &self.calls[id];
         let yielding = self.scopes[call.scope].lines[view.lane].next_yielding();
-        let is_one_of_many = call.terms.batch.is_some() || call.terms.parent.is_some();
-        let yields_for = call.attempts.yields_for(testing, is_one_of_many, view.max_wait);
+        let yields_for = call.attempts.yields_for(testing, call.is_one_of_many(), view.max_wait);
+        let yields_for = yields_for.filter(|_| call.phase == Phase::Queued);
         if let Some(yielding) = yielding.filter(|_| testing == Testing::Nothing) {
             self.stop_yielding(yielding);
-        } else if call.phase == Phase::Entitled && !self.is_still_entitled(id) {
+        } else if !self.steps_aside(id, view.lane) {
+            let Some(span) = yields_for else { return false };
+            self.place(id, Phase::YieldingToFresh, self.now + span);
+        }
+        true
+    }
+
+    /// The same, for a call that has lost its claim to a slot or whose cohort is full.
+    #[inline]
+    pub(super) fn steps_aside(&mut self, id: CallId, lane: Lane) -> bool {
+        let call = &self.calls[id];
+        if call.phase == Phase::Entitled && !self.is_still_entitled(id) {
             self.place(id, Phase::Queued, Instant::NEVER);
-        } else if view.lane == Lane::Task
+        } else if lane == Lane::Task
             && !call.is_scout
             && self.cohorts[call.cohort].room(self.cap_in_force(Lane::Task)) == 0
         {
             self.place(id, Phase::SetAside, Instant::NEVER);
-        } else if let Some(span) = yields_for.filter(|_| call.phase == Phase::Queued) {
-            self.place(id, Phase::YieldingToFresh, self.now + span);
         } else {
             return false;
         }
@@ -191,10 +223,10 @@ impl Limiter {
     }
 
     #[inline]
-    fn candidate(&self, id: CallId, lender: Option<CallId>) -> Candidate {
+    pub(super) fn candidate(&self, id: CallId, to: ScopeId, lender: Option<CallId>) -> Candidate {
         let call = &self.calls[id];
-        let (scope, lane) = (&self.scopes[call.scope], call.terms.lane);
-        let takes_over = lender.is_some_and(|lender| self.calls[lender].scope == call.scope);
+        let (scope, lane) = (&self.scopes[to], call.terms.lane);
+        let takes_over = lender.is_some_and(|lender| self.calls[lender].scope == to);
         Candidate {
             size: call.terms.cost.size(),
             input: call.terms.cost.input(),
@@ -202,7 +234,7 @@ impl Limiter {
             is_retry: call.attempts.tries() > 0,
             risk: call.attempts.risk(),
             was_refused: call.attempts.was_refused(),
-            spare_attempts: scope.lines[lane]
+            spare_attempts: self.scopes[call.scope].lines[lane]
                 .spare_attempts(&call.attempts, self.limits.concurrency),
             slots_in_use: scope.lines[lane].slots.in_use().saturating_sub(takes_over.into()),
             is_for_verdict: self
@@ -214,7 +246,7 @@ impl Limiter {
 
     /// What a call on the open track may still lack, and what an entitled one may.
     #[inline]
-    fn wait_for_slot(&mut self, id: CallId, lender: Option<CallId>) -> Admission {
+    pub(super) fn wait_for_slot(&mut self, id: CallId, lender: Option<CallId>) -> Admission {
         let call = &self.calls[id];
         if call.terms.lane == Lane::Task && call.phase != Phase::Entitled && !call.is_scout {
             // As in `has_slot_for_task`, for the requests that this scope itself is holding back.
@@ -237,16 +269,16 @@ impl Limiter {
     }
 
     #[inline]
-    fn ask_shared_limits(
-        &mut self,
-        id: CallId,
-        view: &View,
-        next: &Candidate,
-        lender: Option<CallId>,
-    ) -> Admission {
-        match self.wait_for_budget(id).and(self.lanes[view.lane].ceilings.admit(view, next)) {
+    fn ask_shared_limits(&mut self, id: CallId, scope: ScopeId) -> Admission {
+        let (lane, admission) = (self.calls[id].terms.lane, self.wait_for_budget(id));
+        if self.fleet.is_none() && self.lanes[lane].ceilings.is_transparent(self.now) {
+            return admission;
+        }
+        let (view, lender) = (self.view(scope, lane), self.lender_of(id));
+        let next = self.candidate(id, scope, lender);
+        match admission.and(self.lanes[lane].ceilings.admit(&view, &next)) {
             Admission::Start if self.fleet.is_some() => self
-                .draw_on_fleet(view.lane, next.tokens, lender.is_some())
+                .draw_on_fleet(lane, next.tokens, lender.is_some())
                 .map_or(Admission::Start, Admission::Wait),
             admission => admission,
         }

@@ -188,16 +188,21 @@ impl Limiter {
         // After a redirect, it was only a later hop that never connected.
         let is_unsent =
             signal == Signal::Unreachable && lane == Lane::Request && is_news && !redirected;
-        let setback = Setback { kind, status, is_unsent, redirected, was_served: false };
+        let is_member_at_fault = matches!(signal, Signal::Exhausted | Signal::Unauthorized);
+        let may_move = is_member_at_fault && is_news && stop.is_none() && self.is_pooled(id);
+        let setback = Setback { kind, status, is_unsent, redirected, may_move, was_served: false };
         let (may_retry, owns_retries) = self.on_failure(id, setback);
         let may_retry = may_retry && !inner.is_spent;
-        let too_long = wait.filter(|&wait| may_retry && wait > self.limits.max_wait);
+        // One member's wait holds only that member.
+        let wait = wait.filter(|_| !(self.is_pooled(id) && signal == Signal::Refused));
+        let too_long = wait
+            .filter(|&wait| may_retry && wait > self.limits.max_wait && !self.has_other_member(id));
         let failure = stop.or(too_long.map(|wait| FailureCode::WaitTooLong.until(self.now + wait)));
         if may_retry && failure.is_none() {
             return self.retry(id, wait, answer.jitter);
         }
         // A quota that says nothing of the provider is the runtime's, and stops only the batch.
-        let is_local_quota = kind == Kind::Quota && answer.is_news && stop.is_none();
+        let is_local_quota = kind == Kind::Quota && is_news && stop.is_none() && !may_move;
         let own_stop = stop.or(is_local_quota.then(|| FailureCode::Quota.into()));
         let handoff = Handoff {
             is_spent: inner.is_spent || own_stop.is_some() || owns_retries,
@@ -208,7 +213,7 @@ impl Limiter {
         let failure = failure.filter(|_| may_retry && lane == Lane::Task);
         self.finish(id, failure, handoff, own_stop.is_some());
         // Only now, so that a batch's first failure is the cause and not one of its effects.
-        if let Some(stop) = stop {
+        if let Some(stop) = stop.filter(|_| self.pool.member(scope).is_none()) {
             self.stop_scope(scope, stop);
         }
     }
@@ -241,27 +246,40 @@ impl Limiter {
 
     pub(super) fn retry(&mut self, id: CallId, hint: Option<Millis>, jitter: f64) {
         self.vacate(id);
-        let testing = self.testing(id);
-        let call = &mut self.calls[id];
+        let (testing, can_move) = (self.testing(id), self.has_other_member(id));
+        let (call, is_pooled) = (&self.calls[id], self.is_pooled(id));
         let (scope, lane) = (&self.scopes[call.scope], call.terms.lane);
-        if let Some(stop) = scope.stop(self.now) {
+        if let Some(stop) = scope.stop(self.now).filter(|_| !is_pooled) {
             return self.fail(id, stop);
         }
-        let delay = backoff(call.attempts.tries(), jitter).max(hint.unwrap_or(0.0));
-        call.retry_at = self.now + delay;
         let is_paced = scope.gates.pace[lane].pacer.expects_refusals();
-        let has_tester = testing > Testing::Health && scope.lines[lane].queue.len() > 0;
+        if is_pooled {
+            self.assign(id, call.terms.route.home);
+        }
+        let call = &mut self.calls[id];
+        let backoff = backoff(call.attempts.tries(), jitter);
+        call.retry_at = self.now + backoff.max(hint.filter(|_| !can_move).unwrap_or(0.0));
+        // What a member has not acted on goes to another at once.
+        let was_acted_on = call.attempts.kind == Kind::Transient && !call.attempts.was_unsent;
+        let delay = match can_move {
+            true if was_acted_on => backoff,
+            true => 0.0,
+            false => backoff.max(hint.unwrap_or(0.0)),
+        };
+        let has_tester =
+            testing > Testing::Health && self.scopes[call.scope].lines[lane].queue.len() > 0;
         call.wants_tester = lane == Lane::Request
             && !has_tester
+            && !can_move
             && call.attempts.asks_for_tester(testing, is_paced, hint.is_some());
         self.notify(id, Notice::Retry { delay });
-        if !(is_paced && self.defer(id)) {
+        if !(is_paced && !can_move && self.defer(id)) {
             self.place(id, Phase::BackingOff, self.now + delay);
         }
     }
 
     /// Tells the scope how the running attempt ended, once for each attempt. Returns the stop that
-    /// this leads to, for the caller to put in force.
+    /// this leads to for the call, which the caller puts in force unless it is a member's.
     #[inline]
     pub(super) fn observe(
         &mut self,
@@ -295,7 +313,7 @@ impl Limiter {
         if let Some(Down { test_at, tester, .. }) = effect.down {
             self.notify(id, Notice::Down { test_at });
             // No item is to blame for a request that never connected.
-            if signal != Signal::Unreachable || lane == Lane::Task {
+            if (signal != Signal::Unreachable || lane == Lane::Task) && !self.has_other_member(id) {
                 self.ask_for_far_item(id, tester);
             }
         }
@@ -305,7 +323,11 @@ impl Limiter {
         if lane == Lane::Request {
             self.learn_of_parts(id, signal, wait);
         }
-        effect.stop
+        let Some(stop) = effect.stop.filter(|_| self.pool.member(scope_id).is_some()) else {
+            return effect.stop;
+        };
+        self.stop_scope(scope_id, stop);
+        if self.is_pooled(id) { self.pool_stop(lane) } else { Some(stop) }
     }
 
     fn end_judging(&mut self, id: CallId) {

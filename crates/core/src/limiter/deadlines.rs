@@ -106,7 +106,9 @@ impl Limiter {
             Phase::Expired => self.give_up(id),
             Phase::Abandoned if call.slot == Slot::Taken => self.on_overdue(id),
             Phase::Abandoned => self.forget(id),
-            Phase::Moving | Phase::Queued | Phase::Entitled | Phase::SetAside => {}
+            // It has waited long enough for the member that its affinity names.
+            Phase::Queued => self.enqueue(id),
+            Phase::Moving | Phase::Entitled | Phase::SetAside => {}
         }
     }
 
@@ -121,7 +123,7 @@ impl Limiter {
             (handoff.is_spent, handoff.stop) = (owns_retries, stop);
             self.finish(id, None, handoff, stop.is_some());
         }
-        if let Some(stop) = stop {
+        if let Some(stop) = stop.filter(|_| self.pool.member(scope).is_none()) {
             self.stop_scope(scope, stop);
         }
     }

@@ -58,8 +58,9 @@ impl Limiter {
         let failure = self.scopes[scope].on_stop(self.now, failure);
         self.spare_other_parts(scope, failure);
         while let Some(call) = self.scopes[scope].any_waiting() {
-            self.fail(call, failure);
+            if self.is_pooled(call) { self.enqueue(call) } else { self.fail(call, failure) }
         }
+        self.ready.note_change(scope);
     }
 
     /// The calls that pass `test`, in the order in which they came to be as they are.
@@ -89,7 +90,7 @@ impl Limiter {
             kind,
             status: call.attempts.status.filter(|_| kind != Kind::Ok),
             request: match call.terms.lane {
-                Lane::Request => Some(self.scopes[call.scope].key),
+                Lane::Request => Some(self.scope_key(id)),
                 Lane::Task => source.and_then(|child| child.request),
             },
             was_sent: match call.attempts.made() {

@@ -20,6 +20,7 @@ impl Limiter {
             && !terms.drains
             && terms.quote.is_none();
         let is_open = is_plain
+            && Some(terms.route.home) != self.pool.scope
             && !self.is_contested()
             && !self.is_paused
             && self.lanes[Lane::Task].ceilings.is_transparent(self.now)

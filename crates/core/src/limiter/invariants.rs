@@ -54,8 +54,11 @@ impl Limiter {
         for (id, scope) in self.scopes.iter() {
             let own = || calls.iter().map(|(_, call)| call).filter(move |call| call.scope == id);
             let is_ordered = self.terms.as_ref().is_some_and(|terms| terms.route.home == id);
+            let is_in_pool = self.pool.scope == Some(id) || self.pool.member(id).is_some();
             let routed = calls.iter().filter(|(_, call)| call.terms.route.home == id).count();
-            let others = (routed + scope.guests.len()) as u32 + u32::from(is_ordered);
+            let others = (routed + scope.guests.len()) as u32
+                + u32::from(is_ordered)
+                + u32::from(is_in_pool);
             assert_eq!(self.scopes.users(id), count(own(), |_| true) + others);
             assert_eq!(scope.gates.pending.count(), count(own(), |it| it.is_pending_refusal));
             for lane in Lane::BOTH {

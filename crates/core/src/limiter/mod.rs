@@ -18,6 +18,7 @@ mod nesting;
 mod news;
 mod parking;
 mod placement;
+mod pooling;
 mod routing;
 mod sharing;
 mod stats;
@@ -37,7 +38,7 @@ use crate::gate::{Gate, View};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::protocol::{Command, Event, Lane, Limits, Notice, PerLane};
 use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Terms};
-use crate::scope::Scopes;
+use crate::scope::{Pool, Scopes};
 use crate::spending::Budget;
 use crate::time::Instant;
 use lane::LaneState;
@@ -57,6 +58,7 @@ pub struct Limiter {
     calls: Calls,
     lanes: PerLane<LaneState>,
     scopes: Scopes,
+    pool: Pool,
     ready: Ready,
     batches: Batches,
     cohorts: Cohorts,
@@ -102,6 +104,7 @@ impl Limiter {
             calls: Calls::default(),
             lanes: PerLane::default(),
             scopes: Scopes::default(),
+            pool: Pool::default(),
             ready: Ready::default(),
             batches: Batches::default(),
             cohorts: Cohorts::default(),
@@ -141,6 +144,8 @@ impl Limiter {
                 self.scopes[scope].gates.configure(&limits);
                 self.ready.note_change(scope);
             }
+            Event::ClearPool => self.set_member(None),
+            Event::AddMember { member, facts } => self.set_member(Some((member, *facts))),
             Event::SetPaused { is_paused } => self.is_paused = is_paused,
 
             Event::OpenBatch { batch, facts } => self.open_batch(batch, facts),

@@ -67,8 +67,9 @@ impl Limiter {
         let sent = SentRequest { scope: self.scopes[scope].key, ticket, cost: terms.cost };
         let request = Some(sent).filter(|_| terms.lane == Lane::Request);
         if let Some(parent) = self.calls.parent_of(child) {
+            let key = self.scope_key(child);
             let family = self.calls.family(parent);
-            family.note_scope(sent.scope);
+            family.note_scope(key);
             family.last_request = request.or(family.last_request);
         }
     }
@@ -131,9 +132,10 @@ impl Limiter {
             if was == is {
                 return;
             }
+            let call = &self.calls[child];
             let held_on = match &call.family {
                 Some(family) if call.slot == Slot::Parked => family.parked_on,
-                _ => self.scopes[call.scope].key,
+                _ => self.scope_key(child),
             };
             let was_suspended = self.calls[id].is_deadline_suspended();
             let family = self.calls.family(id);

@@ -4,7 +4,7 @@ use super::Limiter;
 use crate::gate::{Ceilings, Gate};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::pace::Pace;
-use crate::protocol::{Counts, Lane, Notice, Obstacle, Stats};
+use crate::protocol::{AttemptCounts, Counts, Lane, Notice, Obstacle, Stats};
 use crate::time::Instant;
 
 impl Limiter {
@@ -23,6 +23,11 @@ impl Limiter {
         Stats {
             tasks: self.counts(Lane::Task),
             requests: self.counts(Lane::Request),
+            attempts: busiest.map_or_else(Default::default, |(scope, lane)| {
+                let line = &self.scopes[scope].lines[lane];
+                let (running, served, throttled) = (line.slots.in_use(), line.served, line.refused);
+                AttemptCounts { running, served, throttled, failed: line.failed }
+            }),
             usage: self.counters.usage,
             spent: self.budget.spent,
             pace: busiest.map_or(self.own_pace(), |(scope, lane)| self.pace(scope, lane)),
@@ -35,6 +40,7 @@ impl Limiter {
     pub fn is_blank(&self) -> bool {
         self.calls.len() == 0
             && self.budget.limit.is_none()
+            && self.pool.members.is_empty()
             && self.lanes.0.iter().all(|lane| lane.ceilings.is_transparent(self.now))
             && self.scopes.iter().all(|(_, scope)| {
                 scope.gates.is_transparent(self.now) && scope.retry_budget.is_whole(self.now)
@@ -106,6 +112,11 @@ impl Limiter {
         let (line, paused_until) = (&scope.lines[lane], scope.gates.pause.until());
         Some(if let Some(stop) = scope.stop(now) {
             (stop.code.obstacle(), stop.retry_at?)
+        } else if let Some(test_at) = scope.gates.outage[lane]
+            .next_test()
+            .filter(|_| line.wait.is_none() && self.pool.member(id).is_some())
+        {
+            (Obstacle::Outage, test_at)
         } else if now < paused_until {
             (Obstacle::Throttled, paused_until)
         } else if let Some(wait) = line.wait.or(shared.wait) {

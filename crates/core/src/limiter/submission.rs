@@ -1,6 +1,7 @@
 //! How a call comes to be queued.
 
 use super::Limiter;
+use super::pooling::POOL_SCOPE;
 use crate::collections::{fingerprint, scatter};
 use crate::ids::{CallId, CohortId, ScopeKey};
 use crate::protocol::{FailureCode, Lane, Order};
@@ -19,7 +20,8 @@ impl Limiter {
             ("", None, None) => 0,
             (tenant, ..) => fingerprint(0, tenant),
         };
-        let scope = self.scopes.find_or_add(self.now, ScopeKey::of(&order.scope));
+        let name = if order.is_pooled { POOL_SCOPE } else { &order.scope };
+        let scope = self.scopes.find_or_add(self.now, ScopeKey::of(name));
         if !order.host.is_empty() {
             let host = self.scopes.find_or_add(self.now, ScopeKey::of(&order.host));
             self.scopes.set_host(scope, host);
@@ -30,6 +32,7 @@ impl Limiter {
             route: Route { home: scope, labels: order.request.as_ref().and_then(|it| it.labels) },
             share,
             priority: order.priority,
+            affinity: if order.affinity.is_empty() { 0 } else { fingerprint(0, &order.affinity) },
             cost: order.cost,
             quote: order.quote,
             batch: order.batch,

@@ -19,6 +19,8 @@ pub fn task(scope: &str) -> Order {
         scope: scope.into(),
         host: String::new(),
         quote: None,
+        is_pooled: false,
+        affinity: String::new(),
         tenant: String::new(),
         priority: 0.0,
         cost: Cost::Stated { tokens: 0.0 },

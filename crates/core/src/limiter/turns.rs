@@ -25,11 +25,14 @@ impl Limiter {
         for (key, lane) in paces.unwrap_or_default() {
             let Some(id) = self.scopes.find(key) else { continue };
             let view = self.view(id, lane);
+            // Any of the pool's calls may be the one to use a member's turn.
+            let pool = self.pool.scope.filter(|_| self.pool.member(id).is_some());
+            let pooled = pool.map_or(0, |pool| self.scopes[pool].lines[lane].waiting());
             let (Some(fleet), scope) = (&mut self.fleet, &mut self.scopes[id]) else { break };
             let line = &scope.lines[lane];
             let standing = Standing {
                 now,
-                waiting: line.waiting() - line.backing_off.len(),
+                waiting: pooled + line.waiting() - line.backing_off.len(),
                 is_idle,
                 paused_until: scope.gates.pause.until(),
                 max_wait: view.max_wait,

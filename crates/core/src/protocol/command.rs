@@ -3,7 +3,7 @@
 use super::Obstacle;
 use crate::classify::{Kind, Unit};
 use crate::fleet::Message;
-use crate::ids::{BatchId, CallId, LeaseId, ScopeKey};
+use crate::ids::{BatchId, CallId, LeaseId, MemberId, ScopeKey};
 use crate::pace::Pace;
 use crate::time::{Instant, Millis};
 use crate::wire::Wire;
@@ -74,6 +74,10 @@ pub enum Notice {
     /// The call will be tried again, no sooner than `delay` from now.
     Retry {
         delay: Millis,
+    },
+    /// The attempt that is about to start goes to this member of the pool.
+    Routed {
+        member: MemberId,
     },
     Paused {
         until: Instant,

@@ -1,10 +1,10 @@
 //! What a driver tells a limiter.
 
-use super::{BatchFacts, Handoff, Limits, Order, ScopeLimits};
+use super::{BatchFacts, Handoff, Limits, MemberFacts, Order, ScopeLimits};
 use crate::classify::{Evidence, Kind};
 use crate::content::Usage;
 use crate::fleet::Report;
-use crate::ids::{BatchId, CallId, LeaseId};
+use crate::ids::{BatchId, CallId, LeaseId, MemberId};
 use crate::time::Millis;
 use crate::wire::Wire;
 
@@ -17,6 +17,11 @@ pub enum Event {
     ConfigureScope {
         name: String,
         limits: ScopeLimits,
+    },
+    ClearPool,
+    AddMember {
+        member: MemberId,
+        facts: Box<MemberFacts>,
     },
     SetPaused {
         is_paused: bool,

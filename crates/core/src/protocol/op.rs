@@ -119,9 +119,19 @@ pub struct Counts {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
+pub struct AttemptCounts {
+    pub running: u32,
+    pub served: u64,
+    pub throttled: u64,
+    pub failed: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
 pub struct Stats {
     pub tasks: Counts,
     pub requests: Counts,
+    /// Of the scope that the pace is of.
+    pub attempts: AttemptCounts,
     pub usage: Usage,
     pub spent: f64,
     pub pace: Pace,

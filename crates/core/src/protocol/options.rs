@@ -77,6 +77,14 @@ pub struct ScopeLimits {
     pub rates: Rates,
 }
 
+#[derive(Clone, Debug, Wire)]
+pub struct MemberFacts {
+    /// That of its scope.
+    pub name: String,
+    pub is_standby: bool,
+    pub has_url: bool,
+}
+
 /// The options of the calls that are submitted next.
 #[derive(Clone, Debug, Wire)]
 pub struct Order {
@@ -85,6 +93,9 @@ pub struct Order {
     pub scope: String,
     /// Another scope whose cap and ceilings hold for them too. Empty if there is none.
     pub host: String,
+    /// They may go to any member of the pool, whatever `scope` says.
+    pub is_pooled: bool,
+    pub affinity: String,
     pub tenant: String,
     pub priority: f64,
     pub cost: Cost,

@@ -34,6 +34,7 @@ pub struct Attempts {
     /// Of the last attempt that failed.
     pub kind: Kind,
     pub status: Option<u16>,
+    pub was_unsent: bool,
     /// It has yielded, or been deferred, for as long as it may.
     pub is_out_of_patience: bool,
     has_paused_fleet: bool,
@@ -66,7 +67,7 @@ impl Attempts {
 
     pub fn on_failure(&mut self, setback: &Setback, testing: Testing) {
         (self.kind, self.status) = (setback.kind, setback.status);
-        self.is_out_of_patience = false;
+        (self.is_out_of_patience, self.was_unsent) = (false, setback.is_unsent);
         if setback.is_unsent {
             self.made -= 1;
             self.unsent = if testing > Testing::Health { 1 } else { self.unsent + 1 };

@@ -29,6 +29,8 @@ pub struct Setback {
     pub redirected: bool,
     /// A request that never connected.
     pub is_unsent: bool,
+    /// For a spent quota or a bad key, which another member of its pool need not have.
+    pub may_move: bool,
     /// A task that has had a request served.
     pub was_served: bool,
 }
@@ -47,8 +49,8 @@ impl Repeat {
     }
 
     pub fn allows(self, setback: &Setback) -> bool {
-        let is_untouched = setback.kind == Kind::Throttled || setback.is_unsent;
-        matches!(setback.kind, Kind::Throttled | Kind::Transient)
+        let is_untouched = setback.kind == Kind::Throttled || setback.is_unsent || setback.may_move;
+        (matches!(setback.kind, Kind::Throttled | Kind::Transient) || setback.may_move)
             && match self {
                 Self::Forbidden | Self::Unsafe => false,
                 // The first hop of a redirected request may have acted on it.

@@ -2,7 +2,7 @@
 
 use super::{Family, Link, Parent, Reading, Slot, Standing};
 use crate::attempt::{Cost, Ticket};
-use crate::ids::{BatchId, CallId, CohortId, Id, ScopeId};
+use crate::ids::{BatchId, CallId, CohortId, Id, MemberId, ScopeId};
 use crate::protocol::Lane;
 use crate::retry::{Attempts, Repeat};
 use crate::scope::Route;
@@ -19,6 +19,8 @@ pub struct Terms {
     /// Who takes turns with whom: the tenant, else the batch, else everyone else.
     pub share: u64,
     pub priority: f64,
+    /// Calls with the same one keep to one member of the pool. Zero if there is none.
+    pub affinity: u64,
     pub cost: Cost,
     pub quote: Option<Quote>,
     pub batch: Option<BatchId>,
@@ -105,6 +107,10 @@ pub struct Call {
     pub reading: Option<Box<Reading>>,
     /// Made when an attempt starts under a budget.
     pub bill: Option<Box<Bill>>,
+    /// Of the pool, which had its last attempt.
+    pub last_member: Option<MemberId>,
+    /// It has waited for the member that its affinity names.
+    pub has_awaited_member: bool,
     /// It was sent to find out whether its origin has several budgets.
     pub is_probe: bool,
     /// Counted in its scope's calls in flight.
@@ -141,6 +147,8 @@ impl Call {
             standing: Standing::default(),
             reading: None,
             bill: None,
+            last_member: None,
+            has_awaited_member: false,
             is_probe: false,
             wants_tester: false,
             is_in_flight: false,
@@ -151,6 +159,11 @@ impl Call {
             is_pending_refusal: false,
             terms,
         }
+    }
+
+    /// It belongs to a batch or a task, and so has others to wait for.
+    pub fn is_one_of_many(&self) -> bool {
+        self.terms.batch.is_some() || self.terms.parent.is_some()
     }
 
     pub fn is_deadline_suspended(&self) -> bool {

@@ -22,6 +22,12 @@ pub struct Line {
     pub wait: Option<Wait>,
     /// `None` while it is the configured one.
     pub reported_pace: Option<Pace>,
+    /// Of its attempts, by what they have shown of the provider.
+    pub served: u64,
+    pub refused: u64,
+    pub failed: u64,
+    /// The serial that was next when a call was last served.
+    pub served_before: u32,
     in_flight: u32,
     started: u32,
 }
@@ -81,6 +87,11 @@ impl Line {
     #[inline]
     pub fn in_flight(&self) -> u32 {
         self.in_flight
+    }
+
+    /// The calls in flight that have been sent since any was served.
+    pub fn unproven(&self) -> u32 {
+        self.started.wrapping_sub(self.served_before).min(self.in_flight)
     }
 
     pub fn next_serial(&self) -> u32 {

@@ -6,15 +6,18 @@
 
 pub mod division;
 mod line;
+mod pool;
 mod route;
 mod table;
 
 pub use division::Division;
 pub use line::Line;
+pub use pool::{Member, Pool, favourite};
 pub use route::Route;
 pub use table::Scopes;
 
 use crate::attempt::{Cost, Ticket};
+use crate::classify::Signal;
 use crate::gate::{Down, Gate, Gates, Observation, Reaction, View};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::protocol::{Failure, Lane, Limits, PerLane};
@@ -85,6 +88,15 @@ impl Scope {
 
     #[inline]
     pub fn on_answer(&mut self, view: &View, seen: &Observation) -> Effect {
+        let line = &mut self.lines[view.lane];
+        match seen.signal {
+            Signal::Served => {
+                (line.served, line.served_before) = (line.served + 1, line.next_serial())
+            }
+            Signal::Refused => line.refused += 1,
+            Signal::None => {}
+            _ => line.failed += 1,
+        }
         match self.gates.on_answer(view, seen) {
             None => Effect::default(),
             Some(Reaction::Stop(stop)) => {
@@ -107,6 +119,11 @@ impl Scope {
     #[inline]
     pub fn stop(&self, now: Instant) -> Option<Failure> {
         self.gates.stop.in_force(now)
+    }
+
+    /// Being paced or paused is not being down, but a stop is until a call has got through again.
+    pub fn is_up(&self) -> bool {
+        self.gates.stop.is_lifted() && !self.gates.outage.0.iter().any(|it| it.is_down())
     }
 
     pub fn on_stop(&mut self, now: Instant, failure: Failure) -> Failure {

@@ -4,14 +4,15 @@ use fastrand::Rng;
 use paceline_core::attempt::Cost;
 use paceline_core::classify::{Evidence, Kind, Verdict, classify_as};
 use paceline_core::content::{Labels, Usage};
-use paceline_core::ids::{BatchId, CallId, Id};
+use paceline_core::ids::{BatchId, CallId, Id, MemberId};
 use paceline_core::limiter::{Answer, Limiter};
 use paceline_core::protocol::*;
 use paceline_core::spending::Quote;
 use paceline_core::time::Instant;
 
 const SCOPES: [&str; 3] = ["", "a", "b"];
-/// Its requests have labels, so a pause need not hold them all. It is a guest of the one before.
+/// A pause need not hold all its calls. With an even seed they go to the pool. With an odd one its
+/// requests have labels, and it is a guest of the scope before.
 const DIVIDED: usize = 2;
 const BATCHES: u32 = 2;
 
@@ -94,6 +95,7 @@ impl World {
             let facts = BatchFacts { is_lazy: batch.0 == 0, ..BatchFacts::default() };
             self.limiter.handle(Event::OpenBatch { batch, facts });
         }
+        self.draw_pool();
         let (mut acts, mut acts_at) = (self.random.u32(1..120), Instant(0.0));
         loop {
             self.limiter.begin(self.now);
@@ -151,7 +153,19 @@ impl World {
                 let report = UsageReport { usage, added: usage, price, source }.into();
                 self.limiter.handle(Event::Usage { call: Some(anyone), report });
             }
+            5 => self.draw_pool(),
             _ => self.submit(anyone),
+        }
+    }
+
+    fn draw_pool(&mut self) {
+        self.limiter.handle(Event::ClearPool);
+        for (id, name) in (0..).zip(["x", "y", "z"]) {
+            let (is_standby, has_url) = (self.random.u8(..4) == 0, self.random.u8(..4) > 0);
+            if self.random.u8(..5) > 0 {
+                let facts = MemberFacts { name: name.into(), is_standby, has_url }.into();
+                self.limiter.handle(Event::AddMember { member: MemberId(id), facts });
+            }
         }
     }
 
@@ -165,7 +179,7 @@ impl World {
             method: "GET".into(),
             has_idempotency_key: false,
             has_one_shot_body: false,
-            labels: (scope == DIVIDED).then(|| Labels {
+            labels: (scope == DIVIDED && !self.seed.is_multiple_of(2)).then(|| Labels {
                 model: random.u32(..3),
                 credential: random.u32(..2),
                 ..Labels::default()
@@ -175,9 +189,12 @@ impl World {
         let order = Order {
             request: is_request.then_some(facts),
             scope: SCOPES[scope].into(),
+            is_pooled: scope == DIVIDED && self.seed.is_multiple_of(2),
+            affinity: SCOPES[random.usize(..SCOPES.len())].into(),
             tenant: SCOPES[random.usize(..SCOPES.len())].into(),
             priority: random.i8(-1..2).into(),
-            host: if scope == DIVIDED { SCOPES[1] } else { "" }.into(),
+            host: if scope == DIVIDED && !self.seed.is_multiple_of(2) { SCOPES[1] } else { "" }
+                .into(),
             cost: Cost::Stated { tokens },
             quote: self.limits.budget.map(|_| Quote { input: 0.0, output: tokens }),
             batch: (!is_request && random.bool()).then(|| BatchId(random.u32(..BATCHES))),

@@ -44,7 +44,7 @@ pub struct Hold {
     confirmed_by: Option<u32>,
     /// When a test last failed, and the soonest that the next may go.
     tested_at: Instant,
-    test_at: Instant,
+    pub test_at: Instant,
     /// The tests in flight, the serial of their first, and when that went or anything last failed.
     tests_out: u32,
     tests_from: u32,

@@ -59,6 +59,15 @@ impl Outage {
         }
     }
 
+    /// Every call is held, and not only the retries.
+    pub fn is_down(&self) -> bool {
+        self.next_test().is_some()
+    }
+
+    pub fn next_test(&self) -> Option<Instant> {
+        self.hold.as_ref().filter(|hold| hold.is_total()).map(|hold| hold.test_at)
+    }
+
     pub fn down_since(&self) -> Option<Instant> {
         self.hold.as_ref().map(|hold| hold.since)
     }

@@ -162,6 +162,8 @@ fn task(scenario: &Scenario) -> Order {
         scope: String::new(),
         host: String::new(),
         quote: None,
+        is_pooled: false,
+        affinity: String::new(),
         tenant: String::new(),
         priority: 0.0,
         cost: Cost::Stated { tokens: 0.0 },

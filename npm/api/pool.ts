@@ -1,0 +1,13 @@
+import type { ScopeLimits } from "./limits.ts";
+
+/** One of several deployments or keys that can do the same work. It may have any other fields. */
+export interface PoolMember extends ScopeLimits {
+  /** Also the name of its scope. */
+  name: string;
+  /** What its requests' URLs begin with. Without one it takes only tasks. */
+  url?: string | URL | undefined;
+  /** Sent with each of its requests, such as its key. */
+  headers?: RequestInit["headers"] | undefined;
+  /** It works only while no other member is up. */
+  standby?: boolean | undefined;
+}
