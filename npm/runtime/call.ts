@@ -368,9 +368,11 @@ export abstract class Call implements Submission, Judged {
     this.kind = handoff.kind;
     if (failure?.code === "cancelled") return this.endCancelled();
     const reason = failure ?? handoff.stop;
-    const cause = reason?.code === "storeUnavailable" ? this.runtime.link?.lastError : this.result;
+    const { link, till } = this.runtime;
+    const causes = { storeUnavailable: link?.lastError, badPrice: till.error };
+    const cause = reason && reason.code in causes ? causes[reason.code as "badPrice"] : this.result;
     const error = reason && errorOf(reason, this.terms, cause);
-    if (failure) this.fail(failure.code === "badPrice" ? this.runtime.till.error : error);
+    if (failure) this.fail(error);
     if (handoff.kind !== "ok") this.onGivenUp(handoff);
     this.conclude(ending, handoff.stop && error);
   }

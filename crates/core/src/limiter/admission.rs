@@ -298,6 +298,7 @@ impl Limiter {
         self.step.starting.push((id, call.scope));
         let (scope, ticket, is_nested) = (call.scope, call.ticket, call.terms.parent.is_some());
         self.charge_hosts(scope, &view, &ticket);
+        self.share_test(scope, lane);
         self.open_bill(id);
         if let Some(trial) = self.trial_for(id) {
             trial.on_start(view.now);

@@ -270,7 +270,7 @@ impl Limiter {
             testing > Testing::Health && self.scopes[call.scope].lines[lane].queue.len() > 0;
         call.wants_tester = lane == Lane::Request
             && !has_tester
-            && !can_move
+            && (!can_move || testing > Testing::Health)
             && call.attempts.asks_for_tester(testing, is_paced, hint.is_some());
         self.notify(id, Notice::Retry { delay });
         if !(is_paced && !can_move && self.defer(id)) {

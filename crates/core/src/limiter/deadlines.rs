@@ -95,6 +95,8 @@ impl Limiter {
                 // So that the queue holds only fresh calls, and a retry is easy to find.
                 if is_queued && self.testing(id) > Testing::Health {
                     self.place(id, Phase::YieldingToFresh, Instant::NEVER);
+                } else if is_queued && self.is_pooled(id) {
+                    self.place(id, Phase::YieldingToFresh, self.now + self.limits.max_wait);
                 }
             }
             Phase::DeferredToBatchEnd => self.on_deferred_too_long(id),

@@ -71,18 +71,19 @@ impl Limiter {
     /// As [`admit_from`](Self::admit_from), for the pool's own scope.
     pub(super) fn admit_from_pool(&mut self, pool: ScopeId, lane: Lane, track: Track) {
         let head = self.scopes[pool].lines[lane].next(track).expect("a listed scope's next call");
-        if self.pool_makes_way(head, lane) {
+        if self.steps_aside(head, lane) {
             return;
         }
         if let Admission::Wait(wait) = self.wait_for_slot(head, self.lender_of(head)) {
             return self.hold(pool, lane, track, wait);
         }
-        let members = self.pool.on_duty(lane, &self.scopes);
+        let members = self.pool.on_duty(self.now, lane, &self.scopes);
         let affinity = self.calls[head].terms.affinity;
-        let favourite = favourite(&members, affinity, &self.scopes).filter(|_| affinity != 0);
+        let favourite =
+            favourite(self.now, &members, affinity, &self.scopes).filter(|_| affinity != 0);
         let wanted = favourite.or(self.calls.parent_of(head).map(|it| self.calls[it].scope));
         let calmest = members.iter().map(|it| self.testing_of(it.scope, lane)).min();
-        let up = members.iter().filter(|it| self.scopes[it.scope].is_up()).count() as u32;
+        let up = members.iter().filter(|it| self.scopes[it.scope].is_up(self.now)).count() as u32;
         let outlook = Outlook { calmest: calmest.unwrap_or(Testing::Nothing), up };
 
         let mut best: Option<Offer> = None;
@@ -94,7 +95,9 @@ impl Limiter {
                 Admission::Start => {
                     let line = &self.scopes[member].lines[lane];
                     let (in_flight, started) = (line.in_flight(), line.next_serial());
-                    let is_unwanted = Some(member) != wanted || call != head;
+                    // One that is down and due for a test has to be given a call, or it never rejoins.
+                    let is_up = self.scopes[member].is_up(self.now);
+                    let is_unwanted = is_up && (Some(member) != wanted || call != head);
                     let offer = Offer { is_unwanted, in_flight, started, call, member };
                     best = best.filter(|best| *best <= offer).or(Some(offer));
                 }
@@ -118,7 +121,7 @@ impl Limiter {
     /// The stop that ends soonest, if every member that could take a call of `lane` has one.
     pub(super) fn pool_stop(&self, lane: Lane) -> Option<Failure> {
         let mut soonest: Option<Failure> = None;
-        for member in self.pool.on_duty(lane, &self.scopes) {
+        for member in self.pool.on_duty(self.now, lane, &self.scopes) {
             let stop = self.scopes[member.scope].stop(self.now)?;
             soonest = soonest.filter(|it| it.retry_at <= stop.retry_at).or(Some(stop));
         }
@@ -128,7 +131,8 @@ impl Limiter {
     /// Whether a member other than the call's own is up.
     pub(super) fn has_other_member(&self, id: CallId) -> bool {
         let call = &self.calls[id];
-        let is_other = |it: &Member| it.scope != call.scope && self.scopes[it.scope].is_up();
+        let is_other =
+            |it: &Member| it.scope != call.scope && self.scopes[it.scope].is_up(self.now);
         let is_able = |it: &&Member| call.terms.lane == Lane::Task || it.has_url;
         self.is_pooled(id) && self.pool.members.iter().filter(is_able).any(is_other)
     }
@@ -140,19 +144,6 @@ impl Limiter {
             self.calls[id].last_member = Some(member);
             self.notify(id, Notice::Routed { member });
         }
-    }
-
-    /// Moves a call that should not be next after all, and says whether it did.
-    fn pool_makes_way(&mut self, id: CallId, lane: Lane) -> bool {
-        let call = &self.calls[id];
-        let is_new_retry = call.attempts.tries() > 0 && !call.attempts.is_out_of_patience;
-        if self.steps_aside(id, lane) {
-            return true;
-        } else if self.calls[id].phase == Phase::Queued && is_new_retry {
-            self.place(id, Phase::YieldingToFresh, self.now + self.limits.max_wait);
-            return true;
-        }
-        false
     }
 
     /// The call that the member would take, and whether it can.
@@ -184,7 +175,7 @@ impl Limiter {
         let mut admission = scope.gates.admit(&view, &next);
         // Its own calls go first. And a task's requests are what test it, if they have found it down.
         let is_down_for_requests =
-            lane == Lane::Task && scope.gates.outage[Lane::Request].is_down();
+            lane == Lane::Task && scope.gates.outage[Lane::Request].next_test(self.now).is_some();
         // One that hangs, or has yet to show its limit, must not take every slot.
         let line = &scope.lines[lane];
         let has_its_share = outlook.up > 1 && line.unproven() >= view.cap.div_ceil(outlook.up);
@@ -218,7 +209,7 @@ impl Limiter {
         let line = &self.scopes[terms.route.home].lines[terms.lane];
         let id = self.pool.member(member).map(|it| it.id);
         let is_calmest = testing <= outlook.calmest || outlook.calmest > Testing::Health;
-        let is_up = self.scopes[member].is_up();
+        let is_up = self.scopes[member].is_up(self.now);
         let is_fresh = |id: &CallId| self.calls[*id].attempts.tries() == 0;
         let first = Some(head).filter(|&it| self.calls[it].phase != Phase::YieldingToFresh);
         let tester = match testing {
@@ -261,7 +252,7 @@ impl Limiter {
         let view = self.view(member, lane);
         let scope = &mut self.scopes[member];
         let least = match &scope.lines[lane] {
-            _ if !scope.is_up() => Testing::Outage(Tester::Next),
+            _ if !scope.is_up(self.now) => Testing::Outage(Tester::Next),
             line if line.served == 0 && line.in_flight() > 0 => Testing::Limit,
             _ => Testing::Nothing,
         };

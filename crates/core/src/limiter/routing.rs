@@ -97,12 +97,10 @@ impl Limiter {
         if down.is_none() && since.is_some() {
             return;
         }
-        let host = self.scopes[scope].host.unwrap_or(scope);
-        for other in self.scopes[host].guests.clone().into_iter().chain([host]) {
+        for other in self.kin_of(scope) {
             let kin = &mut self.scopes[other];
             let outage = &mut kin.gates.outage[lane];
             match down {
-                _ if other == scope => continue,
                 Some((down, since)) => {
                     outage.follow(self.now, since, down.test_at, kin.lines[lane].next_serial());
                 }
@@ -110,5 +108,21 @@ impl Limiter {
             }
             self.ready.note_change(other);
         }
+    }
+
+    /// If a call that is starting tests an outage, it does so for the whole origin.
+    #[inline]
+    pub(super) fn share_test(&mut self, scope: ScopeId, lane: Lane) {
+        if self.scopes[scope].gates.outage[lane].is_origins_test() {
+            for other in self.kin_of(scope) {
+                self.scopes[other].gates.outage[lane].await_test(self.now);
+            }
+        }
+    }
+
+    fn kin_of(&self, scope: ScopeId) -> Vec<ScopeId> {
+        let host = self.scopes[scope].host.unwrap_or(scope);
+        let all = self.scopes[host].guests.iter().copied().chain([host]);
+        all.filter(|&other| other != scope).collect()
     }
 }

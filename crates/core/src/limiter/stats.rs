@@ -113,7 +113,7 @@ impl Limiter {
         Some(if let Some(stop) = scope.stop(now) {
             (stop.code.obstacle(), stop.retry_at?)
         } else if let Some(test_at) = scope.gates.outage[lane]
-            .next_test()
+            .next_test(now)
             .filter(|_| line.wait.is_none() && self.pool.member(id).is_some())
         {
             (Obstacle::Outage, test_at)

@@ -122,8 +122,9 @@ impl Scope {
     }
 
     /// Being paced or paused is not being down, but a stop is until a call has got through again.
-    pub fn is_up(&self) -> bool {
-        self.gates.stop.is_lifted() && !self.gates.outage.0.iter().any(|it| it.is_down())
+    pub fn is_up(&self, now: Instant) -> bool {
+        self.gates.stop.is_lifted()
+            && self.gates.outage.0.iter().all(|it| it.next_test(now).is_none())
     }
 
     pub fn on_stop(&mut self, now: Instant, failure: Failure) -> Failure {

@@ -7,6 +7,7 @@ use super::Scopes;
 use crate::collections::scatter;
 use crate::ids::{MemberId, ScopeId};
 use crate::protocol::Lane;
+use crate::time::Instant;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
@@ -32,15 +33,20 @@ impl Pool {
 
     /// Those that can take calls of `lane`, with the standbys only while no other is up. The rest
     /// are still asked, so that they are tested and can rejoin.
-    pub fn on_duty(&self, lane: Lane, scopes: &Scopes) -> Vec<Member> {
+    pub fn on_duty(&self, now: Instant, lane: Lane, scopes: &Scopes) -> Vec<Member> {
         let able = self.members.iter().filter(|member| lane == Lane::Task || member.has_url);
-        let needs_standby = !able.clone().any(|it| !it.is_standby && scopes[it.scope].is_up());
+        let needs_standby = !able.clone().any(|it| !it.is_standby && scopes[it.scope].is_up(now));
         able.filter(|member| !member.is_standby || needs_standby).copied().collect()
     }
 }
 
 /// The member that is up and suits `affinity` best. When one leaves, only its own keys move.
-pub fn favourite(members: &[Member], affinity: u64, scopes: &Scopes) -> Option<ScopeId> {
-    let up = members.iter().map(|member| member.scope).filter(|&scope| scopes[scope].is_up());
+pub fn favourite(
+    now: Instant,
+    members: &[Member],
+    affinity: u64,
+    scopes: &Scopes,
+) -> Option<ScopeId> {
+    let up = members.iter().map(|member| member.scope).filter(|&scope| scopes[scope].is_up(now));
     up.max_by_key(|&scope| scatter(scatter(affinity ^ scopes[scope].key.bits())))
 }

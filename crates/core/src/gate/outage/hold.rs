@@ -55,7 +55,7 @@ pub struct Hold {
     awaited_until: Instant,
     memory: Millis,
     /// Another scope of the same origin has been served since a call last failed here.
-    is_hopeful: bool,
+    pub is_hopeful: bool,
     pub shared: Shared,
 }
 
@@ -100,6 +100,10 @@ impl Hold {
         self.confirmed_by.get_or_insert(self.from);
         self.test_at = test_at - HEAD_START / f64::from(1 + self.failed_tests);
         self.awaited_until = self.awaited_until.max(test_at);
+    }
+
+    pub fn await_test(&mut self, now: Instant, slowest: Millis) {
+        self.test_at = self.test_at.max(now + gap(self.age(now)).max(slowest).min(LONGEST_GAP));
     }
 
     /// Until a test fails, no attempt is saved up.

@@ -59,13 +59,25 @@ impl Outage {
         }
     }
 
-    /// Every call is held, and not only the retries.
-    pub fn is_down(&self) -> bool {
-        self.next_test().is_some()
+    /// While every call is held, and not only the retries.
+    pub fn next_test(&self, now: Instant) -> Option<Instant> {
+        self.hold
+            .as_ref()
+            .filter(|hold| hold.is_total() && !hold.is_stale(now))
+            .map(|it| it.test_at)
     }
 
-    pub fn next_test(&self) -> Option<Instant> {
-        self.hold.as_ref().filter(|hold| hold.is_total()).map(|hold| hold.test_at)
+    /// Not once another scope has been served, as each then tests for itself.
+    #[inline]
+    pub fn is_origins_test(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.is_total() && !hold.is_hopeful)
+    }
+
+    /// Another scope of the same origin has begun a test.
+    pub fn await_test(&mut self, now: Instant) {
+        if let Some(hold) = &mut self.hold {
+            hold.await_test(now, self.slowest);
+        }
     }
 
     pub fn down_since(&self) -> Option<Instant> {

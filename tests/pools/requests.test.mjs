@@ -1,0 +1,128 @@
+// What each member is sent, and what a pool may be.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { inspect } from "node:util";
+import { createLimiter } from "paceline";
+import { pooled } from "../support/pool.mjs";
+import { scenario } from "../support/scenario.mjs";
+
+const EAST = { name: "east", url: "https://East.example.com:443/v1/?key=east-key&api-version=1" };
+const WEST = {
+  name: "west",
+  url: "https://west.example.com/openai/v2?api-version=2",
+  headers: { "api-key": "west-key" },
+};
+const CREDENTIALS = {
+  authorization: "Bearer mine",
+  cookie: "session=mine",
+  "x-api-key": "mine",
+  "openai-organization": "mine",
+};
+
+/** The request that `fetch` is given when the call is pinned to the member named `scope`. */
+async function sent(scope, input, init, pool = [EAST, WEST]) {
+  let request;
+  const fetch = async (...args) => {
+    request = new Request(...args);
+    return new Response();
+  };
+  await createLimiter({ concurrency: 1, pool, fetch, scope }).fetch(input, init);
+  const { url, method, headers } = request;
+  return { url, method, headers: Object.fromEntries(headers), body: await request.text() };
+}
+
+const URL =
+  "https://east.example.com/v1/chat?key=mine&access_token=mine&page_token=a%20b&keyword=c";
+const INIT = {
+  method: "POST",
+  headers: { ...CREDENTIALS, "content-type": "application/json", "idempotency-key": "once" },
+  body: "{}",
+};
+
+for (const [form, args] of Object.entries({
+  "a URL and options": () => [URL, INIT],
+  "a Request": () => [new Request(URL, INIT)],
+  "a Request with a stream": () => [
+    new Request(URL, { ...INIT, body: new Response("{}").body, duplex: "half" }),
+  ],
+})) {
+  scenario(
+    `another member gets its own prefix and key, and none of the caller's (${form})`,
+    async () => {
+      assert.deepEqual(await sent("west", ...args()), {
+        url: "https://west.example.com/openai/v2/chat?page_token=a%20b&keyword=c&api-version=2",
+        method: "POST",
+        headers: {
+          "api-key": "west-key",
+          "content-type": "application/json",
+          "idempotency-key": "once",
+        },
+        body: "{}",
+      });
+    },
+  );
+}
+
+scenario("the member that the caller named keeps the caller's headers, under its own", async () => {
+  const { headers, url } = await sent("west", "https://west.example.com/openai/v2", {
+    headers: { "api-key": "mine", cookie: "mine" },
+  });
+  assert.deepEqual([url, headers], [WEST.url, { "api-key": "west-key", cookie: "mine" }]);
+});
+
+scenario("members with one URL each get only their own key", async () => {
+  const url = "https://api.example.com";
+  const pool = [
+    { name: "a", url, headers: { authorization: "a" } },
+    { name: "b", url, headers: { "x-api-key": "b" } },
+  ];
+  const { headers } = await sent("b", `${url}/chat`, { headers: pool[0].headers }, pool);
+  assert.deepEqual(headers, { "x-api-key": "b" });
+});
+
+scenario("other URLs are untouched, however alike", async () => {
+  for (const url of [
+    "https://east.example.com/v10/chat",
+    "https://east.example.com/v1/../admin",
+    "https://east.example.com.invalid/v1/chat",
+    "http://east.example.com/v1/chat",
+  ]) {
+    const request = await sent("west", url, { headers: CREDENTIALS });
+    assert.deepEqual([request.url, request.headers], [new Request(url).url, CREDENTIALS]);
+  }
+});
+
+scenario("no member's key is in an event, a stat, an outcome or an error", async () => {
+  const { run, events, limiter } = pooled({ a: { quota: 2 }, b: { faults: () => 401 } });
+  const outcomes = await run("limiter.fetch", 100);
+  const all = inspect([events, limiter.stats(), outcomes], { depth: 9, maxArrayLength: 1e4 });
+  assert.match(all, /SKIPPED/);
+  assert.doesNotMatch(all, /secret/);
+});
+
+test("a pool that will not do is a TypeError that names the member, and quotes no key", () => {
+  for (const [pool, message] of [
+    ["east", /pool must be an array/],
+    [[], /pool needs a member that is not a standby; it has none/],
+    [[{ name: "a", standby: true }], /not a standby; it has "a"/],
+    [[{ name: "a" }, { name: "a" }], /two members named "a"/],
+    [[{ name: "a" }, {}], /pool\[1\]\.name must be/],
+    [[null], /pool\[0\] must be an object/],
+    [[{ name: "a", url: "/v1?key=secret" }], /the url of pool member "a" must be/],
+    [[{ name: "a", url: "localhost:80" }], /the url of pool member "a" must be/],
+    [[{ name: "a", url: "https://me:secret@a.invalid" }], /the url of pool member "a" must be/],
+    [[{ name: "a", headers: { key: "secret\nx" } }], /the headers of pool member "a" must be/],
+    [[{ name: "a", headers: { key: undefined } }], /the headers of pool member "a" must be/],
+    [[{ name: "a", concurrency: 0 }], /the concurrency of pool member "a" must be/],
+  ]) {
+    const isRight = (error) =>
+      error instanceof TypeError && message.test(error.message) && !/secret/.test(error.message);
+    assert.throws(() => createLimiter({ concurrency: 1, pool }), isRight, String(message));
+    const limiter = createLimiter({ concurrency: 1, pool: [{ name: "kept" }] });
+    assert.throws(() => limiter.configure({ pool }), isRight, String(message));
+    assert.deepEqual(
+      limiter.stats().members.map(({ name }) => name),
+      ["kept"],
+    );
+  }
+});
