@@ -12,6 +12,7 @@ const BENCHMARKS = [
   "sockets",
   "outages",
   "litellm",
+  "pools",
   "plot",
   "fetch",
   "classify",

@@ -92,3 +92,17 @@ mapLimit(ids, 4, String, { idempotant: true });
 mapSettled(ids, 4, String, { ordered: true });
 // @ts-expect-error: a limiter needs a cap.
 createLimiter({ requestsPerSecond: 5 });
+
+const pooled = createLimiter({
+  concurrency: 4,
+  pool: [
+    { name: "east", url: "https://east.example.com", client: { region: 1 } },
+    { name: "spare", standby: true, client: { region: 2 } },
+  ],
+});
+typeOf(await pooled.run(({ member }) => member.client.region)).is<number>();
+typeOf(await mapLimit(ids, pooled, (_, __, { member }) => member.client.region)).is<number[]>();
+typeOf(await limiter.run(({ member }) => member)).is<undefined>();
+pooled satisfies Shared["limiter"];
+// @ts-expect-error: a member has a name.
+createLimiter({ concurrency: 4, pool: [{ url: "https://east.example.com" }] });
