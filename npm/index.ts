@@ -9,6 +9,7 @@ export type {
   Call,
   CallOptions,
   Fetch,
+  InstallOptions,
   Items,
   Limit,
   Limiter,

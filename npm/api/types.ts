@@ -114,9 +114,16 @@ export interface Call {
   readonly run: Run;
 }
 
+export interface InstallOptions {
+  /** Each is a scheme, a host and perhaps a port, such as `https://api.openai.com`. */
+  origins: readonly (string | URL)[];
+}
+
 export interface Limiter {
   readonly run: Run;
   readonly fetch: Fetch;
+  /** Puts the global `fetch` under the limiter for those origins, and returns what undoes that. */
+  readonly install: (options: InstallOptions) => () => void;
   /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
   readonly stats: (scope?: string) => Stats;
   /** Limits apply at once; call options apply to the calls submitted afterwards. */

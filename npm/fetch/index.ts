@@ -11,11 +11,15 @@ import { prepare, signalOf, urlOf } from "./prepare.ts";
 import { refuseRepeat } from "./repeats.ts";
 import { RequestCall } from "./request.ts";
 
-/** `fetch` under the limiter. `through` is the attempt whose `fetch` was used. */
+/**
+ * `fetch` under the limiter. `through` is the attempt whose `fetch` was used, and `replaced` the
+ * global that `install` has taken the place of.
+ */
 export function limitedFetch(
   runtime: Runtime,
   args: Parameters<Fetch>,
   through?: Call,
+  replaced?: typeof fetch,
 ): Promise<Response> {
   try {
     const [input, init] = args;
@@ -40,6 +44,7 @@ export function limitedFetch(
     terms = override(terms, { signal, scope: terms.scope ?? request.origin });
     terms.drains = true;
     const call = new RequestCall(runtime, terms, ancestor, request, owner);
+    call.replaced = replaced;
     const submit = (facts: RequestFacts) => {
       // A scope that the user has named is never divided.
       terms.request = isNamed ? { ...facts, labels: undefined } : facts;

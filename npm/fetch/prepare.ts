@@ -98,7 +98,7 @@ function copyOf(given: RequestInit | undefined, request: Request | undefined): R
 }
 
 /** A URL that does not parse is left for `fetch` to refuse, or to resolve in its own way. */
-function originOf(url: string): string {
+export function originOf(url: string): string {
   if (url.startsWith(lastOrigin) && url[lastOrigin.length] === "/") return lastOrigin;
   try {
     return (lastOrigin = new URL(url, globalThis.location?.href).origin);

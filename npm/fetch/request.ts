@@ -17,10 +17,13 @@ import type { Prepared } from "./prepare.ts";
 import { isFromElsewhere } from "./redirect.ts";
 import { expectRepeat } from "./repeats.ts";
 import { markGivenUp } from "./response.ts";
+import { retellAnswer, retellError } from "./retell.ts";
+import { traced } from "./sending.ts";
+import { isStandingStream } from "./standing.ts";
 
 /** A request keeps its slot after its answer, until the body has ended at the network. */
 export class RequestCall extends PromisedCall<Response> implements BodyObserver {
-  private readonly request: Prepared;
+  readonly request: Prepared;
   /** Of an SDK's repeats. */
   private readonly owner: object;
   private download: Download | undefined = undefined;
@@ -30,6 +33,8 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   sending: AbortSignal | undefined = undefined;
   /** Whether the attempt has been redirected, where the runtime reports each answer. */
   sawRedirect: boolean | undefined = undefined;
+  /** Stands for the global `fetch`, if the request came by way of `install`. */
+  replaced: typeof fetch | undefined = undefined;
   /** Of an answer that may state its usage. */
   private ends: BodyEnds | undefined = undefined;
   private isPastGlobal = false;
@@ -53,7 +58,8 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     this.sending = signal;
     this.sawRedirect = undefined;
     try {
-      const response = await this.request.send(this.runtime.options.fetch ?? fetch, signal);
+      const fetcher = traced(this, this.runtime.options.fetch ?? this.replaced ?? fetch);
+      const response = await this.request.send(fetcher, signal);
       this.ends = response.ok && this.terms.request!.hasBody ? new BodyEnds() : undefined;
       this.download = new Download(response, this, this.request.signal);
       return this.download.response;
@@ -159,11 +165,11 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     const { download, owner, request, runtime } = this;
     if (this.rejected) {
       if (this.attempts > 0) expectRepeat(owner, request, this.result, runtime.clock);
-    } else if (
-      download &&
-      (handoff.kind !== "permanent" || isRepeatedBySdks(handoff.status ?? 0))
-    ) {
-      this.result = markGivenUp(download.response, handoff);
+      this.result = retellError(request, this.result);
+    } else if (download) {
+      const isMarked = handoff.kind !== "permanent" || isRepeatedBySdks(handoff.status ?? 0);
+      const { response } = download;
+      this.result = retellAnswer(request, isMarked ? markGivenUp(response, handoff) : response);
     }
   }
 
@@ -178,6 +184,9 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     this.isDelivered = true;
     if (!download || download.hasEnded) return this.onEnd();
     watch(this.terms.signals, this);
+    if (isStandingStream(this.request, download.response)) {
+      this.events()?.bodyStanding(this.id, this.terms.idleTimeout !== undefined);
+    }
     if (download.isFull) this.onFull();
   }
 

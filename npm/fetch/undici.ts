@@ -7,6 +7,7 @@
 import { Attempt, callOf } from "../runtime/attempt.ts";
 import { currentAncestor } from "../runtime/lineage.ts";
 import { RequestCall } from "./request.ts";
+import { asksForStandingStream } from "./standing.ts";
 
 /** Undici's timers are coarse, and the limiter's deadline should be the one that is reported. */
 const MARGIN = 5_000;
@@ -30,7 +31,8 @@ export function watchUndici(): void {
     const { request } = message as { request: Timeouts };
     calls.set(request, call);
     call.sawRedirect ??= false;
-    const { timeout, idleTimeout = timeout } = call.terms;
+    const byDefault = asksForStandingStream(call.request) ? Infinity : call.terms.timeout;
+    const { idleTimeout = byDefault } = call.terms;
     request.headersTimeout ??= 0;
     // Still needed by a body that has given up its slot, and with it the limiter's deadline.
     request.bodyTimeout ??= idleTimeout === Infinity ? 0 : idleTimeout + MARGIN;

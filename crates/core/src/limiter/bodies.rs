@@ -1,4 +1,4 @@
-//! Requests that hold their slots while their bodies arrive.
+//! Requests that hold their slots while their bodies arrive, and standing streams, which do not.
 
 use super::Limiter;
 use crate::ids::CallId;
@@ -11,7 +11,7 @@ const UNREAD_GRACE: Millis = 1000.0;
 
 impl Limiter {
     pub(super) fn on_body_opened(&mut self, id: CallId) {
-        if self.calls.phase(id) == Some(Phase::Draining) {
+        if self.drains_in_slot(id) {
             self.stalls.on_begun(&mut self.calls, id, self.counters.serial);
         }
     }
@@ -19,12 +19,15 @@ impl Limiter {
     pub(super) fn on_body_progress(&mut self, id: CallId) {
         if self.calls.phase(id) == Some(Phase::Draining) {
             self.stalls.on_resumed(&mut self.calls, id);
-            self.set_deadline(id, self.now + self.calls[id].terms.idle_timeout);
+            // A standing stream may have no deadline to put off.
+            if self.calls[id].deadline < Instant::NEVER {
+                self.set_deadline(id, self.now + self.calls[id].terms.idle_timeout);
+            }
         }
     }
 
     pub(super) fn on_body_full(&mut self, id: CallId, is_unread: bool) {
-        if self.calls.phase(id) != Some(Phase::Draining) {
+        if !self.drains_in_slot(id) {
             return;
         }
         self.stalls.on_stalled(&mut self.calls, id, self.now);
@@ -32,6 +35,20 @@ impl Limiter {
             self.notify(id, Notice::UnreadBody);
             self.set_deadline(id, self.now + UNREAD_GRACE);
         }
+    }
+
+    /// A standing stream is no work for its server, and may never end, so it gives up its slot.
+    /// Silence is normal for it, and only the deadlines that the user has set for a body apply.
+    pub(super) fn on_body_standing(&mut self, id: CallId, has_idle_timeout: bool) {
+        if self.drains_in_slot(id) {
+            let deadline = if has_idle_timeout { self.calls[id].deadline } else { Instant::NEVER };
+            self.vacate(id);
+            self.place(id, Phase::Draining, deadline);
+        }
+    }
+
+    pub(super) fn drains_in_slot(&self, id: CallId) -> bool {
+        self.calls.get(id).is_some_and(|it| it.phase == Phase::Draining && !it.is_standing_stream())
     }
 
     /// If requests are waiting only for slots that stalled requests hold, lets one past.

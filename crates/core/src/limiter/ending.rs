@@ -135,7 +135,7 @@ impl Limiter {
     pub(super) fn on_release(&mut self, id: CallId, jitter: f64) {
         match self.calls.phase(id) {
             Some(Phase::Expired) => self.retry(id, None, jitter),
-            Some(Phase::Draining) if self.calls[id].terms.lane == Lane::Request => {
+            Some(_) if self.calls[id].terms.lane == Lane::Request && self.drains_in_slot(id) => {
                 let Call { scope, ticket, .. } = self.calls[id];
                 let view = self.view(scope, Lane::Request);
                 self.scopes[scope].gates.on_body_ended(&view, &ticket);

@@ -29,7 +29,8 @@ impl Limiter {
 
     fn check_call(&self, id: CallId, call: &Call) {
         assert_ne!(call.phase, Phase::Moving, "{call:?}");
-        assert_eq!(call.slot == Slot::None, call.phase.is_waiting(), "{call:?}");
+        let needs_no_slot = call.phase.is_waiting() || call.is_standing_stream();
+        assert_eq!(call.slot == Slot::None, needs_no_slot, "{call:?}");
         assert!(call.family.is_none() || call.slot != Slot::None, "{call:?}");
         let lends = call.family.as_ref().is_some_and(|it| it.has_at_work(call.terms.lane));
         assert_eq!(call.slot == Slot::Lent, lends, "{call:?}");

@@ -169,6 +169,9 @@ impl Limiter {
             Event::BodyOpened { call } => self.on_body_opened(call),
             Event::BodyProgress { call } => self.on_body_progress(call),
             Event::BodyFull { call, is_unread } => self.on_body_full(call, is_unread),
+            Event::BodyStanding { call, has_idle_timeout } => {
+                self.on_body_standing(call, has_idle_timeout);
+            }
 
             Event::Renew { lease } => self.leases.renew(self.now, lease),
             Event::EndLease { lease } => self.leases.end(lease),

@@ -107,6 +107,11 @@ pub enum Event {
         call: CallId,
         is_unread: bool,
     },
+    /// It is a standing event stream. `has_idle_timeout`: the user has set one.
+    BodyStanding {
+        call: CallId,
+        has_idle_timeout: bool,
+    },
 
     Renew {
         lease: LeaseId,

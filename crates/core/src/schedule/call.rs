@@ -159,6 +159,11 @@ impl Call {
         })
     }
 
+    /// Its body is still open, but it has given up its slot.
+    pub fn is_standing_stream(&self) -> bool {
+        self.phase == Phase::Draining && self.slot == Slot::None
+    }
+
     pub fn has_waiting_children(&self) -> bool {
         self.family.as_ref().is_some_and(|family| family.has_waiting())
     }
