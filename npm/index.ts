@@ -11,6 +11,7 @@ export type {
   Call,
   CallOptions,
   Fetch,
+  InstallOptions,
   Items,
   Limit,
   Limiter,

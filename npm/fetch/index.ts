@@ -12,11 +12,15 @@ import { prepare, signalOf, urlOf } from "./prepare.ts";
 import { refuseRepeat } from "./repeats.ts";
 import { RequestCall } from "./request.ts";
 
-/** `fetch` under the limiter. `through` is the attempt whose `fetch` was used. */
+/**
+ * `fetch` under the limiter. `through` is the attempt whose `fetch` was used, and `replaced` the
+ * global that `install` has taken the place of.
+ */
 export function limitedFetch(
   runtime: Runtime,
   args: Parameters<Fetch>,
   through?: Call,
+  replaced?: typeof fetch,
 ): Promise<Response> {
   try {
     const [input, init] = args;
@@ -44,6 +48,7 @@ export function limitedFetch(
     terms.drains = true;
     const call = new RequestCall(runtime, terms, ancestor, request, owner);
     call.pooled = pooled;
+    call.replaced = replaced;
     const submit = (facts: RequestFacts) => {
       // Neither a scope that the user has named nor a member's is divided.
       terms.request = isNamed || isPooled ? { ...facts, labels: undefined, isPooled } : facts;
