@@ -13,6 +13,7 @@ const SOURCES = {
   cloudflare: "cloudflare/index",
 };
 const subpaths = Object.keys(SOURCES);
+const LINT_PLUGIN = "eslint/index";
 
 export async function buildJs() {
   await bundle("esm", "js", ["node", "browser", "portable", "workerd", "edge-light"]);
@@ -27,6 +28,7 @@ export async function buildJs() {
       `import api from "./${fileName}";\nexport const { ${exports.join(", ")} } = api;\n`,
     );
   }
+  await bundleLintPlugin();
 }
 
 /** The declarations are CommonJS, which both module systems can refer to. */
@@ -36,7 +38,8 @@ export function buildTypes() {
   tool("typescript/bin/tsc", ["--noEmit", "false", "--emitDeclarationOnly", "--outDir", folder]);
 
   // Only what the public API refers to is shipped. A Map's loop visits what is added meanwhile.
-  const reached = new Map(Object.values(SOURCES).map((name) => [`${name}.d.ts`, ""]));
+  const entries = [...Object.values(SOURCES), LINT_PLUGIN];
+  const reached = new Map(entries.map((name) => [`${name}.d.ts`, ""]));
   for (const path of reached.keys()) {
     const text = readFileSync(join(folder, path), "utf8");
     reached.set(path, text);
@@ -52,6 +55,31 @@ export function buildTypes() {
   for (const name of Object.values(SOURCES)) {
     write(`types/${name}.d.mts`, 'export * from "./index.js";\n');
   }
+  write(
+    `types/${LINT_PLUGIN}.d.mts`,
+    'import type { Plugin } from "./index.js";\nexport { type Config, configs, meta, type Plugin, type Rule, rules } from "./index.js";\ndeclare const plugin: Plugin;\nexport default plugin;\n',
+  );
+}
+
+/** It shares no code with the rest, and loads no core, so one file serves every runtime. */
+async function bundleLintPlugin() {
+  const { version } = JSON.parse(readFileSync(join(root, "package.json"), "utf8"));
+  await build({
+    input: source(LINT_PLUGIN),
+    transform: { target: "es2023", define: { PACKAGE_VERSION: JSON.stringify(version) } },
+    output: {
+      format: "cjs",
+      exports: "named",
+      file: join(root, "dist/cjs/eslint.cjs"),
+      comments: { jsdoc: false },
+      // `require` has to give the very object that `configs.recommended` registers.
+      footer: "module.exports = exports.default;\nmodule.exports.default = exports.default;",
+    },
+  });
+  write(
+    "cjs/eslint.mjs",
+    'import plugin from "./eslint.cjs";\nexport const { meta, rules, configs } = plugin;\nexport default plugin;\n',
+  );
 }
 
 function bundle(format, extension, runtimes) {

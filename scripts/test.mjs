@@ -29,6 +29,7 @@ const SUITES = {
   consumers: { needs: [needTools, needChromium, needOldestNode], once: true },
   crash: {},
   docs: { once: true },
+  eslint: { needs: [needTools], once: true },
   examples: {
     needs: [needTools, needChromium, needRedis, () => needPackages("examples")],
     once: true,
