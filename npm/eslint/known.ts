@@ -73,7 +73,7 @@ export const REQUEST_CALLS: readonly RegExp[] = [
   /(^|\.)(embedQuery|embedDocuments|doEmbed|doGenerate|doStream|generateContent|callTool)$/,
   /(llm|model|chain|agent)\.(invoke|generate|chat|complete|run|stream)$/i,
   /\.fetch$|(^|\.)fetch([A-Z]\w*)$/,
-  /(^|\.)(\w*[aA]piRequest\w*|\w*[hH]ttpRequest\w*|call\w*(Api|API|LLM|Llm|Model)|\w+(To|From)Api)$/,
+  /(^|\.)(\w*[aA]piRequest\w*|\w*[hH]ttpRequest\w*|request(With[A-Z]|OAuth)\w*|call\w*(Api|API|LLM|Llm|Model)|\w+(To|From)Api)$/,
 ];
 
 /** Methods of the language's own objects, and those that set a client up or put it away. */
@@ -96,6 +96,10 @@ export const CAP_NAME = /concurren|parallel|workers?|lanes|(batch|chunk|pool)_?s
 
 /** The project's constants, such as `REGIONS`. */
 export const CONSTANT_NAME = /^[A-Z][A-Z\d_]+$/;
+
+export function clientOf(specifier: string | undefined): (typeof CLIENTS)[number] | undefined {
+  return specifier ? CLIENTS.find(({ packages }) => isAmong(packages, specifier)) : undefined;
+}
 
 export function isAmong(packages: Packages, specifier: string): boolean {
   const path = `${specifier.replace(/^(node|npm):/, "")}/`;

@@ -89,7 +89,10 @@ export class Network {
     if (target) this.addCaller(target, call);
     if (this.isLimiter(call)) return;
     const isPlainCall = call.type === "CallExpression" && !target;
-    if (isPlainCall && (isRequest(this.origins.of(call.callee), useOf(call)) || isCommand(call))) {
+    if (
+      isPlainCall &&
+      (isRequest(this.origins.of(call.callee), useOf(call, this.values)) || isCommand(call))
+    ) {
       this.requests.set(call, call.callee);
     }
     const name = nameOf(call.callee);

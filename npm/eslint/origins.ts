@@ -1,6 +1,6 @@
 // Where a called thing comes from: its package, or failing that the names on the way to it.
 
-import { FACTORY_NAME, isAmong, LIMITER_NAME, LIMITERS } from "./known.ts";
+import { CLIENT_NAME, clientOf, FACTORY_NAME, isAmong, LIMITER_NAME, LIMITERS } from "./known.ts";
 import { remember } from "./remember.ts";
 import { bare, branchesOf, isFunction, listOfCallback, nameOf, resultOf } from "./syntax.ts";
 import type { Call, Node, Variable } from "./tree.ts";
@@ -38,7 +38,9 @@ export class Origins {
     switch (node.type) {
       case "Identifier": {
         const variable = this.values.variableOf(node);
-        return variable ? this.ofVariable(variable) : { root: "global", names: [node.name] };
+        return variable
+          ? this.ofVariable(variable)
+          : step({ root: "global", names: [] }, node.name);
       }
       case "MemberExpression": {
         const member = this.values.memberOf(node);
@@ -214,5 +216,8 @@ function named(origin: Origin, name: string): Origin {
   const isOwnFile = origin.root === "import" && /^[.~#]|^@\//.test(origin.from!);
   if (origin.names.at(-1) === name) return origin;
   if (origin.root === "unknown" || origin.root === "item" || isOwnFile) return step(origin, name);
+  const isBuiltIn = origin.root === "global" && origin.names[0]! in globalThis;
+  const isKnown = origin.root === "local" || isBuiltIn || clientOf(origin.from) !== undefined;
+  if (!isKnown && CLIENT_NAME.test(name)) return step(origin, name);
   return LIMITER_NAME.test(name) ? { ...origin, isLimited: true } : origin;
 }

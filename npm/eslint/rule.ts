@@ -6,7 +6,7 @@ import { Lengths } from "./lengths.ts";
 import { Network } from "./network.ts";
 import { Origins } from "./origins.ts";
 import { Rewriter, SUGGESTED_CAP } from "./rewrite.ts";
-import { asMethodCall, nameOf } from "./syntax.ts";
+import { asMethodCall, bare, nameOf } from "./syntax.ts";
 import type { Call, Edit, Node, NodeOf, SourceCode } from "./tree.ts";
 import { Values } from "./values.ts";
 
@@ -67,7 +67,7 @@ function check(context: Context, calls: Call[], assignments: Assignment[]): void
     if (!request) continue;
     rewriter ??= new Rewriter(source, values, new Imports(source, values, context.filename));
     const rewrite = rewriter.rewrite(call);
-    const text = source.getText(request);
+    const text = source.getText(bare(request));
     context.report({
       node: call.callee,
       messageId: "unbounded",

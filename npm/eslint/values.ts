@@ -1,7 +1,7 @@
 // What a name stands for, as far as this file shows.
 
 import { remember } from "./remember.ts";
-import { bare, isFunction, nameOf } from "./syntax.ts";
+import { bare, isFunction, nameOf, resultOf } from "./syntax.ts";
 import type { Node, NodeOf, SourceCode, Variable } from "./tree.ts";
 
 /** A field or method of a class or an object literal. */
@@ -77,6 +77,9 @@ export class Values {
   memberOf(node: NodeOf<"MemberExpression">): Member | undefined {
     const object = this.resolve(node.object);
     let holder = object.type === "NewExpression" ? this.resolve(object.callee) : object;
+    const factory = object.type === "CallExpression" ? this.resolve(object.callee) : object;
+    if (factory !== object && isFunction(factory))
+      holder = this.resolve(resultOf(factory) ?? object);
     if (object.type === "ThisExpression" || object.type === "Super") {
       holder = holderOfThis(object) ?? object;
     }
