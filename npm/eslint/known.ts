@@ -19,7 +19,7 @@ export const CLIENTS: readonly { packages: Packages; calls?: RegExp }[] = [
   { packages: ["@anthropic-ai/claude-agent-sdk"], calls: /^query$/ },
   {
     packages: ["langchain", "@langchain/*", "llamaindex", "@llamaindex/*", "@mastra/*"],
-    calls: /^(generate|chat|complete|similaritySearch\w*|getTextEmbedding\w*)$/,
+    calls: /^(invoke|generate|chat|complete|similaritySearch\w*|getTextEmbedding\w*)$/,
   },
   { packages: ["@aws-sdk/*"], calls: /^(send|done|(get|put|head|copy|delete)Object)$/ },
   { packages: ["openai", "@anthropic-ai/*", "@google/genai", "@google/generative-ai"] },
@@ -78,7 +78,10 @@ export const REQUEST_CALLS: readonly RegExp[] = [
 
 /** Methods of the language's own objects, and those that set a client up or put it away. */
 export const NOT_REQUESTS =
-  /^(then|catch|finally|map|flatMap|filter|forEach|reduce|some|every|includes|has|join|slice|concat|push|split|trim|replace|keys|values|entries|bind|on|once|off|emit|log|close|end|destroy|dispose|shutdown|disconnect|stop|abort|release|getSignedUrl|getPublicUrl)$|^(is|to|format|build|validate|serialize|normalize)([A-Z]|$)|Sync$/;
+  /^(then|catch|finally|json|text|map|flatMap|filter|forEach|reduce|some|every|includes|has|join|slice|concat|push|split|trim|replace|keys|values|entries|bind|on|once|off|emit|log|close|end|destroy|dispose|shutdown|disconnect|stop|abort|release|getSignedUrl|getPublicUrl)$|^(is|to|format|build|validate|serialize|normalize)([A-Z]|$)|Sync$/;
+
+/** LangChain's local steps, which have a model's methods. */
+export const LOCAL_STEP = /(Template|Parser|Splitter)\.(from\w+\.)?\w+$/;
 
 /** These keep a function for later, where most that are given one run it. */
 export const STORING_METHOD =
@@ -90,6 +93,9 @@ export const FACTORY_NAME = /client$|^(connect|init\w*|index|getIndex|\w*[cC]oll
 /** One piece of a longer list; and a list of such pieces, or a function that makes one. */
 export const CHUNK_NAME = /(batch|chunk|slice|wave)$|^(batch|chunk)(Of)?(?!es$|ed|s$)[a-z]+s$/i;
 export const CHUNKS_NAME = /chunk|batch|partition|splitEvery|slices|waves|^cluster$/i;
+
+/** A list of the services that a program is set up with. A call to each burdens none. */
+export const SERVICES_NAME = /(server|provider|mcpClient)(s|Configs|Entries|Names)$/i;
 
 /** A number that someone chose as a cap. */
 export const CAP_NAME = /concurren|parallel|workers?|lanes|(batch|chunk|pool)_?size|limit$/i;

@@ -1,7 +1,7 @@
 // Whether the source shows a bound on a list's length.
 
 import { additionsTo } from "./additions.ts";
-import { CAP_NAME, CHUNK_NAME, CHUNKS_NAME, CONSTANT_NAME } from "./known.ts";
+import { CAP_NAME, CHUNK_NAME, CHUNKS_NAME, CONSTANT_NAME, SERVICES_NAME } from "./known.ts";
 import { remember } from "./remember.ts";
 import {
   asMethodCall,
@@ -31,6 +31,7 @@ export class Lengths {
 
   readonly isBounded: (list: Node) => boolean = remember(false, (wrapped: Node): boolean => {
     const list = bare(wrapped);
+    if (SERVICES_NAME.test(nameOf(list))) return true;
     switch (list.type) {
       case "Literal":
       case "TSEnumDeclaration":

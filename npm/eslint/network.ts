@@ -61,8 +61,8 @@ export class Network {
 
   private isLimiter(call: Call): boolean {
     const { isLimited, names } = this.origins.of(call.callee);
-    // `limiter.with` only sets options.
-    if (isLimited) return names.at(-1) !== "with";
+    // `limiter.with` only sets options, and what follows a limited call has left its slot.
+    if (isLimited) return !/^(with|then|catch|finally)$/.test(names.at(-1) ?? "");
     if (CALL_NAME.test(names.slice(-2).join("."))) return true;
     return this.wrappers.has(this.values.resolve(call.callee)) || this.origins.isGivenLimiter(call);
   }

@@ -5,6 +5,7 @@ import {
   CLIENT_NAME,
   clientOf,
   LOCAL_NAME,
+  LOCAL_STEP,
   NOT_REQUESTS,
   REQUEST_CALLS,
   REQUEST_VERB,
@@ -33,7 +34,7 @@ export function isRequest({ root, from, names: all, isLimited }: Origin, use: Us
   const method = names.at(-1) ?? "default";
   const path = names.join(".");
   if (root === "global" && /^((globalThis|window|self|global)\.)?fetch$/.test(path)) return true;
-  if (NOT_REQUESTS.test(method)) return false;
+  if (NOT_REQUESTS.test(method) || LOCAL_STEP.test(path)) return false;
 
   const isPromise = use === "awaited" || (use === "passed on" && REQUEST_VERB.test(method));
   const client = clientOf(from);

@@ -1,5 +1,6 @@
 // The `mapLimit` or `mapSettled` form of a fan-out, where it is sure to mean the same.
 
+import type { Fanouts } from "./fanouts.ts";
 import type { Imports } from "./imports.ts";
 import { remember } from "./remember.ts";
 import { asMethodCall, bare, branchesOf, contains, isFunction, nameOf } from "./syntax.ts";
@@ -23,10 +24,12 @@ export interface Rewrite {
 export class Rewriter {
   private readonly source: SourceCode;
   private readonly values: Values;
+  private readonly fanouts: Fanouts;
   private readonly imports: Imports;
   private readonly hasSettledGuard: boolean;
 
-  constructor(source: SourceCode, values: Values, imports: Imports) {
+  constructor(source: SourceCode, values: Values, fanouts: Fanouts, imports: Imports) {
+    this.fanouts = fanouts;
     this.source = source;
     this.values = values;
     this.imports = imports;
@@ -43,6 +46,8 @@ export class Rewriter {
     if (!parts) return undefined;
 
     const { list, callback, listText } = parts;
+    // A list of promises has started already, and no cap on reading it would hold it back.
+    if (this.fanouts.requestIn(list)) return undefined;
     const replaced = declaration ? [all, declaration.statement] : [all];
     const comments = replaced.flatMap((node) => this.source.getCommentsInside(node));
     if (comments.some((comment) => !contains(list, comment) && !contains(callback, comment))) {

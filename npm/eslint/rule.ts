@@ -65,13 +65,18 @@ function check(context: Context, calls: Call[], assignments: Assignment[]): void
     if (!receiver || !args[0] || !values.isGlobal(receiver, "Promise")) continue;
     const request = fanouts.requestIn(args[0]);
     if (!request) continue;
-    rewriter ??= new Rewriter(source, values, new Imports(source, values, context.filename));
+    rewriter ??= new Rewriter(
+      source,
+      values,
+      fanouts,
+      new Imports(source, values, context.filename),
+    );
     const rewrite = rewriter.rewrite(call);
-    const text = source.getText(bare(request));
+    const text = source.getText(bare(request)).replace(/\s*\n\s*/g, "");
     context.report({
       node: call.callee,
       messageId: "unbounded",
-      data: { request: text.length > MAX_SHOWN ? nameOf(request) : text.replace(/\s*\n\s*/g, "") },
+      data: { request: text.length > MAX_SHOWN ? `…${text.slice(-MAX_SHOWN)}` : text },
       suggest: rewrite
         ? [{ messageId: "rewrite", data: { name: rewrite.name }, fix: () => rewrite.edits }]
         : [],

@@ -26,6 +26,7 @@ interface MemberParts {
   key: Node;
   computed: boolean;
   value: Node | null;
+  kind?: string;
   typeAnnotation?: Node;
 }
 
@@ -62,7 +63,7 @@ interface Parts {
   Literal: { value: unknown };
   LogicalExpression: { left: Node; right: Node };
   MemberExpression: { object: Node; property: Node; computed: boolean };
-  MethodDefinition: MemberParts & { kind: string };
+  MethodDefinition: MemberParts;
   NewExpression: CallParts;
   ObjectExpression: { properties: Node[] };
   ObjectPattern: { properties: Node[]; typeAnnotation?: Node };

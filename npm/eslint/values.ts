@@ -115,8 +115,11 @@ export class Values {
       };
       for (const part of partsOf(holder)) {
         if (!("key" in part)) continue;
-        add(nameOf(part), part.value, part.typeAnnotation);
-        for (const parameter of part.value && isFunction(part.value) ? part.value.params : []) {
+        const method = part.value && isFunction(part.value) ? part.value : undefined;
+        if (part.kind === "set") continue;
+        if (part.kind === "get" && method) add(nameOf(part), resultOf(method), method.returnType);
+        else add(nameOf(part), part.value, part.typeAnnotation);
+        for (const parameter of method?.params ?? []) {
           if (parameter.type !== "TSParameterProperty") continue;
           const inner = parameter.parameter;
           const [id, value] =

@@ -45,6 +45,14 @@ const JAVASCRIPT = {
       "client.users.info",
       `import V from "vendor"; const client = new V(); ${over("client.users.info(id)")}`,
     ],
+    [
+      "c.invoke",
+      `import { ChatOpenAI as C } from "@langchain/openai"; const c = new C(); ${over("c.invoke(id)")}`,
+    ],
+    [
+      "this.api.get",
+      `class A { get api() { return make(); } async f() { ${over("this.api.get(id)")} } }`,
+    ],
     ["store.send", over("store.send(new GetObjectCommand(id))")],
     ["model.invoke", over("model.invoke(id)")],
     ["getUser", `import { getUser } from "./api.js"; ${over("getUser(id)")}`],

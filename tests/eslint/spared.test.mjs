@@ -12,6 +12,7 @@ const BOUNDED = [
   `const ids = ["a"]; if (more) ids.push("b"); ${fetching("ids")}`,
   `import { REGIONS } from "./regions.js"; ${fetching("REGIONS")}`,
   `class A { ids = [1, 2]; async f() { ${fetching("this.ids")} } }`,
+  fetching("Object.keys(config.mcpServers)"),
   fetching("ids.slice(0, 5)"),
   fetching("ids.slice(-5)"),
   fetching("[...Array(3).keys()]"),
@@ -39,6 +40,8 @@ const CHUNKS = [
 
 const NO_REQUEST = [
   over("id * 2"),
+  `import { PromptTemplate } from "@langchain/core/prompts"; const p = PromptTemplate.fromTemplate(t);
+   ${over("p.invoke(id)")}`,
   `import { readFile } from "node:fs/promises"; ${over("readFile(id)")}`,
   `import { generateId, tool } from "ai"; ${over("tool({ id: generateId(), run: () => fetch(id) })")}`,
   `import axios from "axios"; ${over("axios.isAxiosError(id)")}`,

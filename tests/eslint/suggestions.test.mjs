@@ -105,6 +105,7 @@ const REWRITES = [
 ];
 
 const NO_REWRITE = [
+  `Promise.all(ids.map(${GET}).map(async (answer) => (await answer).json()));`,
   `Promise.any(ids.map(${GET}));`,
   "Promise.all(ids.map((id, i, all) => fetch(all[i])));",
   "Promise.all(ids.map((...args) => fetch(args[0])));",
