@@ -71,8 +71,8 @@ export const REQUEST_VERB =
 export const REQUEST_CALLS: readonly RegExp[] = [
   /(^|\.)(completions|embeddings|responses|moderations|transcriptions)\.(create|parse)$/,
   /(^|\.)(embedQuery|embedDocuments|doEmbed|doGenerate|doStream|generateContent|callTool)$/,
-  /(llm|model|chain|agent)\.(invoke|generate|chat|complete|run|stream)$/i,
-  /\.fetch$|(^|\.)fetch([A-Z]\w*)$/,
+  /(llm|model|chain|agent|retriever|pipe)\.(invoke|predict|generate|chat|complete|run|stream)$/i,
+  /\.fetch$|(^|\.)(fetch|download|upload)[A-Z]\w*$/,
   /(^|\.)(\w*[aA]piRequest\w*|\w*[hH]ttpRequest\w*|request(With[A-Z]|OAuth)\w*|call\w*(Api|API|LLM|Llm|Model)|\w+(To|From)Api)$/,
 ];
 

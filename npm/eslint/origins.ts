@@ -44,8 +44,10 @@ export class Origins {
       }
       case "MemberExpression": {
         const member = this.values.memberOf(node);
-        const own = member && this.ofMember(member);
-        return own ? named(own, nameOf(node)) : step(this.of(node.object), nameOf(node));
+        const object = this.of(node.object);
+        // A limiter's methods limit, even where this file defines them.
+        if (!member || object.isLimited) return step(object, nameOf(node));
+        return named(this.ofMember(member), nameOf(node));
       }
       case "CallExpression":
       case "NewExpression":

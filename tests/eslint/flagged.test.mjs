@@ -53,6 +53,8 @@ const JAVASCRIPT = {
       "this.api.get",
       `class A { get api() { return make(); } async f() { ${over("this.api.get(id)")} } }`,
     ],
+    ["prompt.pipe(m).invoke", over("prompt.pipe(m).invoke(id)")],
+    ["uploadFile", `import { uploadFile } from "./files.js"; ${over("uploadFile(id)")}`],
     ["store.send", over("store.send(new GetObjectCommand(id))")],
     ["model.invoke", over("model.invoke(id)")],
     ["getUser", `import { getUser } from "./api.js"; ${over("getUser(id)")}`],

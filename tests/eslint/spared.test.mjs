@@ -64,6 +64,8 @@ const NO_REQUEST = [
 
 const PACELINE = 'import { createLimiter, mapLimit } from "paceline"; const l = createLimiter(o);';
 const LIMITED = [
+  `class Semaphore { use(f) { return later(f); } } const s = new Semaphore();
+   ${over("s.use(() => fetch(id))")}`,
   `import p from "p-limit"; const few = p(4); ${over("few(() => fetch(id))")}`,
   `import Q from "p-queue"; const q = new Q(o); ${over("q.add(() => fetch(id))")}`,
   `const B = require("bottleneck"); const get = new B().wrap((x) => fetch(x)); ${over("get(id)")}`,
