@@ -44,7 +44,10 @@ export const LIMITERS: Packages = [
 
 /** A limiter, or a function that runs another under one. */
 export const LIMITER_NAME =
-  /limit(er|ed)?$|^(rate)?limited|throttl|bottleneck|queue$|semaphore|^sema?$|mutex|concurren|^(with|run)\w*(Lock|Slot|Permit)$|^runExclusive$|^(async)?caller$/i;
+  /limit(er|ed)?$|^(rate)?limited|throttl|bottleneck|queue$|semaphore|^sema?$|mutex|^pool$|^scheduler$|concurren|^(with|run)\w*(Lock|Slot|Permit)$|^runExclusive$|^(async)?caller$/i;
+
+/** A file of the project that exports limiters. */
+export const LIMITER_FILE = /^[.@~#].*(limit|throttl|semaphore|concurren)[^/]*$/i;
 
 /** paceline's `call`, and what it limits. */
 export const CALL_NAME = /^call\.(fetch|run)$/i;

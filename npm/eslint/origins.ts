@@ -1,6 +1,14 @@
 // Where a called thing comes from: its package, or failing that the names on the way to it.
 
-import { CLIENT_NAME, clientOf, FACTORY_NAME, isAmong, LIMITER_NAME, LIMITERS } from "./known.ts";
+import {
+  CLIENT_NAME,
+  clientOf,
+  FACTORY_NAME,
+  isAmong,
+  LIMITER_FILE,
+  LIMITER_NAME,
+  LIMITERS,
+} from "./known.ts";
 import { remember } from "./remember.ts";
 import { bare, branchesOf, isFunction, listOfCallback, nameOf, resultOf } from "./syntax.ts";
 import type { Call, Node, Variable } from "./tree.ts";
@@ -187,7 +195,12 @@ function rank({ isLimited, root, names }: Origin): number {
 
 function imported(source: Node): Origin {
   const from = nameOf(source);
-  return { root: "import", from, names: [], isLimited: isAmong(LIMITERS, from) };
+  return {
+    root: "import",
+    from,
+    names: [],
+    isLimited: isAmong(LIMITERS, from) || LIMITER_FILE.test(from),
+  };
 }
 
 function ofImport(node: Node, local: string): Origin {

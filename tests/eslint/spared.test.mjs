@@ -64,6 +64,8 @@ const NO_REQUEST = [
 
 const PACELINE = 'import { createLimiter, mapLimit } from "paceline"; const l = createLimiter(o);';
 const LIMITED = [
+  `import { gate } from "./limits.js"; ${over("gate(() => fetch(id))")}`,
+  over("pool.run(() => fetch(id))"),
   `class Semaphore { use(f) { return later(f); } } const s = new Semaphore();
    ${over("s.use(() => fetch(id))")}`,
   `import p from "p-limit"; const few = p(4); ${over("few(() => fetch(id))")}`,
