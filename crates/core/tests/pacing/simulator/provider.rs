@@ -19,6 +19,7 @@ pub enum Shape {
         counts_refusals: bool,
     },
     /// HAProxy's counter: this period's calls, refused ones too, and a fading share of the last's.
+    /// Periods are counted from the first call.
     Fading {
         span: Millis,
     },
@@ -53,6 +54,7 @@ pub struct Gate {
     limit: Limit,
     used: f64,
     updated_at: Millis,
+    first_call: Option<Millis>,
     charges: VecDeque<(Millis, f64)>,
 }
 
@@ -88,7 +90,7 @@ impl Limit {
 
 impl Provider {
     pub fn new(limits: &[Limit], tells: Tells, lockout: Millis) -> Self {
-        let gate = |&limit| Gate { limit, used: 0.0, updated_at: 0.0, charges: VecDeque::new() };
+        let gate = |&limit| Gate { limit, used: 0.0, updated_at: 0.0, first_call: None, charges: VecDeque::new() };
         Self { gates: limits.iter().map(gate).collect(), tells, lockout, locked_until: 0.0 }
     }
 
@@ -137,7 +139,8 @@ impl Gate {
 
     fn shut_for(&mut self, now: Millis, tokens: f64) -> Millis {
         if let Shape::Fading { span } = self.limit.shape {
-            let began = (now / span).floor() * span;
+            let first = *self.first_call.get_or_insert(now);
+            let began = first + ((now - first) / span).floor() * span;
             while self.charges.pop_front_if(|(until, _)| *until < began - span).is_some() {}
             let earlier = self.charges.partition_point(|(at, _)| *at < began) as f64;
             let count = self.charges.len() as f64 - earlier * (now - began) / span;
