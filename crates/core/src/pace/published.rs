@@ -119,10 +119,16 @@ impl Published {
         budget: PublishedLimit,
         refused: bool,
     ) {
+        // A slow refusal shows this even though later calls have been answered.
+        let is_early = budget.reset.is_some_and(|it| it <= budget.reset_error.max(JITTER));
+        if refused && budget.remaining < 1.0 && is_early {
+            self.lag = (2.0 * self.lag).min(16.0);
+        }
         if precedes(ticket.serial, self.uncounted) {
             return;
         }
-        let (at, error, remaining) = (ticket.sent_at, budget.reset_error, budget.remaining);
+        let (at, error) = (ticket.sent_at, budget.reset_error);
+        let remaining = budget.remaining.min(self.most_left(history, &ticket, &budget));
         let uncounted = std::mem::replace(&mut self.uncounted, ticket.serial.wrapping_add(1));
         (self.budget, self.limit) =
             (budget, budget.limit.unwrap_or(self.limit.max(remaining + 1.0)));
@@ -139,9 +145,6 @@ impl Published {
         let is_same_window = self.kind != Refill::Bucket
             && at < last.reset_at
             && reading.reset_at < last.reset_at + noise;
-        if refused && remaining < 1.0 && reset <= error.max(JITTER) {
-            self.lag = (2.0 * self.lag).min(16.0);
-        }
         if is_same_window && remaining <= last.remaining && !refused {
             reading.reset_at = reading.reset_at.min(last.reset_at);
         }
@@ -222,6 +225,15 @@ impl Published {
             Some(scale) if scale > REORDERING => scale,
             _ => 1.0,
         }
+    }
+
+    /// A request may overtake those sent just before it, and then its header leaves them out.
+    fn most_left(&self, history: &History, ticket: &Ticket, budget: &PublishedLimit) -> f64 {
+        let age = self.longest_span - budget.reset.unwrap_or(0.0) - budget.reset_error;
+        let later = (history.end() - history.place_of(ticket.serial.wrapping_add(1))) as f64;
+        let ours = history.sent_since(ticket.sent_at - age.clamp(0.0, JITTER)) - later;
+        let is_window = self.kind != Refill::Bucket && budget.unit == Unit::Requests;
+        budget.limit.filter(|_| is_window).map_or(f64::INFINITY, |it| (it - ours).max(0.0))
     }
 
     fn can_pace(&self) -> bool {
