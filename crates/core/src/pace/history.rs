@@ -33,7 +33,7 @@ pub struct History {
     next_serial: u32,
     /// When a call was last sent or answered, and for each of the last eight whether it went
     /// soon after that.
-    active_at: Instant,
+    pub active_at: Instant,
     were_prompt: u8,
     /// As the scope has last shown them.
     pub in_flight: u32,

@@ -105,10 +105,13 @@ impl Attempts {
         }
     }
 
-    /// Without a hint nothing says when the refusals end, so a fresh call should find out.
+    /// A refused request keeps its worker, so after a wave of them no fresh call would be left to
+    /// look for the limit with.
     pub fn asks_for_tester(&self, testing: Testing, is_paced: bool, has_hint: bool) -> bool {
         match testing {
-            Testing::Nothing | Testing::Limit => self.is_on_last_retry() && is_paced && !has_hint,
+            Testing::Nothing | Testing::Limit => {
+                is_paced && (self.was_refused() || (self.is_on_last_retry() && !has_hint))
+            }
             Testing::Health => self.is_on_last_retry(),
             Testing::Outage(_) => true,
         }

@@ -37,9 +37,9 @@ fn a_ceiling_far_above_the_limit_changes_nothing() {
 }
 
 #[test]
-fn a_counter_that_fades_is_followed_within_35_percent_of_ideal() {
+fn a_counter_that_fades_is_followed_within_12_percent_of_ideal() {
     let rest = limited(Limit::of(Shape::Fading { span: 10_000.0 }, 150.0), Tells::Nothing);
-    assert_both_ways(Scenario { latency: 100.0, items: 3000, ..rest }, 1.35, 200);
+    assert_both_ways(Scenario { latency: 100.0, items: 3000, ..rest }, 1.12, 100);
 }
 
 #[test]

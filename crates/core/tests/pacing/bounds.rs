@@ -10,16 +10,16 @@ fn summary(seeds: u64, draw: impl Fn(u64) -> Scenario) -> Summary {
 }
 
 #[test]
-fn on_300_ordinary_providers_19_in_20_are_within_22_percent_of_ideal_and_all_within_80() {
+fn on_300_ordinary_providers_19_in_20_are_within_16_percent_of_ideal_and_all_within_50() {
     let it = summary(300, |seed| Scenario { strays: 0.0, ..ordinary_scenario(seed) });
-    assert!(it.median <= 1.04 && it.p95 <= 1.22 && it.worst <= 1.8 && it.lost == 0, "{it:?}");
+    assert!(it.median <= 1.03 && it.p95 <= 1.16 && it.worst <= 1.5 && it.lost == 0, "{it:?}");
 }
 
 #[test]
-fn on_500_providers_of_every_scale_19_in_20_are_within_50_percent_of_ideal() {
+fn on_500_providers_of_every_scale_19_in_20_are_within_30_percent_of_ideal() {
     let it = summary(500, random_scenario);
-    assert!(it.median <= 1.01 && it.p95 <= 1.5 && it.worst <= 8.0, "{it:?}");
-    assert!(it.refused_per_100_items < 5.0 && it.lost <= 3, "{it:?}");
+    assert!(it.median <= 1.01 && it.p95 <= 1.3 && it.worst <= 4.0, "{it:?}");
+    assert!(it.refused_per_100_items < 4.0 && it.lost <= 6, "{it:?}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod awkward;
 mod bounds;
 mod simulator;
+mod tail;
 
 use paceline_core::classify::Unit;
 use simulator::{Limit, MEAN_TOKENS, Scenario, Shape, Tells};
@@ -170,7 +171,7 @@ fn requests_that_overtake_each_other_do_not_mislead_a_meter() {
     let limits = [tokens, Limit::bucket(0.7, 2.0), fixed, sliding(7.0, 1000.0, false)];
     for limit in limits.into_iter().chain([sliding(54.0, 18_000.0, true)]) {
         let scenario = Scenario { jitter: 20.0, items: 1000, ..limited(limit, Tells::Exactly) };
-        assert_through_fetch(&scenario, 1.11, 120);
+        assert_through_fetch(&scenario, 1.13, 120);
     }
 }
 

@@ -1,11 +1,12 @@
 //! The limits that are believed in, and which of them each episode is put down to.
 
-use super::episode::Episode;
+use super::episode::{Episode, FIRST_PAUSE};
 use super::estimate::Opening;
 use super::slots::{Counts, Slots};
 use super::steady::{CRUISE_PER_LOSS, Steady};
 use super::window::Window;
 use crate::attempt::Ticket;
+use crate::gate::Candidate;
 use crate::pace::history::{History, Place};
 use crate::time::{Instant, Millis, SECOND};
 
@@ -30,8 +31,9 @@ pub struct Beliefs {
     pub steady: Option<Steady>,
     pub window: Option<Window>,
     pub slots: Option<Slots>,
-    /// A pace that has given way to a limit in flight, in case both turn out to hold.
-    shelved: Option<Steady>,
+    /// A pace that has given way to a limit in flight, in case both turn out to hold. Or one that
+    /// was outrun: a deep limit takes a while to refuse, and then the count since is its measure.
+    pub shelved: Option<Steady>,
     /// A pace that is part of a window's audit, and takes over if the window fails it.
     spread: Option<Steady>,
     opening: Option<Opening>,
@@ -53,6 +55,10 @@ impl Beliefs {
     pub fn learn(&mut self, history: &History, episode: &Episode) {
         let opening = *self.opening.get_or_insert_with(|| Opening::of(history, episode));
         let is_long = is_long(history, episode);
+        if !is_long && self.steady.is_none() {
+            self.window.take_if(|window| window.is_refuted_by(history, episode));
+            self.spread = self.spread.filter(|_| self.window.is_some());
+        }
         if self.is_about_slots(history, episode, is_long) {
             self.slots = Some(Slots::new(episode, self.slots));
             self.shelved = self.steady.take().filter(|it| !it.is_guess).or(self.shelved);
@@ -62,7 +68,8 @@ impl Beliefs {
         } else if is_long {
             self.learn_from_long(history, episode, opening);
         } else if let Some(shelved) = self.shelved.take() {
-            self.steady.insert(shelved).resume(history, episode);
+            let take_up = if shelved.is_outrun() { Steady::learn } else { Steady::resume };
+            take_up(self.steady.insert(shelved), history, episode);
         } else if let Some(steady) = &mut self.steady {
             steady.learn(history, episode);
         } else {
@@ -75,9 +82,9 @@ impl Beliefs {
     pub fn on_start(&mut self, history: &History, ticket: &Ticket, patience: Millis) {
         let now = ticket.sent_at;
         let in_doubt = history.sent_since(now - patience) as Place;
-        for pace in [&mut self.steady, &mut self.spread] {
-            pace.take_if(|pace| !pace.on_start(history, ticket, patience));
-        }
+        let [dropped, _] = [&mut self.steady, &mut self.spread]
+            .map(|pace| pace.take_if(|pace| !pace.on_start(history, ticket, patience)));
+        self.shelved = dropped.filter(Steady::is_outrun).or(self.shelved);
         self.slots.take_if(|slots| !slots.on_start(history, now));
         if self.window.take_if(|window| !window.on_start(history, now, in_doubt)).is_some() {
             self.steady = self.spread.take().or(self.steady);
@@ -85,8 +92,9 @@ impl Beliefs {
     }
 
     /// `echo` is how long refusals take to come back.
-    pub fn opens_at(&self, history: &History, size: f32, echo: Millis) -> Instant {
-        let paces = self.steady.iter().chain(&self.spread).map(|pace| pace.opens_at(size));
+    pub fn opens_at(&self, history: &History, next: &Candidate, echo: Millis) -> Instant {
+        let paces = self.steady.iter().chain(&self.spread);
+        let paces = paces.map(|pace| pace.opens_at(next.size, next.is_retry));
         let window = self.window.as_ref().map(|window| window.opens_at(history, echo));
         let slots = self.slots.as_ref().map(|slots| slots.opens_at(history));
         paces.chain(window).chain(slots).fold(Instant::LONG_AGO, Instant::max)
@@ -132,6 +140,8 @@ impl Beliefs {
         {
             return steady.back_off(history, episode);
         }
+        // A guess that no short episode has confirmed was the start of this one, or a stray.
+        self.steady.take_if(|it| it.is_guess);
         let old = self.window;
         (self.window, self.spread) = (Window::fit(history, episode, old), None);
         // A penalty is always as long, while the wait for a window depends on when it filled.
@@ -173,7 +183,12 @@ fn first_guess(history: &History, episode: &Episode) -> Millis {
     let since = history.end() - history.sent_since(episode.last.sent_at - SECOND) as Place;
     let calls = episode.place(history).saturating_sub(since).max(1) as f64;
     // So few calls may be all that a slow limit gives in much longer.
-    if calls > 2.0 { SECOND / calls } else { (SECOND / calls).max(episode.shut_for(history)) }
+    let gap =
+        if calls > 2.0 { SECOND / calls } else { (SECOND / calls).max(episode.shut_for(history)) };
+    // A limit with no burst lets in one call, whatever its rate. The next that got in shows more.
+    let place = episode.place(history);
+    let reopened_in = history.time(place) - history.time(place.wrapping_sub(1));
+    if calls == 1.0 && reopened_in > 0.0 { gap.min(reopened_in.max(FIRST_PAUSE)) } else { gap }
 }
 
 /// The time per call at which to see whether the window is only a penalty, if one is worth a try.

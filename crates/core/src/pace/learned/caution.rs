@@ -1,7 +1,8 @@
 //! Holds calls back beyond what the beliefs ask, where being wrong would lose them.
 
-use super::{Learned, Review};
-use crate::gate::Candidate;
+use super::episode::JITTER;
+use super::{Learned, TIMER_GRAIN};
+use crate::gate::{Candidate, Testing};
 use crate::pace::Source;
 use crate::pace::history::History;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -21,14 +22,26 @@ impl Learned {
     /// In the unknown, few calls are on their way when the next refusal comes: one at first, and
     /// more as they are accepted.
     pub(super) fn feel_ahead(&self, history: &History) -> Instant {
+        let Some(sent) = self.ventured else { return Instant::LONG_AGO };
+        let gap = self.echo / f64::from(1 + sent / CALLS_PER_RISK);
+        let gap = self.beliefs.window.map_or(gap, |window| gap.min(window.longest_gap()));
+        // A published budget that one call has missed by a moment still says how many may go.
+        let is_near_miss = self.episode.refusals == 1 && self.episode.longest_hint < self.echo;
         let is_unknown = match self.beliefs.steady {
             Some(steady) => steady.is_young(),
-            None => self.review == Review::Learned && self.beliefs.slots.is_none(),
+            None if self.source == Source::Headers && is_near_miss => false,
+            None => self.beliefs.slots.is_none(),
         };
-        let sent = self.episode.restarted(history);
-        let gap = self.echo / f64::from(1 + sent / CALLS_PER_RISK);
         if is_unknown && history.in_flight > 0 && sent <= MOST_CAUTIOUS_CALLS && gap >= LEAST_GAP {
             return history.last_sent() + gap;
+        }
+        Instant::LONG_AGO
+    }
+
+    /// A slot comes free a moment before its batch can bring a fresh call, which is a better tester.
+    pub(super) fn wait_for_fresh(&self, history: &History, next: &Candidate) -> Instant {
+        if next.was_refused && self.testing(history) != Testing::Nothing {
+            return (history.active_at + TIMER_GRAIN).min(history.last_sent() + JITTER);
         }
         Instant::LONG_AGO
     }
@@ -66,9 +79,9 @@ impl Learned {
         if !is_unknown || self.source == Source::Overload || self.noise.has_lost_calls() {
             return Instant::LONG_AGO;
         }
-        let is_settled = self.beliefs.steady.is_some_and(|it| !it.is_young());
+        let is_measured = self.beliefs.steady.is_some_and(|it| !it.is_guess);
         let is_familiar =
-            episode.rounds <= if self.noise.has_strays { 2 } else { is_settled.into() };
+            episode.rounds <= if self.noise.has_strays { 2 } else { is_measured.into() };
         // Few windows are longer than a minute.
         let window = if is_familiar || history.end() == 0 { 0.0 } else { MINUTE };
         let grace = episode.length().min(LONGEST_GRACE);

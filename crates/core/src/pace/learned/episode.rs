@@ -15,8 +15,6 @@ const LONG_PAUSE: Millis = 15.0 * SECOND;
 /// Refusals may count against the limit. If it is under this many calls, asking often would keep
 /// the provider shut, so the pauses go on doubling.
 const SMALL_LIMIT: f64 = 12.0;
-/// An episode of this many rounds began with too short a pause.
-const MANY_ROUNDS: u32 = 5;
 /// A pause is timed to end with one of these if it can be.
 const USUAL_WINDOWS: [Millis; 3] = [SECOND, 10.0 * SECOND, MINUTE];
 /// How much later than the next a call may reach the provider.
@@ -43,16 +41,17 @@ pub struct Episode {
 }
 
 impl Episode {
-    /// The episode that begins with the refusal of `ticket`, at a pace of one call in `gap`.
-    pub fn next(&self, ticket: Ticket, gap: Millis) -> Self {
-        let is_slow = self.rounds >= MANY_ROUNDS && gap > self.pause / 4.0;
+    /// The episode that begins with the refusal of `ticket`. A deep limit saves up what a pause
+    /// leaves unused, and may count refusals. So its first pause is two turns of `deep_gap`, as far
+    /// as that cannot make it look shut.
+    pub fn new(ticket: Ticket, deep_gap: Option<Millis>) -> Self {
         Self {
             first: ticket,
             last: ticket,
             restart: ticket.serial,
             shut_until: ticket.sent_at,
             paused_until: ticket.sent_at,
-            pause: if is_slow { self.pause.min(gap) / 4.0 } else { 0.0 },
+            pause: deep_gap.map_or(0.0, |gap| gap.min(2.0 * FIRST_PAUSE)),
             ..Self::default()
         }
     }
@@ -91,6 +90,11 @@ impl Episode {
     pub fn shut_for(&self, history: &History) -> Millis {
         let accepted_at = history.time(self.place(history).wrapping_sub(1));
         self.shut_until - self.first.sent_at.max(accepted_at)
+    }
+
+    /// Whether it is all that a stray refusal would be.
+    pub fn may_be_stray(&self) -> bool {
+        self.refusals == 1 && self.hint.is_none()
     }
 
     /// From the first refused call to the end of the pause.

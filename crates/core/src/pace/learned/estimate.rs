@@ -144,7 +144,11 @@ impl Estimator {
         let end = history.place_of(episode.first.serial);
         let quota = self.opening.calls.min(2.0 * depth).ceil().max(1.0);
         let from = end.saturating_sub(quota as Place);
-        UNDER_QUOTA * (end - from) as f64 / (episode.first.sent_at - history.time(from)).max(SECOND)
+        let at = episode.first.sent_at;
+        // While the pace is rising, the last second holds more than its share of them.
+        let in_last_second = history.sent_since(at - SECOND) - (history.end() - end) as f64;
+        let latest = (in_last_second - 1.0).min(quota) / SECOND;
+        UNDER_QUOTA * latest.max((end - from) as f64 / (at - history.time(from)).max(SECOND))
     }
 }
 

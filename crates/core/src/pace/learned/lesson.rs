@@ -47,7 +47,7 @@ impl Learned {
     /// slow, and it would make up for them with a long silence once it was obeyed.
     pub fn drop_if_outrun(&mut self, history: &History) {
         let from = history.last_sent().max(self.episode.paused_until);
-        self.beliefs.steady.take_if(|it| it.opens_at(0.0) > from + 2.0 * it.gap + SECOND);
+        self.beliefs.steady.take_if(|it| it.opens_at(0.0, false) > from + 2.0 * it.gap + SECOND);
     }
 
     /// Whether the next call finds out if the latest episode is over.

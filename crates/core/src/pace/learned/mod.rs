@@ -61,6 +61,10 @@ pub struct Learned {
     refused_at: Place,
     /// The latest call to be sent of those that have been answered with success.
     confirmed: Option<u32>,
+    /// Calls sent since a limit last refused, or a window was dropped.
+    ventured: Option<u32>,
+    /// Refusals come with hints, but for lone ones.
+    has_hints: bool,
 }
 
 /// How things stood as the latest episode began. An episode shows its cause only as it grows, so
@@ -111,7 +115,12 @@ impl Learned {
         let place = history.place_of(ticket.serial);
         let is_repeat =
             std::mem::replace(&mut self.refused_at, place) == place && ticket.is_retry && place > 0;
-        let is_new = self.review == Review::NoEpisode || !self.episode.includes(history, &ticket);
+        let is_new = match self.review {
+            Review::NoEpisode => true,
+            // Slow refusals have shown that it was not over, so its lesson is still to be drawn.
+            Review::Due => false,
+            _ => !self.episode.includes(history, &ticket),
+        };
         if self.noise.blames_item(&ticket, is_new)
             || (is_new && !is_repeat && self.is_noise(history, hint, source))
         {
@@ -138,6 +147,7 @@ impl Learned {
         (self.beliefs, self.trial) = (self.onset.beliefs, self.onset.trial);
         self.beliefs.note_served(history, history.place_of(self.onset.restart), &self.episode);
         self.review = if self.source == Source::Headers {
+            self.beliefs.shelved.take_if(|pace| pace.is_outrun());
             Review::Learned
         } else if self.undo_if_in_vain(history) {
             Review::LetPass
@@ -148,6 +158,11 @@ impl Learned {
             self.beliefs.learn(history, &self.episode);
             Review::Learned
         };
+        if self.review == Review::Learned {
+            self.ventured = Some(self.episode.restarted(history));
+        }
+        self.has_hints =
+            self.episode.hint.is_some() || (self.has_hints && self.episode.may_be_stray());
     }
 
     /// For when the refusals so far turn out to have had another cause.
@@ -167,7 +182,11 @@ impl Learned {
     pub fn on_start(&mut self, history: &History, ticket: &Ticket) {
         self.noise.on_start();
         if self.review != Review::Due {
+            let had_window = self.beliefs.window.is_some();
             self.beliefs.on_start(history, ticket, self.patience());
+            let is_dropped = had_window && self.beliefs.are_none();
+            self.ventured =
+                self.ventured.map(|it| if is_dropped { 0 } else { it.saturating_add(1) });
         }
     }
 
@@ -190,11 +209,14 @@ impl Learned {
         !self.beliefs.are_none() || self.is_shut(history) || self.noise.is_new()
     }
 
-    /// While anything is being found out, a call that has been refused lets others go first.
+    /// While anything is being found out, a call that has been refused lets others go first. That
+    /// includes the time after a pace has been outrun, when a deep limit may yet refuse.
     pub fn testing(&self, history: &History) -> Testing {
         let is_unsure = self.noise.is_new()
             || self.beliefs.are_testing(history)
-            || self.beliefs.steady.is_some_and(|steady| steady.is_young());
+            || self.beliefs.steady.is_some_and(|steady| steady.is_young())
+            || (self.beliefs.shelved.is_some() && self.beliefs.are_none())
+            || self.beliefs.slots.is_some_and(|slots| !slots.is_confirmed());
         match self.is_shut(history) {
             true if self.episode.shut_for(history) > LONG_CLOSURE => Testing::Health,
             is_shut if is_shut || is_unsure => Testing::Limit,
@@ -204,13 +226,14 @@ impl Learned {
 
     pub fn opens_at(&self, history: &History, next: &Candidate) -> Instant {
         let at = if self.review != Review::Due {
-            self.beliefs.opens_at(history, next.size, self.echo).max(self.feel_ahead(history))
+            self.beliefs.opens_at(history, next, self.echo).max(self.feel_ahead(history))
         } else if self.episode.restarted(history) == 0 {
             // The first call after the pause finds out whether the episode is over.
             self.episode.paused_until
         } else {
             self.review_at(history)
         };
+        let at = at.max(self.wait_for_fresh(history, next));
         if next.risk == AttemptRisk::Last { at.max(self.safe_at(history, next)) } else { at }
     }
 
@@ -230,7 +253,8 @@ impl Learned {
             was_pressing: history.is_pressing(),
             is_repeat,
         };
-        self.episode = self.episode.next(ticket, self.beliefs.steady.map_or(0.0, |it| it.gap));
+        let deep = self.beliefs.steady.filter(|it| it.is_deep());
+        self.episode = Episode::new(ticket, deep.map(|it| it.gap));
     }
 
     /// When every call of the episode has had time to be refused, and so has the first after it.
@@ -262,7 +286,9 @@ impl Learned {
     fn is_stray(&self) -> bool {
         let (episode, onset) = (&self.episode, &self.onset);
         let is_idle = !onset.was_pressing && onset.beliefs.are_none() && episode.rounds == 1;
-        let is_lone = episode.refusals == 1 && !onset.is_repeat && !onset.was_provoked;
+        // A limit that gives hints would have given one to the call that tested it.
+        let was_sought = onset.was_provoked && (episode.hint.is_some() || !self.has_hints);
+        let is_lone = episode.refusals == 1 && !onset.is_repeat && !was_sought;
         let since_last = episode.first.sent_at - onset.previous.0;
         let is_cheap = episode.hint.is_none_or(|hint| hint < NEGLIGIBLE * since_last);
         !self.noise.is_crowded() && (is_idle || (is_lone && is_cheap))
@@ -278,7 +304,7 @@ impl Learned {
             self.noise.on_limit();
             return false;
         }
-        self.trial.add(run, steady.gap, onset.was_provoked);
+        self.trial.add(run, steady.gap, onset.was_provoked || steady.is_bold());
         let Some(share) = self.trial.verdict(steady.gap, &self.noise) else { return false };
         if onset.was_provoked {
             return false;

@@ -128,7 +128,9 @@ const RELIEF: Place = 50;
 const STRIKES: u32 = 3;
 const SLOWER: f64 = 1.8;
 /// More refusals than one in this many calls are taken for a limit that is still to be reached.
+/// It takes twice as many once the pace is this much slower, as a limit would have been by then.
 const DENSEST: f64 = 5.0;
+const FAR_SLOWER: f64 = 4.0;
 /// So few episodes measure the share roughly, and too low a share would start another trial.
 const ALLOWANCE: f64 = 1.3;
 
@@ -148,9 +150,12 @@ impl Trial {
         if run > RELIEF || is_overdue {
             return *self = Self::default();
         }
-        self.strikes += u32::from(!was_provoked);
         (self.episodes, self.calls) = (self.episodes + 1.0, self.calls + run as f64 + 1.0);
-        self.shortest_gap = Some(self.shortest_gap.map_or(gap, |it| it.min(gap)));
+        // A test may have been far too fast, so that going slower than it shows nothing.
+        if !was_provoked {
+            self.strikes += 1;
+            self.shortest_gap = Some(self.shortest_gap.map_or(gap, |it| it.min(gap)));
+        }
     }
 
     /// The share of refusals that is noise, if going down to `gap` has shown that.
@@ -163,6 +168,8 @@ impl Trial {
             }
         };
         let share = self.episodes / self.calls;
-        (is_shown && share < 1.0 / DENSEST).then_some(ALLOWANCE * share)
+        let is_far_down = self.shortest_gap.is_some_and(|it| gap > FAR_SLOWER * it);
+        let densest = if is_far_down { DENSEST / 2.0 } else { DENSEST };
+        (is_shown && share < 1.0 / densest).then_some(ALLOWANCE * share)
     }
 }

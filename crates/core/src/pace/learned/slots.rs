@@ -71,9 +71,9 @@ impl Counts {
         let is_telling = busy + busy / SAME_COUNT + 2 < history.cap || history.cap <= SMALL_CAP;
         let is_full = busy > 0 && is_telling && self.served.iter().all(|&it| it <= busy + slack);
         let known = believed.map(|slots| slots.limit).or(self.full_at);
-        // A limit in flight cannot know when a call will end, so its hint is short or always the same.
+        // A limit in flight cannot know when a call will end, so its hint is a second or always the same.
         let is_blind = std::mem::replace(&mut self.hint, episode.hint) == episode.hint
-            || episode.longest_hint <= SECOND;
+            || [0.0, SECOND].contains(&episode.longest_hint);
         let is_same = is_full
             && is_blind
             && is_possible
@@ -106,7 +106,7 @@ impl Slots {
         self.extra() < GONE * (self.limit + GONE)
     }
 
-    fn is_confirmed(&self) -> bool {
+    pub fn is_confirmed(&self) -> bool {
         self.rounds > 1.0
     }
 

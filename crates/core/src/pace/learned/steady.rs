@@ -43,8 +43,9 @@ const RISE: Millis = 2.5 * SECOND;
 const UNPRESSED: Millis = 2.0 * MINUTE;
 /// How late a timer may be without costing a turn.
 const TIMER_SLACK: Millis = 3.0;
-/// A limit that lets through this long's worth of calls at once is no short window.
+/// A limit that lets through this long's worth of calls at once, and more than a few, is no short window.
 const DEEP: Millis = 3.0 * SECOND;
+const DEEP_CALLS: f64 = 4.0;
 /// Calls wait in proportion to their size once this many more early refusals have fallen on large
 /// calls than on small ones.
 const SIZED: u32 = 2;
@@ -62,6 +63,8 @@ pub struct Steady {
     /// How long the provider shuts for after one call too many, if that is long.
     pub penalty: Millis,
     estimator: Estimator,
+    /// The place of the first call at this pace.
+    began_at: Place,
     /// The calls that the limit lets through at once.
     depth: f64,
     margin: f64,
@@ -91,6 +94,7 @@ impl Steady {
             is_guess: true,
             penalty: 0.0,
             estimator: Estimator::new(history, episode, opening),
+            began_at: history.end(),
             depth: opening.depth(gap.recip()),
             margin: LEAST_MARGIN,
             longest_shut: 0.0,
@@ -140,10 +144,10 @@ impl Steady {
             self.margin = (NARROWING * self.margin).max(LEAST_MARGIN);
         }
         let rate = if is_early { estimate.rate.min(old) } else { estimate.rate };
-        let rate = rate.max(self.least_rate(history, episode));
+        let rate = rate.max(self.least_rate(history, episode, estimate));
 
         (self.gap, self.depth, self.is_guess) = ((1.0 + self.margin) / rate, estimate.depth, false);
-        let deep = if self.depth * self.gap > DEEP { self.depth / 2.0 } else { 0.0 };
+        let deep = if self.is_deep() { self.depth / 2.0 } else { 0.0 };
         self.burst = deep.max((self.depth - 1.0).min(TIMER_SLACK / self.gap));
         self.restart(history, episode, self.cruise_for(episode, estimate));
     }
@@ -170,7 +174,8 @@ impl Steady {
 
     /// False once the limit is gone.
     pub fn on_start(&mut self, history: &History, ticket: &Ticket, patience: Millis) -> bool {
-        let (now, gap, due) = (ticket.sent_at, self.gap / self.boost, self.opens_at(ticket.size));
+        let (now, gap, due) =
+            (ticket.sent_at, self.gap / self.boost, self.opens_at(ticket.size, ticket.is_retry));
         self.usual_size += (f64::from(ticket.size) - self.usual_size) / 32.0;
         self.due = due.max(now - self.burst * gap) + gap;
         self.unpressed += 1.0;
@@ -179,17 +184,22 @@ impl Steady {
         if is_on_time || ticket.is_retry {
             (self.pressed_at, self.unpressed) = (now, 0.0);
         }
-        if is_on_time {
+        if is_on_time && !(self.is_testing() && self.spares(ticket.is_retry)) {
             self.sent += 1.0;
             self.boost = self.next_boost(patience).min((self.gap / history.ceiling_gap).max(1.0));
         }
-        let is_outrun = self.boost > RISEN && (self.unpressed > CRUISE_CALLS || gap < 0.05);
-        !is_outrun && now < self.pressed_at + UNPRESSED.max(CRUISE_CALLS * self.gap)
+        !self.is_outrun() && now < self.pressed_at + UNPRESSED.max(CRUISE_CALLS * self.gap)
     }
 
-    pub fn opens_at(&self, size: f32) -> Instant {
+    /// Whether it has sped up until something else holds the calls back.
+    pub fn is_outrun(&self) -> bool {
+        self.boost > RISEN && (self.unpressed > CRUISE_CALLS || self.gap / self.boost < 0.05)
+    }
+
+    pub fn opens_at(&self, size: f32, is_retry: bool) -> Instant {
         let weight = if self.sized >= SIZED { self.weight(size) } else { 1.0 };
-        self.due + (weight - 1.0) * self.gap / self.boost
+        let boost = if self.spares(is_retry) { 1.0 } else { self.boost };
+        self.due + (weight / boost - 1.0 / self.boost) * self.gap
     }
 
     /// Whether it is going faster than it believes to be safe.
@@ -202,6 +212,14 @@ impl Steady {
         self.cruise < CRUISE_CALLS
     }
 
+    pub fn is_deep(&self) -> bool {
+        self.depth * self.gap > DEEP && self.depth > DEEP_CALLS
+    }
+
+    pub fn is_bold(&self) -> bool {
+        self.estimator.is_bold
+    }
+
     /// When a last attempt can go: after a few idle turns, and once a window of a second, or the
     /// longest time that the provider has been shut for, holds next to nothing.
     pub fn safe_at(&self, history: &History, size: f32) -> Instant {
@@ -211,13 +229,22 @@ impl Steady {
         (history.last_sent() + turns).max(history.time(history.end().wrapping_sub(few + 1)) + span)
     }
 
+    /// A retry takes no part in a test, unless the rate may be far out.
+    fn spares(&self, is_retry: bool) -> bool {
+        is_retry && !self.is_young() && self.boost <= RISEN
+    }
+
     /// Estimates are judged by what has really got through.
-    fn least_rate(&self, history: &History, episode: &Episode) -> f64 {
-        let goodput = history.goodput(GOODPUT_CALLS, episode.paused_until);
+    fn least_rate(&self, history: &History, episode: &Episode, estimate: Estimate) -> f64 {
+        // The burst that first spent the limit says nothing of its rate.
+        let calls = history.end().saturating_sub(self.began_at).clamp(2, GOODPUT_CALLS);
+        let goodput = history.goodput(calls, episode.paused_until);
         // A call that waited for its turn and for the whole pause was let in.
         let least = (LEAST_OF_GOODPUT * goodput).max((self.gap + episode.length()).recip());
-        // One bare refusal may be a stray, so it cuts the pace by a quarter at most.
-        let is_weak = episode.refusals == 1 && episode.hint.is_none();
+        // One refusal cuts the pace by a quarter at most. With no hint it may be a stray. And a
+        // limit that has given its whole depth since the last pause may have stood full in it.
+        let is_weak =
+            episode.may_be_stray() || (episode.refusals == 1 && estimate.run >= estimate.depth);
         if is_weak { least.max(0.75 / self.gap) } else { least }
     }
 
@@ -247,7 +274,8 @@ impl Steady {
         let steepest = 1.0 + (0.5 / self.depth).min(gap / (2.0 * patience)).min(STEEPEST);
         let curve = 1.0 + OVERSHOOT * (progress * progress) * (progress * progress);
         let rise = if self.is_guess {
-            (1.0 + gap / RISE_FROM_GUESS).min(1.6)
+            // It must not run far ahead in the time that a refusal takes to come back.
+            (1.0 + gap / RISE_FROM_GUESS.max(patience)).min(1.6)
         } else if self.boost > RISEN || (progress > 1.0 && self.is_young()) {
             (1.0 + gap / RISE).min(RISEN)
         } else {

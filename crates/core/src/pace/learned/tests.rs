@@ -25,7 +25,7 @@ impl Calls {
     }
 
     fn refuse(&mut self, at: Millis, hint: Option<Millis>) -> Episode {
-        let mut episode = Episode::default().next(self.ticket(at), 0.0);
+        let mut episode = Episode::new(self.ticket(at), None);
         self.refuse_in(&mut episode, at, hint);
         episode
     }
@@ -69,9 +69,12 @@ fn the_calls_between_two_episodes_give_the_rate_within_one_call() {
 #[test]
 fn one_episode_cannot_cut_a_pace_below_60_percent_of_what_was_getting_through() {
     let mut calls = Calls::default();
+    calls.accept(20, 0.0, 0.0);
+    let opening = calls.refuse(0.0, None);
+    let mut steady = Steady::guess(&calls.0, &opening, 100.0, Opening::of(&calls.0, &opening));
     calls.accept(100, 0.0, 100.0);
     let first = calls.refuse(10_000.0, None);
-    let mut steady = Steady::guess(&calls.0, &first, 100.0, Opening::of(&calls.0, &first));
+    steady.resume(&calls.0, &first);
     calls.accept(1, 11_000.0, 0.0);
     let second = calls.refuse(11_100.0, Some(900.0));
     steady.learn(&calls.0, &second);

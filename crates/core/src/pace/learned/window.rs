@@ -76,11 +76,22 @@ impl Window {
                 (new.too_short, new.enough) = (too_short.max(old.too_short), enough.min(proven));
             }
         }
-        (quota > 0).then(|| new.audited_after(TRUST.saturating_pow(new.audits).min(LONGEST_CRUISE)))
+        (quota > 0).then(|| new.audited_after(new.cruise()))
     }
 
     pub fn audited_after(self, cycles: Place) -> Self {
         Self { audit_at: self.origin + cycles * self.quota, ..self }
+    }
+
+    /// Whether a provider that had opened stayed shut to a call within the quota, and past the
+    /// period that worked. It then gives back bit by bit, as a fading counter does.
+    pub fn is_refuted_by(&self, history: &History, episode: &Episode) -> bool {
+        let place = episode.place(history);
+        let waited = episode.shut_until - history.time(place.wrapping_sub(self.quota));
+        self.audits == 0
+            && !episode.may_be_stray()
+            && (self.origin + LEADERS..self.audit_at).contains(&place)
+            && waited > self.enough + JITTER
     }
 
     /// Whether the episode came of an audit, or of a period a little too short, which it lengthens.
@@ -92,7 +103,7 @@ impl Window {
         } else if is_audit {
             (self.audits, self.early) = (self.audits + 1, 0);
             self.refusals = (episode.last.sent_at, episode.refusals.into());
-            self.audit_at = place + TRUST * self.quota;
+            self.audit_at = place + self.cruise() * self.quota;
             return true;
         }
         let first_due = history.time(place.wrapping_sub(self.quota));
@@ -126,10 +137,14 @@ impl Window {
         if history.end() < self.audit_at {
             return self.due(history);
         }
-        // However slow refusals are, it has to go faster than the window to test it.
-        let gap =
-            (echo / (1 + self.early / 2) as f64).min(self.too_short / self.quota as f64 / 2.0);
+        let gap = (echo / (1 + self.early / 2) as f64).min(self.longest_gap());
         self.due(history).min(history.last_sent() + gap)
+    }
+
+    /// However slow refusals are, a quota has to go well within one window. If it ran into the next,
+    /// the two would be taken for one.
+    pub fn longest_gap(&self) -> Millis {
+        self.too_short / self.quota as f64 / 2.0
     }
 
     pub fn safe_at(&self, history: &History) -> Instant {
@@ -157,6 +172,11 @@ impl Window {
         let (refused_at, refusals) = self.refusals;
         let is_recent = refused_at + JITTER >= began - self.enough / 8.0;
         self.audits > 0 && is_recent && (quota + 1..=quota + refusals).contains(&self.quota)
+    }
+
+    /// The cycles until the next audit.
+    fn cruise(&self) -> Place {
+        TRUST.saturating_pow(self.audits).min(LONGEST_CRUISE)
     }
 
     fn due(&self, history: &History) -> Instant {

@@ -17,6 +17,7 @@ use paceline_core::protocol::Rates;
 use paceline_core::time::{MINUTE, Millis};
 use provider::Reply;
 use server::Server;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::iter::StepBy;
 use std::ops::Range;
@@ -71,6 +72,8 @@ pub struct Report {
     pub refused: u32,
     /// Items that could have succeeded, and did not.
     pub lost: u32,
+    /// Items that needed their last attempt, which one stray would have lost.
+    pub last_attempts: u32,
     /// The median wait for a worker over the last two thirds of the batch, in latencies.
     pub queued: f64,
 }
@@ -80,6 +83,7 @@ pub struct Item {
     tokens: f64,
     bytes: f64,
     fate: Option<Fate>,
+    sends: Cell<u32>,
 }
 
 /// The average of an item's tokens.
@@ -139,6 +143,7 @@ impl Scenario {
             is_limited: ideal(self) > 1.05 * ideal(&unlimited),
             refused: server.refused,
             lost: items.iter().filter(|item| item.fate.is_none()).count() as u32 - served,
+            last_attempts: items.iter().filter(|item| item.sends.get() >= 3).count() as u32,
             queued: waits.get(waits.len() / 2).map_or(0.0, |wait| wait / self.latency),
         }
     }
@@ -147,7 +152,8 @@ impl Scenario {
         let bell = (0..3).map(|_| 2.0 * rng.f64() - 1.0).sum::<f64>();
         let tokens = (MEAN_TOKENS * (0.1 + 3.6 * rng.f64() * rng.f64())).round();
         let latency = (self.latency * (bell * self.spread).exp()).ceil();
-        Item { latency, tokens, bytes: tokens * (2.5 + 2.0 * rng.f64()), fate: None }
+        let bytes = tokens * (2.5 + 2.0 * rng.f64());
+        Item { latency, tokens, bytes, fate: None, sends: Cell::new(0) }
     }
 
     /// Returns the end, and the items that were served.

@@ -90,7 +90,13 @@ impl Limit {
 
 impl Provider {
     pub fn new(limits: &[Limit], tells: Tells, lockout: Millis) -> Self {
-        let gate = |&limit| Gate { limit, used: 0.0, updated_at: 0.0, first_call: None, charges: VecDeque::new() };
+        let gate = |&limit| Gate {
+            limit,
+            used: 0.0,
+            updated_at: 0.0,
+            first_call: None,
+            charges: VecDeque::new(),
+        };
         Self { gates: limits.iter().map(gate).collect(), tells, lockout, locked_until: 0.0 }
     }
 

@@ -54,6 +54,7 @@ impl<'a> Server<'a> {
     /// The answer, and how long it takes.
     pub fn receive(&mut self, now: Millis, item: &Item, rng: &mut Rng) -> (Fate, Reply, Millis) {
         let Scenario { refuses_with, strays, refusal_latency, .. } = *self.scenario;
+        item.sends.update(|sends| sends + 1);
         let stray = (rng.f64() < strays).then_some(Fate::Status(refuses_with));
         if let Some(fate) = self.outage(now).map(|it| it.2).or(item.fate).or(stray) {
             return (fate, Reply::default(), refusal_latency);
@@ -80,7 +81,7 @@ impl<'a> Server<'a> {
             loop {
                 now = match (self.outage(now), self.provider(now).shut_for(now, item.tokens)) {
                     (Some(outage), _) => self.start + outage.1 + 1e-6,
-                    (None, wait @ 1e-9..) => now + wait.clamp(1e-3, 1000.0),
+                    (None, wait) if wait > 0.0 => now + wait.clamp(1e-3, 1000.0),
                     _ => break,
                 };
             }
