@@ -106,13 +106,11 @@ impl Attempts {
         }
     }
 
-    /// A refused request keeps its worker, so after a wave of them no fresh call would be left to
-    /// look for the limit with.
+    /// Without a hint nothing says when the refusals end, so a fresh call should find out. To ask
+    /// after every refusal would save more last attempts, but would double a batch's workers.
     pub fn asks_for_tester(&self, testing: Testing, is_paced: bool, has_hint: bool) -> bool {
         match testing {
-            Testing::Nothing | Testing::Limit => {
-                is_paced && (self.was_refused() || (self.is_on_last_retry() && !has_hint))
-            }
+            Testing::Nothing | Testing::Limit => self.is_on_last_retry() && is_paced && !has_hint,
             Testing::Health => self.is_on_last_retry(),
             Testing::Outage(_) => true,
         }
