@@ -16,6 +16,7 @@ import {
 import type { Limit, Limiter, LimiterOptions } from "./api/types.ts";
 import type { Target } from "./batch/plan.ts";
 import { limitedFetch } from "./fetch/index.ts";
+import { withOptions } from "./runtime/ambient.ts";
 import { Attempt, callOf } from "./runtime/attempt.ts";
 import { Driver } from "./runtime/driver.ts";
 import { noteLimiter } from "./runtime/lineage.ts";
@@ -31,6 +32,7 @@ export function createLimiter(options: LimiterOptions): Limiter {
   const limiter: Limiter = {
     run: (task, callOptions) => run(driver, task, callOptions),
     fetch: (input, init) => limitedFetch(driver, [input, init]),
+    with: (callOptions, action) => withOptions(driver, callOptions, action),
     stats(scope) {
       if (scope !== undefined) check("scope", scope, STRING);
       return driver.stats(scope);

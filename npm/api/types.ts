@@ -117,6 +117,8 @@ export interface Call {
 export interface Limiter {
   readonly run: Run;
   readonly fetch: Fetch;
+  /** Calls `fn`, with `options` as the defaults of all that it submits. It takes no slot or deadline. */
+  readonly with: <Result>(options: CallOptions, fn: () => Result) => Result;
   /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
   readonly stats: (scope?: string) => Stats;
   /** Limits apply at once; call options apply to the calls submitted afterwards. */

@@ -89,6 +89,15 @@ export interface Terms {
   /** Someone will read how long its attempts took. */
   keepsRecords: boolean;
   request: RequestFacts | undefined;
+  /** The innermost `with` that it was submitted in. */
+  ambient: Ambient | undefined;
+}
+
+/** One `limiter.with`. */
+export interface Ambient {
+  readonly runtime: Runtime;
+  readonly options: CallOptions;
+  readonly outer: Ambient | undefined;
 }
 
 export interface RequestFacts extends wire.RequestFacts {

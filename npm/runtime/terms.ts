@@ -2,9 +2,10 @@
 
 import type { Call, CallOptions } from "../api/types.ts";
 import type { Order, Quote } from "../generated/wire.ts";
+import { currentAmbient } from "./ambient.ts";
 import { callOf, runningId } from "./attempt.ts";
 import { enclosing } from "./lineage.ts";
-import type { Ancestor, Runtime, Terms } from "./ports.ts";
+import type { Ambient, Ancestor, Runtime, Terms } from "./ports.ts";
 
 const TEN_MINUTES = 600_000;
 
@@ -28,6 +29,7 @@ const BUILT_IN: Terms = {
   drains: false,
   keepsRecords: false,
   request: undefined,
+  ambient: undefined,
 };
 
 export function defaultTerms(options: CallOptions): Terms {
@@ -58,16 +60,19 @@ export function override(base: Terms, options: CallOptions = {}): Terms {
     drains: base.drains,
     keepsRecords: base.keepsRecords,
     request: base.request,
+    ambient: base.ambient,
   };
 }
 
 /** A task takes its scope and its place in line from its parent, but not the claim of being idempotent. */
 export function taskTerms(runtime: Runtime, ancestor: Ancestor | undefined, through?: Call): Terms {
   const parent = enclosing(runtime, ancestor, "task") ?? through;
-  if (!parent) return runtime.defaults;
-  const { scope, priority, tenant, listeners } = callOf(parent).terms;
-  const signals = including(runtime.defaults.signals, through?.signal);
-  return { ...runtime.defaults, scope, priority, tenant, listeners, signals, parent };
+  const defaults = underAmbient(runtime, runtime.defaults);
+  if (!parent) return defaults;
+  const { scope, priority, tenant, listeners, ambient } = callOf(parent).terms;
+  const signals = including(defaults.signals, through?.signal);
+  const terms = { ...defaults, scope, priority, tenant, listeners, ambient, signals, parent };
+  return underAmbient(runtime, terms);
 }
 
 /** A request is its task's own work, so it is made on the same terms. */
@@ -77,12 +82,26 @@ export function requestTerms(
   through?: Call,
 ): Terms {
   const parent = enclosing(runtime, ancestor) ?? through;
-  if (!parent) return runtime.defaults;
+  const defaults = underAmbient(runtime, runtime.defaults);
+  if (!parent) return defaults;
   const task = enclosing(runtime, ancestor, "task") ?? through;
-  const { totalTimeout, cost, batch } = runtime.defaults;
-  const signals = including(runtime.defaults.signals, through?.signal);
-  const base = task ? callOf(task).terms : runtime.defaults;
-  return { ...base, totalTimeout, cost, signals, batch, parent };
+  const { totalTimeout, cost, batch } = defaults;
+  const signals = including(defaults.signals, through?.signal);
+  const base = task ? callOf(task).terms : defaults;
+  return underAmbient(runtime, { ...base, totalTimeout, cost, signals, batch, parent });
+}
+
+/** `base`, with the options of each `with` that has been entered since it was made. */
+function underAmbient(runtime: Runtime, base: Terms): Terms {
+  const ambient = currentAmbient();
+  if (!ambient || ambient === base.ambient) return base;
+  const entered: CallOptions[] = [];
+  for (let at: Ambient | undefined = ambient; at && at !== base.ambient; at = at.outer) {
+    if (at.runtime === runtime) entered.push(at.options);
+  }
+  // They cover work that their author may not know of, so they are as mild as a limiter's.
+  const { isTimeoutOwn, isIdempotentOwn } = base;
+  return { ...entered.reduceRight(override, base), isTimeoutOwn, isIdempotentOwn, ambient };
 }
 
 export function orderOf(terms: Terms, guest: string | undefined, quote: Quote | undefined): Order {
