@@ -4,6 +4,7 @@ import {
   AMOUNT,
   BUDGET_RULES,
   badValue,
+  CLOSE_RULES,
   check,
   checkOptions,
   copyOptions,
@@ -47,6 +48,13 @@ export function createLimiter(options: LimiterOptions): Limiter {
     },
     pause: () => driver.setPaused(true),
     resume: () => driver.setPaused(false),
+    async close(closeOptions) {
+      checkOptions(closeOptions, CLOSE_RULES);
+      return driver.close(closeOptions?.timeout ?? Infinity);
+    },
+    // Where the runtime has no such symbol, compilers look for the registered one.
+    [(Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose")) as typeof Symbol.asyncDispose]:
+      () => driver.close(Infinity),
   };
   drivers.set(limiter.run, driver);
   return limiter;

@@ -19,6 +19,10 @@ export type ErrorCode =
   | "SKIPPED"
   | "TOO_MANY_ITEMS"
   | "QUEUE_FULL"
+  /** The call or batch would miss its `totalTimeout` at the current pace, so it was never sent. */
+  | "OVERLOADED"
+  /** The work came after the limiter's `close`, or was aborted at its timeout. */
+  | "CLOSED"
   /** The call's `cost` is more than `tokensPerMinute`. */
   | "TOO_LARGE"
   /** The checkpoint could not be opened, read or written, or two items have one key. */

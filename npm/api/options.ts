@@ -96,6 +96,10 @@ export const BATCH_RULES: Rules = {
   onProgress: FUNCTION,
 };
 
+export const CLOSE_RULES: Rules = {
+  timeout: number("a number of milliseconds, 0 or more", (n) => n >= 0),
+};
+
 export const STREAM_RULES: Rules = { ...BATCH_RULES, ordered: BOOLEAN, buffer: POSITIVE_INTEGER };
 
 export function check(name: string, value: unknown, [allowed, test]: Rule): void {

@@ -114,7 +114,12 @@ export interface Call {
   readonly run: Run;
 }
 
-export interface Limiter {
+/** `AsyncDisposable` where the program's `lib` has it, and otherwise nothing. */
+type Disposal = SymbolConstructor extends { readonly asyncDispose: infer Key extends symbol }
+  ? { readonly [_ in Key]: () => Promise<void> }
+  : object;
+
+export interface Limiter extends Disposal {
   readonly run: Run;
   readonly fetch: Fetch;
   /** Calls `fn`, with `options` as the defaults of all that it submits. It takes no slot or deadline. */
@@ -126,6 +131,11 @@ export interface Limiter {
   /** Starts nothing until `resume`. Running calls go on. */
   readonly pause: () => void;
   readonly resume: () => void;
+  /**
+   * Refuses new work with `CLOSED`, and resolves once the rest has ended. What is left after
+   * `timeout` is aborted. `await using` closes with no timeout.
+   */
+  readonly close: (options?: { timeout?: number | undefined }) => Promise<void>;
 }
 
 export type Items<Item> = Iterable<Item> | AsyncIterable<Item>;

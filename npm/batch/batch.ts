@@ -91,6 +91,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     this.context = contextUnder(this.standIn, runtime.host);
     this.submittedAfter = attemptsStarted;
     terms.batch = runtime.openBatch(this, {
+      size: this.size ?? 0,
       isLazy: this.size === undefined,
       hasReader,
       variesInScope: isFunction(options.scope),
@@ -181,6 +182,10 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   onStopFound(): void {
     within(this.context, () => this.stop(this.stops.suspected!), this);
+  }
+
+  onClosed(cause: PacelineError): void {
+    within(this.context, () => this.stop({ code: "CLOSED", cause, kind: "permanent" }, true), this);
   }
 
   onDropped(cause: PacelineError): void {

@@ -8,6 +8,7 @@ import { freeLimiter, newLimiterId, noteResting } from "../engine/lifetime.ts";
 import { isBlank, stats } from "../engine/queries.ts";
 import { type BatchFacts, EventWriter } from "../generated/wire.ts";
 import { Clock } from "./clock.ts";
+import { Closing } from "./closing.ts";
 import { within } from "./context.ts";
 import { FastPath } from "./fast-path.ts";
 import { LocalHost } from "./host.ts";
@@ -46,6 +47,9 @@ export class Driver implements ports.Runtime, ports.Stepper {
   /** As they stood when the core last forgot this limiter. */
   private earlier: Stats | undefined = undefined;
   private isPaused = false;
+  private closing: Closing | undefined = undefined;
+  /** As of the last step: no caller is waiting for any call. */
+  private hasNoCallers = true;
   private hasScopeLimits = false;
   /** The batches that have asked for `afterCommands`, linked. */
   private refills: ports.Feeder | undefined = undefined;
@@ -96,6 +100,13 @@ export class Driver implements ports.Runtime, ports.Stepper {
   setPaused(isPaused: boolean): void {
     this.isPaused = isPaused;
     if (this.outbox) this.events().setPaused(isPaused);
+  }
+
+  close(timeout: number): Promise<void> {
+    this.events().close();
+    this.closing ??= new Closing(this, this.roster);
+    this.closing.expireIn(timeout);
+    return this.closing.done;
   }
 
   stats(scope?: string): Stats {
@@ -204,6 +215,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
       if (hasStarted || fastPath.waiting || this.needsStep(outbox)) return this.schedule();
       this.wasQuiet = true;
       this.host.wakeAt(this.due);
+      if (this.hasNoCallers) this.closing?.onIdle();
       if (this.due === Infinity) this.rest();
     } catch (cause) {
       this.isScheduled = isInTurn = false;
@@ -256,6 +268,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     const reply = step(this.id, now, outbox);
     this.due = reply.due;
     this.isContested = reply.isContested;
+    this.hasNoCallers = reply.isIdle;
     this.isDue = this.due <= now;
     // A call that has to be sent to its own request cannot start on the spot.
     this.fastPath.allowance = this.host.isRemote ? -1 : reply.allowance;
@@ -289,6 +302,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     outbox.configure(limitsOf(this.options, this.isShared, this.till.taken));
     if (this.isPaused) outbox.setPaused(true);
     this.link = (this.options.store as ports.LinkedStore | undefined)?.link(this);
+    if (this.closing) outbox.close();
     return outbox;
   }
 
@@ -330,5 +344,6 @@ export class Driver implements ports.Runtime, ports.Stepper {
     for (const batch of [...roster.batches]) batch.onDropped(error);
     this.endActing();
     for (const call of [...known, ...unreported]) call.onOrphaned(error);
+    this.closing?.onIdle();
   }
 }

@@ -34,6 +34,8 @@ const WORDS: Record<Worded, (seconds: number) => [ErrorCode, string]> = {
     "calls that were told to stop are still running: pass call.signal to the work that they do",
   ],
   queueFull: () => ["QUEUE_FULL", "more than maxQueue calls are waiting"],
+  overloaded: () => ["OVERLOADED", "at the current pace the call would miss its totalTimeout"],
+  closed: () => ["CLOSED", "the limiter has been closed"],
   tooLarge: () => [
     "TOO_LARGE",
     "the call's cost is more than tokensPerMinute, so it can never start",

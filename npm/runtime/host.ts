@@ -2,7 +2,7 @@ import { type Context, currentContext } from "./context.ts";
 import type { Host, Stepper } from "./ports.ts";
 
 /** Longer delays overflow, and fire at once. */
-const LONGEST_DELAY = 2 ** 31 - 1;
+export const LONGEST_DELAY = 2 ** 31 - 1;
 
 /** One timer for all of a limiter's calls, and none while it has no work. */
 export class LocalHost implements Host {

@@ -142,6 +142,8 @@ export interface Submission {
   onNotice(notice: wire.Notice): void;
   /** Its host has gone, so nothing of the call's own may be touched. */
   onLapse(error: PacelineError): void;
+  /** Its limiter's `close` has timed out. The items of a batch hear of that from the batch. */
+  onClosed?(aborted: AbortSignal): void;
   /** The core has lost track of it. */
   onOrphaned(error: PacelineError): void;
   /** Something has gone wrong in paceline itself while handling it. */
@@ -158,6 +160,8 @@ export interface Feeder {
   onLookahead(items: number | undefined): void;
   onScout(distance: number): void;
   onStopFound(): void;
+  /** Its limiter's `close` has timed out. */
+  onClosed(error: PacelineError): void;
   /** The core will say no more of it. */
   onDropped(error: PacelineError): void;
 }
@@ -194,4 +198,6 @@ export interface StoreLink {
   onMessage(message: wire.Message): void;
   /** Its limiter has left the core, so replies that are on their way are for nobody. */
   close(): void;
+  /** Closes for good, and resolves once the store has heard the last request or is too slow to. */
+  leave(): Promise<void>;
 }

@@ -1,6 +1,7 @@
 import type { PacelineError } from "../api/errors.ts";
 import type { Ending } from "../generated/wire.ts";
 import { attemptsStarted, Call, type Origin } from "./call.ts";
+import { within } from "./context.ts";
 import type { Ancestor, Runtime, Terms } from "./ports.ts";
 import { unwatch, type Watcher, watch } from "./signals.ts";
 
@@ -27,6 +28,10 @@ export abstract class PromisedCall<Result> extends Call implements Watcher {
 
   onAbort(signal: AbortSignal): void {
     this.abort(signal.reason);
+  }
+
+  onClosed(aborted: AbortSignal): void {
+    within(this.context, () => this.onAbort(aborted), this);
   }
 
   protected deliver(_ending?: Ending): void {

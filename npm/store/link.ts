@@ -1,4 +1,4 @@
-import type { WarningCode } from "../api/events.ts";
+import { notify, type WarningCode } from "../api/events.ts";
 import { redact } from "../api/redact.ts";
 import type * as wire from "../generated/wire.ts";
 import type { Stepper, StoreLink } from "../runtime/ports.ts";
@@ -7,6 +7,9 @@ import { type Claim, FORMAT, type Hold, type Reply, type Transport } from "./pro
 
 /** Stores keep about fourteen digits, and no real limit comes near this. */
 const HIGHEST_LIMIT = 1e12;
+
+/** How long a closing limiter waits for its store. Leases that it does not hear of lapse anyway. */
+const LEAVING_PATIENCE = 1000;
 
 /** Carries one limiter's messages to a store, and the replies back. */
 export class Link implements StoreLink {
@@ -22,6 +25,10 @@ export class Link implements StoreLink {
   private notes: wire.Note[] = [];
   private notesUntil = 0;
   private wakesAt = -Infinity;
+  /** Each ends one timer. */
+  private readonly alarms = new Set<() => void>();
+  private sending: Promise<void> | undefined = undefined;
+  private hasLeft = false;
   /** The settings that were last found to differ from another replica's. */
   private warnedOf = "";
 
@@ -33,6 +40,7 @@ export class Link implements StoreLink {
   }
 
   onMessage(message: wire.Message): void {
+    if (this.hasLeft) return;
     switch (message.type) {
       case "claim":
         return void this.claims.push(claimOf(message.pool, message.claim));
@@ -47,8 +55,8 @@ export class Link implements StoreLink {
       case "send": {
         if (this.notes.length > 0) this.holds.push(pack(this.notes.splice(0), this.notesUntil));
         this.notesUntil = 0;
-        const work = this.send(Math.ceil(message.grace), message.isKnown);
-        return this.transport.stayFor?.(work);
+        this.sending = this.send(Math.ceil(message.grace), message.isKnown);
+        return this.transport.stayFor?.(this.sending);
       }
       case "unreachable": {
         const reason = this.lastError?.message ?? "it does not answer";
@@ -61,6 +69,14 @@ export class Link implements StoreLink {
 
   close(): void {
     this.sequence++;
+  }
+
+  async leave(): Promise<void> {
+    this.hasLeft = true;
+    this.close();
+    await Promise.race([this.sending, this.sleep(LEAVING_PATIENCE, true)]);
+    // On Workers a timer may be another request's, and then ends with that.
+    for (const ring of this.alarms) notify(ring, undefined);
   }
 
   private async send(grace: number, isKnown: boolean): Promise<void> {
@@ -121,21 +137,32 @@ export class Link implements StoreLink {
     return this.driver.emit({ type: "warning", code, message });
   }
 
-  /** The timer is never cleared, as on Workers it may belong to another request by then. */
+  /** The timer is not moved, as on Workers it may belong to another request by then. */
   private wake(delay: number, keepsAlive: boolean): void {
     const { clock } = this.driver;
     const due = clock.now + delay;
     if (clock.now < this.wakesAt && this.wakesAt <= due) return;
     this.wakesAt = due;
-    const woken = new Promise((resolve) => {
-      const timer = setTimeout(resolve, delay);
-      if (!keepsAlive) timer.unref?.();
-    }).then(() => {
+    const woken = this.sleep(delay, keepsAlive).then(() => {
+      if (this.hasLeft) return;
       if (this.wakesAt === due) this.wakesAt = -Infinity;
       clock.reach(due);
       this.driver.wake();
     });
     if (keepsAlive) this.transport.stayFor?.(woken);
+  }
+
+  private sleep(delay: number, keepsAlive: boolean): Promise<void> {
+    return new Promise((resolve) => {
+      const ring = () => {
+        this.alarms.delete(ring);
+        resolve();
+        clearTimeout(timer);
+      };
+      const timer = setTimeout(ring, delay);
+      if (!keepsAlive) timer.unref?.();
+      this.alarms.add(ring);
+    });
   }
 }
 

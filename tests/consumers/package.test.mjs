@@ -58,6 +58,8 @@ for (const [compiler, args] of Object.entries(COMPILERS)) {
     const strict = ["--strict", "--exactOptionalPropertyTypes", "--noEmit", "--target", "es2022"];
     const files = ["types/inference.mts", "types/portable.mts"];
     assert.equal(await project.run("node", [...args, ...strict, ...files]), "");
+    // Apart, so that the files above are compiled without its `lib`.
+    assert.equal(await project.run("node", [...args, ...strict, "types/disposal.mts"]), "");
   });
 }
 

@@ -47,6 +47,7 @@ class World {
   pausedUntil = new Map();
   atWork = { task: new Set(), request: new Set() };
   isPaused = false;
+  isClosed = false;
   cap = 1 + upTo(5);
   capOfB = pick(undefined, 1 + upTo(2));
 
@@ -66,7 +67,9 @@ class World {
 
   async play() {
     for (const id of range(2 + upTo(6))) {
-      const act = pick(this.batch, this.batch, this.single, this.request, this.reconfigure);
+      const act = chance(0.04)
+        ? this.close
+        : pick(this.batch, this.batch, this.single, this.request, this.reconfigure);
       this.pending.push(storage.run(id, () => act.call(this, `${id}`, this.limiter, 0)));
       if (chance(0.6)) await sleep(upTo(500));
     }
@@ -84,6 +87,7 @@ class World {
     if (type === "throttled" && waitMs !== IDLE_HINT)
       this.pausedUntil.set(scope, Math.max(until, now + (waitMs ?? 0)));
     if (type === "attempt") this.require(now >= until && !this.isPaused, "started in a pause");
+    if (type === "attempt") this.require(!this.isClosed, "started after the close");
   }
 
   checkAtRest() {
@@ -224,6 +228,13 @@ class World {
     await this.work("request", signal);
     const fault = this.fault();
     return fault ? Response.json(fault.body ?? {}, fault) : new Response(url);
+  }
+
+  async close() {
+    const timeout = pick(undefined, upTo(1500));
+    await this.limiter.close({ timeout });
+    this.isClosed = true;
+    this.require(this.limiter.stats().waiting === 0, "closed with calls waiting");
   }
 
   async reconfigure() {

@@ -25,6 +25,11 @@ impl<I: Id> Heap<I> {
         Some(self.entries[self.position(id)?].0)
     }
 
+    /// In no useful order.
+    pub fn entries(&self) -> &[(Rank, I)] {
+        &self.entries
+    }
+
     /// Inserts `id`, or moves it.
     pub fn set(&mut self, id: I, rank: Rank) {
         let position = self.position(id).unwrap_or_else(|| {

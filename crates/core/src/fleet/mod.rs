@@ -55,6 +55,8 @@ pub struct Fleet {
     was_idle: bool,
     busy_since: Instant,
     quick_returns: u32,
+    /// Its limiter is closed, so no loop will come back for the leases.
+    pub is_closed: bool,
     has_warned: bool,
     /// In this step, the store has refused in a way that waiting will not mend.
     is_refused: bool,
@@ -179,7 +181,8 @@ impl Fleet {
             self.quick_returns = if is_quick { self.quick_returns.saturating_add(1) } else { 0 };
             self.busy_since = now;
         }
-        !is_idle || (self.quick_returns >= QUICK_RETURNS && now < self.busy_since + LINGER)
+        let is_in_loop = self.quick_returns >= QUICK_RETURNS && !self.is_closed;
+        !is_idle || (is_in_loop && now < self.busy_since + LINGER)
     }
 
     fn next_request(&self, is_active: bool) -> Instant {

@@ -52,6 +52,18 @@ impl Ceilings {
         matches!((cost, most), (Cost::Stated { tokens }, Some(most)) if tokens > most)
     }
 
+    /// When the last of so many `calls` could start, if each takes `tokens` and they go in order.
+    pub fn has_room_for(&mut self, now: Instant, calls: f64, tokens: f64) -> Instant {
+        let Some(windows) = &mut self.0 else { return now };
+        let mut at = now;
+        for (window, amount) in windows.each().into_iter().zip([calls, calls, calls * tokens]) {
+            let Some(limit) = window.limit.filter(|_| amount > 0.0) else { continue };
+            let spans = (amount / limit).ceil() - 1.0;
+            at = at.max(window.fits_at(now, amount - spans * limit) + spans * window.span);
+        }
+        at
+    }
+
     /// Whether forgetting it would let a call start too soon.
     pub fn has_charges(&self, now: Instant) -> bool {
         self.0.as_ref().is_some_and(|it| {

@@ -110,7 +110,7 @@ impl Limiter {
             }
             testing = testing.max(Testing::Limit);
         }
-        if self.makes_way(id, &view, testing) {
+        if self.makes_way(id, &view, testing) || self.refuses_at_turn(id) {
             return;
         }
         let lender = self.lender_of(id);
@@ -255,6 +255,7 @@ impl Limiter {
     /// Charges every limit at once, so that none is spent while waiting for another.
     #[inline]
     pub(super) fn start(&mut self, id: CallId) {
+        self.measure_start(id);
         let call = &mut self.calls[id];
         let (lane, scope) = (call.terms.lane, &mut self.scopes[call.scope]);
         let view = scope.view(self.now, lane, &self.limits);

@@ -12,6 +12,7 @@ use crate::time::Instant;
 impl Limiter {
     #[inline]
     pub(super) fn succeed(&mut self, id: CallId) {
+        self.calls[id].has_succeeded = true;
         let call = &self.calls[id];
         self.scopes[call.scope].retry_budget.on_success(call.attempts.kind == Kind::Transient);
         if let Some(family) = call.family.as_ref().filter(|_| call.terms.lane == Lane::Task) {
@@ -208,6 +209,7 @@ impl Limiter {
 
     #[inline]
     fn remove(&mut self, id: CallId) {
+        self.measure_end(id);
         self.vacate(id);
         let call = &self.calls[id];
         self.scopes.release(call.terms.route.home);

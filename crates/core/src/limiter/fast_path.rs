@@ -22,6 +22,7 @@ impl Limiter {
         let is_open = is_plain
             && !self.is_contested()
             && !self.is_paused
+            && self.closed_at.is_none()
             && self.lanes[Lane::Task].ceilings.is_transparent(self.now)
             && self.scopes[terms.route.home].gates.is_transparent(self.now);
         is_open.then(|| self.free_slots(Lane::Task))
@@ -61,5 +62,6 @@ impl Limiter {
             scope.retry_budget.on_success(false);
         }
         self.lanes[lane].totals.succeeded += u64::from(count);
+        self.measure_passed(count);
     }
 }

@@ -29,6 +29,7 @@ impl Limiter {
 
     fn check_call(&self, id: CallId, call: &Call) {
         assert_ne!(call.phase, Phase::Moving, "{call:?}");
+        assert!(!call.is_arriving, "{call:?}");
         assert_eq!(call.slot == Slot::None, call.phase.is_waiting(), "{call:?}");
         assert!(call.family.is_none() || call.slot != Slot::None, "{call:?}");
         let lends = call.family.as_ref().is_some_and(|it| it.has_at_work(call.terms.lane));

@@ -8,24 +8,29 @@ mod admission;
 mod answer;
 mod batches;
 mod bodies;
+mod closing;
 mod deadlines;
 mod dividing;
 mod ending;
 mod fast_path;
 mod invariants;
 mod lane;
+mod measuring;
 mod nesting;
 mod news;
+mod overload;
 mod parking;
 mod placement;
 mod routing;
 mod sharing;
 mod stats;
 mod submission;
+mod surplus;
 #[cfg(test)]
 pub(crate) mod testing;
 mod turns;
 mod usage;
+mod waits;
 
 pub use crate::schedule::HEARTBEAT;
 pub use answer::Answer;
@@ -36,7 +41,7 @@ use crate::fleet::{Fleet, FleetBox};
 use crate::gate::{Gate, View};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::protocol::{Command, Event, Lane, Limits, Notice, PerLane};
-use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Terms};
+use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Tenants, Terms};
 use crate::scope::Scopes;
 use crate::spending::Budget;
 use crate::time::Instant;
@@ -51,6 +56,8 @@ use std::rc::Rc;
 pub struct Limiter {
     limits: Limits,
     is_paused: bool,
+    /// The serial that had been reached when it was closed.
+    closed_at: Option<u64>,
     now: Instant,
     /// Of the calls that are submitted next.
     terms: Option<Rc<Terms>>,
@@ -64,6 +71,8 @@ pub struct Limiter {
     parking: Parking,
     stalls: Stalls,
     census: Census,
+    /// Kept from when the queue is first full.
+    tenants: Option<Tenants>,
     deadlines: Timetable<CallId>,
     leases: Leases,
     budget: Budget,
@@ -80,6 +89,8 @@ struct Step {
     starting: Vec<(CallId, ScopeId)>,
     /// The latest queued calls, which may prove to be more than `max_queue`.
     surplus: Vec<CallId>,
+    /// The calls that are [arriving](crate::schedule::Call::is_arriving).
+    arrivals: Vec<CallId>,
 }
 
 #[derive(Debug, Default)]
@@ -97,6 +108,7 @@ impl Limiter {
         let mut limiter = Self {
             limits,
             is_paused: false,
+            closed_at: None,
             now: Instant::LONG_AGO,
             terms: None,
             calls: Calls::default(),
@@ -109,6 +121,7 @@ impl Limiter {
             parking: Parking::default(),
             stalls: Stalls::default(),
             census: Census::default(),
+            tenants: None,
             deadlines: Timetable::default(),
             leases: Leases::default(),
             budget: Budget::default(),
@@ -142,6 +155,7 @@ impl Limiter {
                 self.ready.note_change(scope);
             }
             Event::SetPaused { is_paused } => self.is_paused = is_paused,
+            Event::Close => self.on_close(),
 
             Event::OpenBatch { batch, facts } => self.open_batch(batch, facts),
             Event::Drained { batch } => self.batches.change(batch).is_drained = true,
@@ -210,6 +224,7 @@ impl Limiter {
             self.review_cohorts();
             self.name_heirs();
             let wake_at = self.admit();
+            self.judge_arrivals();
             self.refuse_surplus();
             self.release_deferred();
             // Only then is it known that a child which has not started is really held up.
@@ -229,7 +244,7 @@ impl Limiter {
         self.ready.has_changes() || self.cohorts.has_changes() || self.nesting.has_changes()
     }
 
-    fn is_idle(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         self.calls.len() == self.census.abandoned()
     }
 

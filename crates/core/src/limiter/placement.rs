@@ -105,6 +105,9 @@ impl Limiter {
         if !phase.is_waiting() {
             return;
         }
+        if let Some(tenants) = self.tenants.as_mut().filter(|_| phase.is_queued()) {
+            tenants.count(&self.calls, id, joins);
+        }
         if let Some(batch) = batch {
             self.batches.on_moved(batch, phase, step);
         }

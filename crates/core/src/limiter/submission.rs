@@ -15,8 +15,10 @@ impl Limiter {
         let parent = order.parent.and_then(|parent| self.adopt(parent));
         let share = match (order.tenant.as_str(), parent, order.batch) {
             ("", Some(parent), _) => self.calls[parent.id].terms.share,
-            ("", None, Some(batch)) => scatter(u64::from(batch.0) + 1),
-            ("", None, None) => 0,
+            ("", None, Some(batch)) if !self.is_fan_out(batch, order.total_timeout) => {
+                scatter(u64::from(batch.0) + 1)
+            }
+            ("", None, _) => 0,
             (tenant, ..) => fingerprint(0, tenant),
         };
         let scope = self.scopes.find_or_add(self.now, ScopeKey::of(&order.scope));
@@ -50,7 +52,11 @@ impl Limiter {
     #[inline]
     pub(super) fn on_submit(&mut self, id: CallId) {
         self.register(id);
+        if self.is_too_late(id) {
+            return self.fail(id, FailureCode::Closed.into());
+        }
         self.on_request_submitted(id);
+        self.on_arrival(id);
         if self.calls[id].terms.batch.is_none() && self.census.queued() >= self.limits.max_queue {
             self.step.surplus.push(id);
         }
@@ -70,6 +76,7 @@ impl Limiter {
             self.on_batch_submit(batch, cohort, is_nested);
         }
         self.calls.insert(id, Call::new(terms, cohort, self.now));
+        self.commit(id);
         if is_nested {
             self.on_child_submitted(id);
         }
@@ -91,17 +98,6 @@ impl Limiter {
             self.fail(id, FailureCode::TooLarge.into());
         } else {
             self.place(id, Phase::Queued, Instant::NEVER);
-        }
-    }
-
-    /// Calls are refused only after admission, when it is known how many really wait.
-    #[inline]
-    pub(super) fn refuse_surplus(&mut self) {
-        while let Some(id) = self.step.surplus.pop() {
-            let is_queued = self.calls.phase(id).is_some_and(Phase::is_queued);
-            if is_queued && self.census.queued() > self.limits.max_queue {
-                self.fail(id, FailureCode::QueueFull.into());
-            }
         }
     }
 

@@ -160,6 +160,9 @@ pub enum FailureCode {
     WaitTooLong,
     Stalled,
     QueueFull,
+    /// The call would miss its `total_timeout` at the current pace.
+    Overloaded,
+    Closed,
     /// The stated cost exceeds a whole token ceiling.
     TooLarge,
     /// The store has been silent for longer than `max_wait`.

@@ -21,6 +21,8 @@ pub enum Event {
     SetPaused {
         is_paused: bool,
     },
+    /// Refuse new work from now on.
+    Close,
 
     OpenBatch {
         batch: BatchId,

@@ -79,6 +79,8 @@ pub struct StepReply {
     pub allowance: f64,
     /// A slot that comes free will be given away in the same step.
     pub is_contested: bool,
+    /// No caller is waiting for any call.
+    pub is_idle: bool,
 }
 
 #[derive(Clone, Debug, Wire)]

@@ -117,6 +117,8 @@ pub struct RequestFacts {
 
 #[derive(Clone, Copy, Debug, Default, Wire)]
 pub struct BatchFacts {
+    /// How many items it has. Zero if that is not known.
+    pub size: u32,
     /// Its source may never end.
     pub is_lazy: bool,
     /// Someone takes its outcomes at their own pace, and may stop.

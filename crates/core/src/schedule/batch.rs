@@ -1,13 +1,14 @@
 //! What the core knows of a batch, and how many items it should have unfinished.
 
-use super::Phase;
 use super::stop_search::StopSearch;
+use super::{Commitment, Phase};
 use crate::collections::Timetable;
 use crate::gate::Tester;
 use crate::ids::{BatchId, CohortId, Id};
 use crate::protocol::BatchFacts;
 use crate::retry::Deferred;
 use std::ops::Index;
+use std::rc::Rc;
 
 /// Each item that waits between attempts lets the batch pull one more, up to this many.
 const MOST_RESTING: u32 = 256;
@@ -25,6 +26,7 @@ pub struct Batch {
     /// It will submit nothing until more of its calls finish.
     pub is_drained: bool,
     pub is_nested: bool,
+    pub commitment: Option<Rc<Commitment>>,
     /// Its latest cohort, which would otherwise forget what it knows between two items.
     pub cohort: Option<CohortId>,
     /// What its cohorts may have beyond the cap.
@@ -73,7 +75,7 @@ impl Batch {
     pub fn poll_lookahead(&mut self, has_idle_slot: bool) -> Option<Option<u32>> {
         self.held = if has_idle_slot && self.is_watched() { self.queued } else { self.held };
         self.held = self.held.min(self.queued).min(LAZY_READ_AHEAD);
-        let BatchFacts { is_lazy, has_reader, varies_in_scope, varies_in_order } = self.facts;
+        let BatchFacts { is_lazy, has_reader, varies_in_scope, varies_in_order, .. } = self.facts;
         let to_choose_from = match (varies_in_scope || varies_in_order) && !has_reader {
             false => self.held,
             true if is_lazy => LAZY_READ_AHEAD,

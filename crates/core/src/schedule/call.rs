@@ -1,8 +1,8 @@
 //! One call, from its submission until its work is over.
 
-use super::{Family, Link, Parent, Reading, Slot, Standing};
+use super::{Commitment, Family, Link, Parent, Reading, Slot, Standing};
 use crate::attempt::{Cost, Ticket};
-use crate::ids::{BatchId, CallId, CohortId, Id, ScopeId};
+use crate::ids::{BatchId, CallId, CohortId, Id, ScopeId, ScopeKey};
 use crate::protocol::Lane;
 use crate::retry::{Attempts, Repeat};
 use crate::scope::Route;
@@ -90,7 +90,7 @@ pub struct Call {
     /// When the phase runs out, and when the whole call does.
     pub deadline: Instant,
     pub total_deadline: Instant,
-    /// When its backoff ends.
+    /// When it was submitted, or when its latest backoff ends.
     pub retry_at: Instant,
     /// Of its running or last attempt.
     pub ticket: Ticket,
@@ -105,6 +105,18 @@ pub struct Call {
     pub reading: Option<Box<Reading>>,
     /// Made when an attempt starts under a budget.
     pub bill: Option<Box<Bill>>,
+    pub commitment: Option<Rc<Commitment>>,
+    /// It was submitted in this step, and its queue has yet to count it as ahead of others.
+    pub is_arriving: bool,
+    /// Its commitment had begun when it was queued.
+    pub goes_first: bool,
+    /// Its start was counted as progress of its line's backlog.
+    pub has_left_backlog: bool,
+    pub has_succeeded: bool,
+    /// Of the outermost task of a commitment: the scope of its first request, and how many
+    /// requests it has started there.
+    pub requests_to: ScopeKey,
+    pub requests: u32,
     /// It was sent to find out whether its origin has several budgets.
     pub is_probe: bool,
     /// Counted in its scope's calls in flight.
@@ -141,6 +153,13 @@ impl Call {
             standing: Standing::default(),
             reading: None,
             bill: None,
+            commitment: None,
+            is_arriving: false,
+            goes_first: false,
+            has_left_backlog: false,
+            has_succeeded: false,
+            requests_to: ScopeKey::default(),
+            requests: 0,
             is_probe: false,
             wants_tester: false,
             is_in_flight: false,

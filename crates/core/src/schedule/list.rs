@@ -4,6 +4,8 @@ use super::Calls;
 use crate::ids::{CallId, FlowId};
 
 const END: CallId = CallId(u32::MAX);
+/// Bounds the cost of finding a call's place.
+const MOST_PASSED: u32 = 256;
 
 /// A call's neighbours in the one list that it is in, and its flow if that list is a queue's.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,18 +44,34 @@ impl List {
 
     #[inline]
     pub fn set_member(&mut self, calls: &mut Calls, id: CallId, is_member: bool) {
-        if is_member { self.push(calls, id) } else { self.remove(calls, id) }
+        if is_member { self.insert(calls, id, self.last, END) } else { self.remove(calls, id) }
+    }
+
+    /// Adds the call ahead of those whose commitments are due later than its own.
+    pub fn add_by_deadline(&mut self, calls: &mut Calls, id: CallId) {
+        let due = |id: CallId| calls[id].commitment.as_ref().map(|it| it.deadline);
+        let (mut previous, mut next) = (self.last, END);
+        for _ in 0..MOST_PASSED {
+            if previous == END || due(previous) <= due(id) {
+                break;
+            }
+            (previous, next) = (calls[previous].link.previous, previous);
+        }
+        self.insert(calls, id, previous, next);
     }
 
     #[inline]
-    fn push(&mut self, calls: &mut Calls, id: CallId) {
+    fn insert(&mut self, calls: &mut Calls, id: CallId, previous: CallId, next: CallId) {
         let link = &mut calls[id].link;
-        (link.previous, link.next) = (self.last, END);
-        match self.last {
+        (link.previous, link.next) = (previous, next);
+        match previous {
             END => self.first = id,
-            last => calls[last].link.next = id,
+            _ => calls[previous].link.next = id,
         }
-        self.last = id;
+        match next {
+            END => self.last = id,
+            _ => calls[next].link.previous = id,
+        }
         self.len += 1;
     }
 

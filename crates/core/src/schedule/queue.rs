@@ -4,12 +4,19 @@ use super::{Call, Calls, List};
 use crate::collections::{Heap, Rank, Table, scatter};
 use crate::ids::{CallId, FlowId};
 
+/// Beyond this many flows, a sample of them stands for all.
+const MOST_SURVEYED: usize = 64;
+
 /// The waiting calls of one share at one priority.
 #[derive(Debug, Default)]
 struct Flow {
-    /// Nested calls go first, so that work that has begun ends before more begins.
+    /// Commitments that have begun go first, the earliest due first, and then nested calls, so that
+    /// work that has begun ends before more begins.
+    committed: List,
     nested: List,
     others: List,
+    /// Its calls, less those that are [arriving](Call::is_arriving).
+    accepted: u32,
 }
 
 #[derive(Debug, Default)]
@@ -37,6 +44,27 @@ impl Queue {
         self.flows[self.order.first()?.1].last()
     }
 
+    pub fn on_accepted(&mut self, call: &Call) {
+        self.flows[call.link.flow].accepted += 1;
+    }
+
+    /// How many calls start before the `nth` that joins the flow of an arriving call.
+    pub fn ahead_of(&self, call: &Call, nth: u32) -> f64 {
+        let turns = self.flows[call.link.flow].accepted + nth;
+        let order = self.order.entries();
+        let stride = order.len() / MOST_SURVEYED + 1;
+        let mut ahead = f64::from(turns - 1);
+        for &(Rank(rank, _), flow) in order.iter().step_by(stride) {
+            let accepted = self.flows[flow].accepted;
+            if flow != call.link.flow && -rank >= call.terms.priority {
+                let calls =
+                    if -rank > call.terms.priority { accepted } else { accepted.min(turns) };
+                ahead += f64::from(calls) * stride as f64;
+            }
+        }
+        ahead
+    }
+
     #[inline]
     pub fn set_member(&mut self, calls: &mut Calls, id: CallId, is_member: bool) {
         if is_member { self.push(calls, id) } else { self.remove(calls, id) }
@@ -50,8 +78,15 @@ impl Queue {
         if self.flows[flow].first().is_none() {
             self.send_to_back(flow, priority);
         }
-        calls[id].link.flow = flow;
-        self.flows[flow].list_for(&calls[id]).set_member(calls, id, true);
+        let call = &mut calls[id];
+        call.link.flow = flow;
+        call.goes_first = call.commitment.as_ref().is_some_and(|it| it.goes_first(call.terms.lane));
+        self.flows[flow].accepted += u32::from(!call.is_arriving);
+        let list = self.flows[flow].list_for(&calls[id]);
+        match calls[id].goes_first {
+            true => list.add_by_deadline(calls, id),
+            false => list.set_member(calls, id, true),
+        }
         self.len += 1;
     }
 
@@ -60,6 +95,7 @@ impl Queue {
         let flow = calls[id].link.flow;
         let had_turn = self.first() == Some(id) || self.last() == Some(id);
         self.flows[flow].list_for(&calls[id]).set_member(calls, id, false);
+        self.flows[flow].accepted -= u32::from(!calls[id].is_arriving);
         self.len -= 1;
         if self.flows[flow].first().is_none() {
             self.order.remove(flow);
@@ -91,14 +127,18 @@ impl Queue {
 
 impl Flow {
     fn first(&self) -> Option<CallId> {
-        self.nested.first().or(self.others.first())
+        self.committed.first().or(self.nested.first()).or(self.others.first())
     }
 
     fn last(&self) -> Option<CallId> {
-        self.nested.last().or(self.others.last())
+        self.nested.last().or(self.others.last()).or(self.committed.last())
     }
 
     fn list_for(&mut self, call: &Call) -> &mut List {
-        if call.terms.parent.is_some() { &mut self.nested } else { &mut self.others }
+        match call.terms.parent {
+            _ if call.goes_first => &mut self.committed,
+            Some(_) => &mut self.nested,
+            None => &mut self.others,
+        }
     }
 }

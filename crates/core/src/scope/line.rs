@@ -4,7 +4,7 @@ use crate::gate::{Tester, Wait};
 use crate::ids::CallId;
 use crate::pace::Pace;
 use crate::retry::Attempts;
-use crate::schedule::{List, Queue, SlotCount, Track};
+use crate::schedule::{List, Queue, Service, SlotCount, Track};
 
 #[derive(Debug, Default)]
 pub struct Line {
@@ -22,6 +22,7 @@ pub struct Line {
     pub wait: Option<Wait>,
     /// `None` while it is the configured one.
     pub reported_pace: Option<Pace>,
+    pub service: Service,
     in_flight: u32,
     started: u32,
 }

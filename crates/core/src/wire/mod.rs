@@ -130,6 +130,7 @@ impl Engine {
             due: self.due.0,
             allowance: limiter.allowance().map_or(-1.0, f64::from),
             is_contested: limiter.is_contested(),
+            is_idle: limiter.is_idle(),
         };
         self.reply(head, reply);
     }

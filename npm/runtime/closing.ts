@@ -1,0 +1,50 @@
+// `limiter.close`: waits for what the core still has, aborts it at the timeout, and leaves the store.
+
+import { errorOf } from "./failures.ts";
+import { LONGEST_DELAY } from "./host.ts";
+import type { Runtime } from "./ports.ts";
+import type { Roster } from "./roster.ts";
+
+export class Closing {
+  readonly done: Promise<void>;
+  private readonly runtime: Runtime;
+  private readonly roster: Roster;
+  private readonly timers: ReturnType<typeof setTimeout>[] = [];
+  private resolve: ((left: Promise<void> | undefined) => void) | undefined;
+  private hasExpired = false;
+
+  constructor(runtime: Runtime, roster: Roster) {
+    this.runtime = runtime;
+    this.roster = roster;
+    this.done = new Promise((resolve) => (this.resolve = resolve));
+  }
+
+  /** Of several timeouts, the first to run out counts. */
+  expireIn(timeout: number): void {
+    if (!this.resolve || timeout > LONGEST_DELAY) return;
+    this.timers.push(setTimeout(() => this.expire(), timeout));
+  }
+
+  /** No caller is waiting for any call. A batch may yet be waiting for its source or its reader. */
+  onIdle(): void {
+    const { roster, runtime, resolve } = this;
+    if (!resolve || (roster.batches.size > 0 && !this.hasExpired)) return;
+    // Work that ignores its signal may never end, so its slots are written off.
+    for (const call of roster.calls) call.events()?.drop(call.id);
+    if (roster.calls.size > 0) return;
+    this.resolve = undefined;
+    for (const timer of this.timers) clearTimeout(timer);
+    resolve(runtime.link?.leave());
+  }
+
+  private expire(): void {
+    const { roster, runtime } = this;
+    const cause = errorOf({ code: "closed", retryAt: undefined }, runtime.defaults, undefined);
+    const signal = AbortSignal.abort(cause);
+    this.hasExpired = true;
+    // It brings a step even if there is nothing to abort.
+    runtime.events().close();
+    for (const batch of [...roster.batches]) batch.onClosed(cause);
+    for (const call of [...roster.calls]) call.onClosed?.(signal);
+  }
+}
