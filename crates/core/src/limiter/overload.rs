@@ -58,7 +58,7 @@ impl Limiter {
                 if self.stage(id) == Stage::New && self.refuses(id, false) {
                     continue;
                 }
-                let call = &self.calls[id];
+                let call = &mut self.calls[id];
                 self.scopes[call.scope].lines[call.terms.lane].queue.on_accepted(call);
             }
             self.calls[id].is_arriving = false;

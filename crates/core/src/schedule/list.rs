@@ -13,6 +13,8 @@ pub struct Link {
     previous: CallId,
     next: CallId,
     pub(super) flow: FlowId,
+    /// That flow counts it as ahead of the calls that arrive.
+    pub(super) is_accepted: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

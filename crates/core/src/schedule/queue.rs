@@ -15,7 +15,7 @@ struct Flow {
     committed: List,
     nested: List,
     others: List,
-    /// Its calls, less those that are [arriving](Call::is_arriving).
+    /// Its calls, less those that were queued while [arriving](Call::is_arriving) and await judgement.
     accepted: u32,
 }
 
@@ -44,7 +44,8 @@ impl Queue {
         self.flows[self.order.first()?.1].last()
     }
 
-    pub fn on_accepted(&mut self, call: &Call) {
+    pub fn on_accepted(&mut self, call: &mut Call) {
+        call.link.is_accepted = true;
         self.flows[call.link.flow].accepted += 1;
     }
 
@@ -79,9 +80,9 @@ impl Queue {
             self.send_to_back(flow, priority);
         }
         let call = &mut calls[id];
-        call.link.flow = flow;
+        (call.link.flow, call.link.is_accepted) = (flow, !call.is_arriving);
         call.goes_first = call.commitment.as_ref().is_some_and(|it| it.goes_first(call.terms.lane));
-        self.flows[flow].accepted += u32::from(!call.is_arriving);
+        self.flows[flow].accepted += u32::from(call.link.is_accepted);
         let list = self.flows[flow].list_for(&calls[id]);
         match calls[id].goes_first {
             true => list.add_by_deadline(calls, id),
@@ -95,7 +96,7 @@ impl Queue {
         let flow = calls[id].link.flow;
         let had_turn = self.first() == Some(id) || self.last() == Some(id);
         self.flows[flow].list_for(&calls[id]).set_member(calls, id, false);
-        self.flows[flow].accepted -= u32::from(!calls[id].is_arriving);
+        self.flows[flow].accepted -= u32::from(calls[id].link.is_accepted);
         self.len -= 1;
         if self.flows[flow].first().is_none() {
             self.order.remove(flow);
