@@ -4,6 +4,7 @@ import {
   AMOUNT,
   BUDGET_RULES,
   badValue,
+  CLOSE_RULES,
   check,
   checkOptions,
   copyOptions,
@@ -18,6 +19,7 @@ import type { Limit, Limiter, LimiterOptions } from "./api/types.ts";
 import type { Target } from "./batch/plan.ts";
 import { limitedFetch } from "./fetch/index.ts";
 import { install } from "./fetch/install.ts";
+import { withOptions } from "./runtime/ambient.ts";
 import { Attempt, callOf } from "./runtime/attempt.ts";
 import { Driver } from "./runtime/driver.ts";
 import { noteLimiter } from "./runtime/lineage.ts";
@@ -36,6 +38,7 @@ export function createLimiter<Member extends PoolMember | undefined = undefined>
     run: (task, callOptions) => run(driver, task, callOptions),
     fetch: (input, init) => limitedFetch(driver, [input, init]),
     install: (installOptions) => install(driver, installOptions),
+    with: (callOptions, action) => withOptions(driver, callOptions, action),
     stats(scope) {
       if (scope !== undefined) check("scope", scope, STRING);
       return driver.stats(scope);
@@ -50,6 +53,13 @@ export function createLimiter<Member extends PoolMember | undefined = undefined>
     },
     pause: () => driver.setPaused(true),
     resume: () => driver.setPaused(false),
+    async close(closeOptions) {
+      checkOptions(closeOptions, CLOSE_RULES);
+      return driver.close(closeOptions?.timeout ?? Infinity);
+    },
+    // Where the runtime has no such symbol, compilers look for the registered one.
+    [(Symbol.asyncDispose ?? Symbol.for("Symbol.asyncDispose")) as typeof Symbol.asyncDispose]:
+      () => driver.close(Infinity),
   };
   drivers.set(limiter.run, driver);
   return limiter as Limiter<Member>;

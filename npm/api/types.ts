@@ -104,16 +104,23 @@ export interface Call<Member = AnyMember> {
   readonly run: Run<Member>;
 }
 
+/** `AsyncDisposable` where the program's `lib` has it, and otherwise nothing. */
+type Disposal = SymbolConstructor extends { readonly asyncDispose: infer Key extends symbol }
+  ? { readonly [_ in Key]: () => Promise<void> }
+  : object;
+
 export interface InstallOptions {
   /** Each is a scheme, a host and perhaps a port, such as `https://api.openai.com`. */
   origins: readonly (string | URL)[];
 }
 
-export interface Limiter<Member = AnyMember> {
+export interface Limiter<Member = AnyMember> extends Disposal {
   readonly run: Run<Member>;
   readonly fetch: Fetch;
   /** Puts the global `fetch` under the limiter for those origins, and returns what undoes that. */
   readonly install: (options: InstallOptions) => () => void;
+  /** Calls `fn`, with `options` as the defaults of all that it submits. It takes no slot or deadline. */
+  readonly with: <Result>(options: CallOptions, fn: () => Result) => Result;
   /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
   readonly stats: (scope?: string) => Stats;
   /** Limits apply at once; call options apply to the calls submitted afterwards. */
@@ -121,6 +128,11 @@ export interface Limiter<Member = AnyMember> {
   /** Starts nothing until `resume`. Running calls go on. */
   readonly pause: () => void;
   readonly resume: () => void;
+  /**
+   * Refuses new work with `CLOSED`, and resolves once the rest has ended. What is left after
+   * `timeout` is aborted. `await using` closes with no timeout.
+   */
+  readonly close: (options?: { timeout?: number | undefined }) => Promise<void>;
 }
 
 export type Items<Item> = Iterable<Item> | AsyncIterable<Item>;

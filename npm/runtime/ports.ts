@@ -92,6 +92,15 @@ export interface Terms {
   /** Someone will read how long its attempts took. */
   keepsRecords: boolean;
   request: RequestFacts | undefined;
+  /** The innermost `with` that it was submitted in. */
+  ambient: Ambient | undefined;
+}
+
+/** One `limiter.with`. */
+export interface Ambient {
+  readonly runtime: Runtime;
+  readonly options: CallOptions;
+  readonly outer: Ambient | undefined;
 }
 
 export interface RequestFacts extends wire.RequestFacts {
@@ -142,6 +151,8 @@ export interface Submission {
   onNotice(notice: wire.Notice): void;
   /** Its host has gone, so nothing of the call's own may be touched. */
   onLapse(error: PacelineError): void;
+  /** Its limiter's `close` has timed out. The items of a batch hear of that from the batch. */
+  onClosed?(aborted: AbortSignal): void;
   /** The core has lost track of it. */
   onOrphaned(error: PacelineError): void;
   /** Something has gone wrong in paceline itself while handling it. */
@@ -158,6 +169,8 @@ export interface Feeder {
   onLookahead(items: number | undefined): void;
   onScout(distance: number): void;
   onStopFound(): void;
+  /** Its limiter's `close` has timed out. */
+  onClosed(error: PacelineError): void;
   /** The core will say no more of it. */
   onDropped(error: PacelineError): void;
 }
@@ -194,4 +207,6 @@ export interface StoreLink {
   onMessage(message: wire.Message): void;
   /** Its limiter has left the core, so replies that are on their way are for nobody. */
   close(): void;
+  /** Closes for good, and resolves once the store has heard the last request or is too slow to. */
+  leave(): Promise<void>;
 }

@@ -113,3 +113,10 @@ test("on Node, undici sets no limit of its own on a standing stream's silence", 
   await (await fetch(url, LISTEN)).text();
   assert.equal(requests[0].bodyTimeout, 0);
 });
+
+scenario("close ends a standing stream once the other work is done", async (clock) => {
+  const { fetch, run, close } = streaming();
+  const error = failure((await fetch(urlOf("a"), LISTEN)).text());
+  await Promise.all([run(() => sleep(500)), close()]);
+  assert.deepEqual([(await error).code, clock.elapsed], ["CLOSED", 500]);
+});

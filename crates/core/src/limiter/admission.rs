@@ -113,7 +113,7 @@ impl Limiter {
             }
             testing = testing.max(Testing::Limit);
         }
-        if self.makes_way(id, &view, testing) {
+        if self.makes_way(id, &view, testing) || self.refuses_at_turn(id) {
             return;
         }
         let lender = self.lender_of(id);
@@ -169,6 +169,7 @@ impl Limiter {
                     (Some(wait), is_for_lease);
             }
             Admission::Start => {
+                self.measure_start(id);
                 if scope != waits_in {
                     self.take(id);
                     self.assign(id, scope);

@@ -43,6 +43,7 @@ impl Limiter {
         if self.drains_in_slot(id) {
             let deadline = if has_idle_timeout { self.calls[id].deadline } else { Instant::NEVER };
             self.vacate(id);
+            self.counters.standing_streams += 1;
             self.place(id, Phase::Draining, deadline);
         }
     }

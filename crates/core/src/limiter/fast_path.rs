@@ -23,6 +23,7 @@ impl Limiter {
             && Some(terms.route.home) != self.pool.scope
             && !self.is_contested()
             && !self.is_paused
+            && self.closed_at.is_none()
             && self.lanes[Lane::Task].ceilings.is_transparent(self.now)
             && self.scopes[terms.route.home].gates.is_transparent(self.now);
         is_open.then(|| self.free_slots(Lane::Task))
@@ -37,6 +38,7 @@ impl Limiter {
 
     pub(super) fn on_started(&mut self, id: CallId) {
         self.register(id);
+        self.measure_start(id);
         self.start(id);
     }
 
@@ -62,5 +64,6 @@ impl Limiter {
             scope.retry_budget.on_success(false);
         }
         self.lanes[lane].totals.succeeded += u64::from(count);
+        self.measure_passed(count);
     }
 }

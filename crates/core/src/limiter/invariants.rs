@@ -29,6 +29,7 @@ impl Limiter {
 
     fn check_call(&self, id: CallId, call: &Call) {
         assert_ne!(call.phase, Phase::Moving, "{call:?}");
+        assert!(!call.is_arriving, "{call:?}");
         let needs_no_slot = call.phase.is_waiting() || call.is_standing_stream();
         assert_eq!(call.slot == Slot::None, needs_no_slot, "{call:?}");
         assert!(call.family.is_none() || call.slot != Slot::None, "{call:?}");
@@ -40,6 +41,8 @@ impl Limiter {
     }
 
     fn check_lanes(&self, calls: &[(CallId, &Call)]) {
+        let standing = calls.iter().filter(|(_, call)| call.is_standing_stream()).count();
+        assert_eq!(self.counters.standing_streams as usize, standing);
         let (mut census, mut slots) = (Census::default(), [SlotCount::default(); 2]);
         for (_, call) in calls {
             census.count(call.terms.lane, call.phase, call.terms.batch.is_some(), 1);

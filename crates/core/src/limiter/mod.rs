@@ -8,14 +8,17 @@ mod admission;
 mod answer;
 mod batches;
 mod bodies;
+mod closing;
 mod deadlines;
 mod dividing;
 mod ending;
 mod fast_path;
 mod invariants;
 mod lane;
+mod measuring;
 mod nesting;
 mod news;
+mod overload;
 mod parking;
 mod placement;
 mod pooling;
@@ -23,10 +26,12 @@ mod routing;
 mod sharing;
 mod stats;
 mod submission;
+mod surplus;
 #[cfg(test)]
 pub(crate) mod testing;
 mod turns;
 mod usage;
+mod waits;
 
 pub use crate::schedule::HEARTBEAT;
 pub use answer::Answer;
@@ -37,7 +42,7 @@ use crate::fleet::{Fleet, FleetBox};
 use crate::gate::{Gate, View};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::protocol::{Command, Event, Lane, Limits, Notice, PerLane};
-use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Terms};
+use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Tenants, Terms};
 use crate::scope::{Pool, Scopes};
 use crate::spending::Budget;
 use crate::time::Instant;
@@ -52,6 +57,8 @@ use std::rc::Rc;
 pub struct Limiter {
     limits: Limits,
     is_paused: bool,
+    /// The serial that had been reached when it was closed.
+    closed_at: Option<u64>,
     now: Instant,
     /// Of the calls that are submitted next.
     terms: Option<Rc<Terms>>,
@@ -66,6 +73,8 @@ pub struct Limiter {
     parking: Parking,
     stalls: Stalls,
     census: Census,
+    /// Kept from when the queue is first full.
+    tenants: Option<Tenants>,
     deadlines: Timetable<CallId>,
     leases: Leases,
     budget: Budget,
@@ -82,6 +91,8 @@ struct Step {
     starting: Vec<(CallId, ScopeId)>,
     /// The latest queued calls, which may prove to be more than `max_queue`.
     surplus: Vec<CallId>,
+    /// The calls that are [arriving](crate::schedule::Call::is_arriving).
+    arrivals: Vec<CallId>,
 }
 
 #[derive(Debug, Default)]
@@ -90,6 +101,7 @@ struct Counters {
     serial: u64,
     steps: u64,
     starts: u32,
+    standing_streams: u32,
     usage: Usage,
     has_warned_of_limits: bool,
 }
@@ -99,6 +111,7 @@ impl Limiter {
         let mut limiter = Self {
             limits,
             is_paused: false,
+            closed_at: None,
             now: Instant::LONG_AGO,
             terms: None,
             calls: Calls::default(),
@@ -112,6 +125,7 @@ impl Limiter {
             parking: Parking::default(),
             stalls: Stalls::default(),
             census: Census::default(),
+            tenants: None,
             deadlines: Timetable::default(),
             leases: Leases::default(),
             budget: Budget::default(),
@@ -147,6 +161,7 @@ impl Limiter {
             Event::ClearPool => self.set_member(None),
             Event::AddMember { member, facts } => self.set_member(Some((member, *facts))),
             Event::SetPaused { is_paused } => self.is_paused = is_paused,
+            Event::Close => self.on_close(),
 
             Event::OpenBatch { batch, facts } => self.open_batch(batch, facts),
             Event::Drained { batch } => self.batches.change(batch).is_drained = true,
@@ -218,6 +233,7 @@ impl Limiter {
             self.review_cohorts();
             self.name_heirs();
             let wake_at = self.admit();
+            self.judge_arrivals();
             self.refuse_surplus();
             self.release_deferred();
             // Only then is it known that a child which has not started is really held up.
@@ -235,6 +251,11 @@ impl Limiter {
     #[inline]
     fn has_changes(&self) -> bool {
         self.ready.has_changes() || self.cohorts.has_changes() || self.nesting.has_changes()
+    }
+
+    /// Nobody waits for an attempt that was given up on, or for a standing stream to end.
+    pub fn has_no_callers(&self) -> bool {
+        self.calls.len() == self.census.abandoned() + self.counters.standing_streams
     }
 
     fn is_idle(&self) -> bool {

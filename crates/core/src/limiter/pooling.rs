@@ -5,12 +5,14 @@
 
 use super::Limiter;
 use crate::attempt::AttemptRisk;
+use crate::classify::Unit;
 use crate::gate::{Admission, Gate, Tester, Testing, Wait};
 use crate::ids::{CallId, MemberId, ScopeId, ScopeKey};
+use crate::pace::Pace;
 use crate::protocol::{Failure, FailureCode, Lane, MemberFacts, Notice, Obstacle};
 use crate::schedule::{Phase, Track};
 use crate::scope::{Member, favourite};
-use crate::time::{Instant, Millis, SECOND};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// No name that a user gives a scope is likely to be this.
 pub const POOL_SCOPE: &str = "\0pool";
@@ -61,17 +63,43 @@ impl Limiter {
         Some(self.calls[id].terms.route.home) == self.pool.scope
     }
 
-    /// To its parent and its batch, a pool is one scope.
+    /// To its parent, its batch and those who wait behind it, a pool is one scope.
+    #[inline]
+    pub(super) fn outer_scope(&self, id: CallId) -> ScopeId {
+        let call = &self.calls[id];
+        if self.is_pooled(id) { call.terms.route.home } else { call.scope }
+    }
+
     #[inline]
     pub(super) fn scope_key(&self, id: CallId) -> ScopeKey {
-        let call = &self.calls[id];
-        self.scopes[if self.is_pooled(id) { call.terms.route.home } else { call.scope }].key
+        self.scopes[self.outer_scope(id)].key
+    }
+
+    /// Applies the scope's limits to `pace`. A pool has those of its members together, as far as
+    /// each member that is up has one.
+    pub(super) fn tighten(&self, scope: ScopeId, lane: Lane, pace: &mut Pace) {
+        if self.pool.scope != Some(scope) {
+            return self.scopes[scope].gates.tighten(lane, pace);
+        }
+        let (mut sums, mut source) = ([Some(0.0); 3], None);
+        for member in self.pool.on_duty(self.now, lane, &self.scopes) {
+            let (scope, mut own) = (&self.scopes[member.scope], Pace::default());
+            scope.gates.tighten(lane, &mut own);
+            let figures = [own.requests_per_second, own.tokens_per_minute, own.concurrency];
+            for (sum, figure) in sums.iter_mut().zip(figures).filter(|_| scope.is_up(self.now)) {
+                (*sum, source) = (sum.zip(figure).map(|(a, b)| a + b), own.source);
+            }
+        }
+        let Some(source) = source else { return };
+        pace.limit(Unit::Requests, sums[0], SECOND, source);
+        pace.limit(Unit::Tokens, sums[1], MINUTE, source);
+        pace.limit(Unit::InFlight, sums[2], 1.0, source);
     }
 
     /// As [`admit_from`](Self::admit_from), for the pool's own scope.
     pub(super) fn admit_from_pool(&mut self, pool: ScopeId, lane: Lane, track: Track) {
         let head = self.scopes[pool].lines[lane].next(track).expect("a listed scope's next call");
-        if self.steps_aside(head, lane) {
+        if self.steps_aside(head, lane) || self.refuses_at_turn(head) {
             return;
         }
         if let Admission::Wait(wait) = self.wait_for_slot(head, self.lender_of(head)) {

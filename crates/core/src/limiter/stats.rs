@@ -75,7 +75,7 @@ impl Limiter {
 
     fn pace(&self, scope: ScopeId, lane: Lane) -> Pace {
         let mut pace = self.own_pace();
-        self.scopes[scope].gates.tighten(lane, &mut pace);
+        self.tighten(scope, lane, &mut pace);
         pace
     }
 

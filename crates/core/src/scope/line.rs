@@ -4,7 +4,7 @@ use crate::gate::{Tester, Wait};
 use crate::ids::CallId;
 use crate::pace::Pace;
 use crate::retry::Attempts;
-use crate::schedule::{List, Queue, SlotCount, Track};
+use crate::schedule::{List, Queue, Service, SlotCount, Track};
 
 #[derive(Debug, Default)]
 pub struct Line {
@@ -28,6 +28,7 @@ pub struct Line {
     pub failed: u64,
     /// The serial that was next when a call was last served.
     pub served_before: u32,
+    pub service: Service,
     in_flight: u32,
     started: u32,
 }
