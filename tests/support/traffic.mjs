@@ -59,6 +59,13 @@ export const BOTTLENECKS = {
     { concurrency: 64 },
     { limits: [{ requests: 40, kind: "bucket" }], dialect: "retry-after-ms" },
   ],
+  "the limits of a pool": [
+    {
+      concurrency: 64,
+      pool: [10, 30].map((rate) => ({ name: `${rate}`, url: mockVendor().url, requestsPerSecond: rate })),
+    },
+    {},
+  ],
 };
 
 const CALLS_PER_MS = 40 / 1000;
