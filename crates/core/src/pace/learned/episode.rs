@@ -15,6 +15,8 @@ const LONG_PAUSE: Millis = 15.0 * SECOND;
 /// Refusals may count against the limit. If it is under this many calls, asking often would keep
 /// the provider shut, so the pauses go on doubling.
 const SMALL_LIMIT: f64 = 12.0;
+/// An episode of this many rounds began with too short a pause.
+const MANY_ROUNDS: u32 = 5;
 /// A pause is timed to end with one of these if it can be.
 const USUAL_WINDOWS: [Millis; 3] = [SECOND, 10.0 * SECOND, MINUTE];
 /// How much later than the next a call may reach the provider.
@@ -41,17 +43,19 @@ pub struct Episode {
 }
 
 impl Episode {
-    /// The episode that begins with the refusal of `ticket`. A deep limit saves up what a pause
-    /// leaves unused, and may count refusals. So its first pause is two turns of `deep_gap`, as far
-    /// as that cannot make it look shut.
-    pub fn new(ticket: Ticket, deep_gap: Option<Millis>) -> Self {
+    /// The episode that begins with the refusal of `ticket`, at a pace of one call in `gap`. A deep
+    /// limit saves up what a pause leaves unused, and may count refusals. So its first pause is two
+    /// turns, as far as that cannot make it look shut.
+    pub fn next(&self, ticket: Ticket, gap: Millis, is_deep: bool) -> Self {
+        let is_slow = self.rounds >= MANY_ROUNDS && gap > self.pause / 4.0;
+        let least = if is_deep { gap.min(2.0 * FIRST_PAUSE) } else { 0.0 };
         Self {
             first: ticket,
             last: ticket,
             restart: ticket.serial,
             shut_until: ticket.sent_at,
             paused_until: ticket.sent_at,
-            pause: deep_gap.map_or(0.0, |gap| gap.min(2.0 * FIRST_PAUSE)),
+            pause: if is_slow { least.max(self.pause.min(gap) / 4.0) } else { least },
             ..Self::default()
         }
     }

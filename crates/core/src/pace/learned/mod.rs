@@ -253,8 +253,8 @@ impl Learned {
             was_pressing: history.is_pressing(),
             is_repeat,
         };
-        let deep = self.beliefs.steady.filter(|it| it.is_deep());
-        self.episode = Episode::new(ticket, deep.map(|it| it.gap));
+        let (gap, is_deep) = self.beliefs.steady.map_or((0.0, false), |it| (it.gap, it.is_deep()));
+        self.episode = self.episode.next(ticket, gap, is_deep);
     }
 
     /// When every call of the episode has had time to be refused, and so has the first after it.
