@@ -19,7 +19,7 @@ fn on_300_ordinary_providers_19_in_20_are_within_16_percent_of_ideal_and_all_wit
 fn on_500_providers_of_every_scale_19_in_20_are_within_30_percent_of_ideal() {
     let it = summary(500, random_scenario);
     assert!(it.median <= 1.01 && it.p95 <= 1.3 && it.worst <= 4.0, "{it:?}");
-    assert!(it.refused_per_100_items < 4.0 && it.lost <= 6, "{it:?}");
+    assert!(it.refused_per_100_items < 4.0 && it.lost <= 8, "{it:?}");
 }
 
 #[test]

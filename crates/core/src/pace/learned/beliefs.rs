@@ -1,6 +1,6 @@
 //! The limits that are believed in, and which of them each episode is put down to.
 
-use super::episode::{Episode, FIRST_PAUSE};
+use super::episode::{Episode, FIRST_PAUSE, SMALL_LIMIT};
 use super::estimate::Opening;
 use super::slots::{Counts, Slots};
 use super::steady::{CRUISE_PER_LOSS, Steady};
@@ -140,10 +140,12 @@ impl Beliefs {
         {
             return steady.back_off(history, episode);
         }
-        // A guess that no short episode has confirmed was the start of this one, or a stray.
-        self.steady.take_if(|it| it.is_guess);
         let old = self.window;
         (self.window, self.spread) = (Window::fit(history, episode, old), None);
+        // A guess that no short episode has confirmed was the start of this one, or a stray. But
+        // under a small limit it keeps calls apart, where a burst's refusals might keep it shut.
+        let is_small = self.window.is_some_and(|window| (window.quota as f64) < SMALL_LIMIT);
+        self.steady.take_if(|it| it.is_guess && !is_small);
         // A penalty is always as long, while the wait for a window depends on when it filled.
         let last_hint = std::mem::replace(&mut self.long_hint, episode.hint);
         let may_be_penalty = old.is_none() || last_hint == episode.hint;

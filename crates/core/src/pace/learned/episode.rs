@@ -14,7 +14,7 @@ const LEAST_SHARE_OF_AGE: f64 = 0.15;
 const LONG_PAUSE: Millis = 15.0 * SECOND;
 /// Refusals may count against the limit. If it is under this many calls, asking often would keep
 /// the provider shut, so the pauses go on doubling.
-const SMALL_LIMIT: f64 = 12.0;
+pub const SMALL_LIMIT: f64 = 12.0;
 /// An episode of this many rounds began with too short a pause.
 const MANY_ROUNDS: u32 = 5;
 /// A pause is timed to end with one of these if it can be.
