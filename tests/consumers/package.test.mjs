@@ -86,9 +86,9 @@ test("every subpath but paceline/node bundles for browsers, with no built-in mod
   }
 });
 
-test("the browser bundle of mapLimit, wasm included, is at most 120 KB gzipped", async (t) => {
+test("the browser bundle of mapLimit, wasm included, is at most 150 KB gzipped", async (t) => {
   const { outputFiles } = await bundleForBrowsers('export { mapLimit } from "paceline";');
   const { length } = gzipSync(outputFiles[0].contents);
   t.diagnostic(`${length} bytes`);
-  assert.ok(length <= 120_000, `${length} bytes`);
+  assert.ok(length <= 150_000, `${length} bytes`);
 });

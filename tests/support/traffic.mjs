@@ -62,7 +62,11 @@ export const BOTTLENECKS = {
   "the limits of a pool": [
     {
       concurrency: 64,
-      pool: [10, 30].map((rate) => ({ name: `${rate}`, url: mockVendor().url, requestsPerSecond: rate })),
+      pool: [10, 30].map((rate) => ({
+        name: `${rate}`,
+        url: mockVendor().url,
+        requestsPerSecond: rate,
+      })),
     },
     {},
   ],

@@ -121,8 +121,9 @@ impl<'a> Reader<'a> {
 
     fn on_header(&mut self, family: Family, prefix: &str, rest: &str, value: &str) -> Option<()> {
         match family {
-            Family::Words => self.on_words(hash(0, prefix), rest, value, true),
-            Family::Overflowing => self.on_words(hash(0, prefix), rest, value, false),
+            Family::Words | Family::Overflowing | Family::PerMinute => {
+                self.on_words(hash(0, prefix), rest, value, family)
+            }
             Family::Policy if rest.is_empty() => self.on_policy(value),
             Family::State if rest.is_empty() => self.on_state(value),
             Family::UsedOfSize => self.on_used_of_size(hash(0, prefix), value),
@@ -130,7 +131,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn on_words(&mut self, id: u32, words: &str, value: &str, binds: bool) -> Option<()> {
+    fn on_words(&mut self, id: u32, words: &str, value: &str, family: Family) -> Option<()> {
         let Name { id, figure, unit, window, scale, is_delay } = Name::read(id, words);
         let figure = figure?;
         let reset = if figure == Word::Reset { self.reset(value, scale) } else { None };
@@ -141,8 +142,9 @@ impl<'a> Reader<'a> {
         }
 
         let stated = self.stated(id)?;
-        stated.unit = binds.then_some(unit);
-        stated.window = stated.window.or(window);
+        stated.unit = (!matches!(family, Family::Overflowing)).then_some(unit);
+        let is_per_minute = matches!(family, Family::PerMinute) && unit != Unit::InFlight;
+        stated.window = stated.window.or(window).or(is_per_minute.then_some(text::MINUTE));
         match figure {
             Word::Limit => stated.limit = text::number(first),
             Word::Remaining => {

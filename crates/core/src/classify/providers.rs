@@ -68,6 +68,8 @@ pub enum Family {
     Words,
     /// The same, for a limit beyond which calls are still served.
     Overflowing,
+    /// The same as the first, from LiteLLM, which counts by the minute and does not say so.
+    PerMinute,
     /// The IETF's structured fields.
     Policy,
     State,
@@ -77,6 +79,9 @@ pub enum Family {
 
 /// By the start of the header's name. The first match counts.
 pub const HEADER_FAMILIES: &[(&str, Family)] = &[
+    ("x-ratelimit-api_key-", Family::PerMinute),
+    ("x-ratelimit-model_per_", Family::PerMinute),
+    ("x-ratelimit-team", Family::PerMinute),
     ("x-ratelimit-", Family::Words),
     ("x-rate-limit-", Family::Words),
     ("rate-limit-", Family::Words),

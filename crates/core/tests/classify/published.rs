@@ -120,7 +120,7 @@ fn litellm_publishes_calls_in_flight_beside_requests() {
         "x-ratelimit-model_per_key-remaining-requests: 9",
     ];
     let expected =
-        [(InFlight, Some(8.0), 3.0, None, None), (Requests, Some(60.0), 9.0, None, None)];
+        [(InFlight, Some(8.0), 3.0, None, None), (Requests, Some(60.0), 9.0, None, Some(60_000.0))];
     assert_eq!(figures(&headers), expected);
 }
 

@@ -33,7 +33,10 @@ impl Published {
         let noise = error + JITTER.min(reset / 4.0);
         let mut reading = Reading { at, remaining, reset_at: at + reset };
         self.is_coarse &= reset <= COARSE * error && budget.window.is_none();
-        self.tell_kind(reading, used, noise);
+        // With only the window's length to go by, nothing shows how it refills.
+        if budget.reset.is_some() {
+            self.tell_kind(reading, used, noise);
+        }
         self.tell_rate(used, reset, refused);
 
         let last = self.latest;
