@@ -12,6 +12,8 @@ import { httpError, never, quotaError, range, sleep } from "./scenario.mjs";
 const TIMEOUT = 400;
 /** No other hint is this long, so that its event can be told from those that pause a scope. */
 const IDLE_HINT = 901;
+/** Its requests name models, whose pauses may be their own. */
+const MODELS = "http://127.0.0.1:83";
 const storage = new AsyncLocalStorage();
 
 const upTo = (most) => Math.floor(Math.random() * (most + 1));
@@ -50,11 +52,16 @@ class World {
   isClosed = false;
   cap = 1 + upTo(5);
   capOfB = pick(undefined, 1 + upTo(2));
+  budget = chance(0.25) ? { limit: upTo(1500) } : undefined;
+  /** When every call fails. */
+  outage = chance(0.2) ? { from: performance.now() + upTo(1000), length: upTo(30_000) } : undefined;
 
   constructor(store, hasFastPath) {
     this.limiter = createLimiter({
       concurrency: this.cap,
       store,
+      budget: this.budget,
+      pool: chance(0.3) ? members() : undefined,
       timeout: TIMEOUT,
       maxWait: pick(20_000, undefined),
       requestsPerSecond:
@@ -84,7 +91,7 @@ class World {
     const now = performance.now();
     this.trace.update(`${[now, type, lane, scope, attempt, index, kind, waitMs]};`);
     const until = this.pausedUntil.get(scope) ?? 0;
-    if (type === "throttled" && waitMs !== IDLE_HINT)
+    if (type === "throttled" && waitMs !== IDLE_HINT && scope !== MODELS)
       this.pausedUntil.set(scope, Math.max(until, now + (waitMs ?? 0)));
     if (type === "attempt") this.require(now >= until && !this.isPaused, "started in a pause");
     if (type === "attempt") this.require(!this.isClosed, "started after the close");
@@ -95,6 +102,7 @@ class World {
       this.require(getEventListeners(signal, "abort").length === 0, "listener left");
     }
     this.require(this.limiter.stats().waiting === 0, "calls left waiting");
+    this.require(this.limiter.stats().spent <= (this.budget?.limit ?? 0), "over the budget");
     assert.deepEqual(this.faults, []);
   }
 
@@ -112,6 +120,8 @@ class World {
       scope: pick(undefined, undefined, "a", "b"),
       priority: pick(undefined, -1, 1),
       tenant: pick(undefined, "x", "y"),
+      affinity: pick(undefined, undefined, "one", "two"),
+      cost: pick(undefined, upTo(100)),
       totalTimeout: chance(0.15) ? 1 + upTo(3000) : undefined,
       signal: chance(0.2) ? this.signal() : undefined,
     };
@@ -138,6 +148,8 @@ class World {
 
   /** The errors of a worker that has made requests say nothing of the provider, and pause nothing. */
   fault(hasChildren) {
+    const downFor = performance.now() - this.outage?.from;
+    if (downFor >= 0 && downFor < this.outage.length) return httpError(502);
     if (chance(0.7)) return undefined;
     if (hasChildren && chance(0.5)) return httpError(429, { "retry-after-ms": `${IDLE_HINT}` });
     if (hasChildren) return pick(quotaError(), httpError(429), httpError(500), httpError(400));
@@ -174,7 +186,7 @@ class World {
       }
       const fault = this.fault(hasChildren);
       job.isDone = !fault && !call.signal.aborted;
-      job.isOver = !call.signal.aborted && (!fault || fault.status === 400 || !!fault.body);
+      job.isOver = !call.signal.aborted && (!fault || fault.status === 400 || (fault.body && !call.member));
       if (fault) throw fault;
       return name;
     };
@@ -215,10 +227,12 @@ class World {
 
   async request(name, { fetch }) {
     const { signal, ...paceline } = this.options();
-    const url = `http://127.0.0.1:${pick(81, 82)}/${name}`;
+    const url = `http://127.0.0.1:${pick(81, 82, 83)}/${name}`;
+    const body = JSON.stringify({ model: pick("small", "large"), max_tokens: upTo(100) });
+    const init = url.startsWith(MODELS) ? { method: "POST", body } : { method: pick("GET", "POST") };
     try {
-      const response = await fetch(url, { method: pick("GET", "POST"), signal, paceline });
-      if (response.ok && chance(0.8)) this.require((await response.text()) === url, "wrong body");
+      const response = await fetch(url, { ...init, signal, paceline });
+      if (response.ok && chance(0.8)) this.require((await response.text()) === `/${name}`, "wrong body");
     } catch (error) {
       this.require(error.name === "AbortError" || error.name === "PacelineError", error.stack);
     }
@@ -227,7 +241,7 @@ class World {
   async serve(url, { signal }) {
     await this.work("request", signal);
     const fault = this.fault();
-    return fault ? Response.json(fault.body ?? {}, fault) : new Response(url);
+    return fault ? Response.json(fault.body ?? {}, fault) : new Response(new URL(url).pathname);
   }
 
   async close() {
@@ -239,7 +253,8 @@ class World {
 
   async reconfigure() {
     this.cap = 1 + upTo(5);
-    this.limiter.configure({ concurrency: this.cap });
+    const pool = this.limiter.stats().members && members();
+    this.limiter.configure({ concurrency: this.cap, pool });
     if (chance(0.5)) return;
     this.isPaused = true;
     this.limiter.pause();
@@ -247,6 +262,16 @@ class World {
     this.isPaused = false;
     this.limiter.resume();
   }
+}
+
+function members() {
+  const others = ["second", "third"].slice(upTo(2)).map((name, index) => ({
+    name,
+    url: pick(undefined, `http://127.0.0.1:${91 + index}`),
+    standby: chance(0.3),
+    concurrency: pick(undefined, 1),
+  }));
+  return [{ name: "first", url: "http://127.0.0.1:81" }, ...others];
 }
 
 async function* slowly(items) {

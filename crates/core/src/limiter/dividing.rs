@@ -8,12 +8,10 @@ use crate::gate::{Admission, Candidate};
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Failure, FailureCode, Lane, Obstacle};
 use crate::schedule::Call;
-use crate::scope::division::{Outcome, Reading, Setback, Trial};
+use crate::scope::division::{LONG_WAIT, Outcome, Reading, Setback, Trial};
 use crate::scope::{Division, Route};
-use crate::time::{Millis, SECOND, before_rounding};
+use crate::time::{Millis, before_rounding};
 
-/// A shorter wait for a budget's reset is not worth a trial.
-const LONG_WAIT: Millis = 2.0 * SECOND;
 
 impl Limiter {
     /// Comes before the scope hears of a request's answer. False if that is another part's news.

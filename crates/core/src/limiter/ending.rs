@@ -77,6 +77,8 @@ impl Limiter {
     pub(super) fn abandon(&mut self, id: CallId, signal: Signal) -> Option<Failure> {
         let stop = self.observe(id, signal, None, &[]);
         self.leave_flight(id);
+        // It may never settle, and calls may be waiting for its reservation.
+        self.close_bill(id, true);
         self.place(id, Phase::Expired, self.now + self.patience(id));
         stop
     }

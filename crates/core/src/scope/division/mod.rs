@@ -24,6 +24,8 @@ use resources::Resources;
 const FIRST_REST: Millis = SECOND;
 const REST_GROWTH: f64 = 4.0;
 const LONGEST_REST: Millis = 10.0 * MINUTE;
+/// A limit that is shut for this long certainly gains nothing while a trial's probes are on their way.
+pub const LONG_WAIT: Millis = 2.0 * SECOND;
 /// A call that is sent this soon after a refusal is heard of still belongs to its wave.
 const SAME_WAVE: Millis = 150.0;
 /// Parts are joined after this many more waves of refusals that hit several than waves that hit one.
@@ -151,7 +153,10 @@ impl Division {
     /// The aspects that a trial could be about, the likelier first. One refusal may be a stray, but
     /// a stop, or a wait that the provider names, is not.
     pub fn worth_trying(&mut self, now: Instant, is_stop: bool) -> Vec<Aspect> {
-        let is_telling = self.is_repeated || self.setback.is_some_and(|it| now < it.shut_until);
+        let shut_for = self.setback.map_or(0.0, |it| it.shut_until - now);
+        // Replicas that came to different verdicts could not share a pace, so they need proof.
+        let is_telling =
+            if self.is_shared { shut_for >= LONG_WAIT } else { self.is_repeated || shut_for > 0.0 };
         if self.trial.is_some() || now < self.rests_until || !(is_telling || is_stop) {
             return Vec::new();
         }
