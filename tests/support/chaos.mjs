@@ -186,7 +186,8 @@ class World {
       }
       const fault = this.fault(hasChildren);
       job.isDone = !fault && !call.signal.aborted;
-      job.isOver = !call.signal.aborted && (!fault || fault.status === 400 || (fault.body && !call.member));
+      job.isOver =
+        !call.signal.aborted && (!fault || fault.status === 400 || (fault.body && !call.member));
       if (fault) throw fault;
       return name;
     };
@@ -229,10 +230,13 @@ class World {
     const { signal, ...paceline } = this.options();
     const url = `http://127.0.0.1:${pick(81, 82, 83)}/${name}`;
     const body = JSON.stringify({ model: pick("small", "large"), max_tokens: upTo(100) });
-    const init = url.startsWith(MODELS) ? { method: "POST", body } : { method: pick("GET", "POST") };
+    const init = url.startsWith(MODELS)
+      ? { method: "POST", body }
+      : { method: pick("GET", "POST") };
     try {
       const response = await fetch(url, { ...init, signal, paceline });
-      if (response.ok && chance(0.8)) this.require((await response.text()) === `/${name}`, "wrong body");
+      if (response.ok && chance(0.8))
+        this.require((await response.text()) === `/${name}`, "wrong body");
     } catch (error) {
       this.require(error.name === "AbortError" || error.name === "PacelineError", error.stack);
     }
