@@ -5,6 +5,7 @@ export type * from "./api/limits.ts";
 export type * from "./api/outcome.ts";
 export type * from "./api/pool.ts";
 export type { Progress } from "./api/progress.ts";
+export type * from "./api/report.ts";
 export type { Counts, MemberStats, Obstacle, Stats } from "./api/stats.ts";
 export type {
   BatchOptions,

@@ -40,6 +40,7 @@ export function createLimiter<Member extends PoolMember | undefined = undefined>
       if (scope !== undefined) check("scope", scope, STRING);
       return driver.stats(scope);
     },
+    report: () => driver.report(),
     configure(changes) {
       checkOptions(changes, LIMITER_RULES);
       const options = { ...driver.options, ...copyOptions(changes ?? {}, LIMITER_RULES) };

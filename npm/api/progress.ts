@@ -1,3 +1,4 @@
+import type { Report } from "./report.ts";
 import type { Stats } from "./stats.ts";
 
 /** A batch at one moment. Counts are of items, unless they say otherwise. */
@@ -28,4 +29,6 @@ export interface Progress extends Pick<Stats, "limitedBy" | "limitedUntil"> {
   etaMs: number | undefined;
   /** `"ended"` in the last report, and only there. */
   state: "running" | "stopping" | "ended";
+  /** At the end only: the `report()` of the batch's limiter, even if that is just a number. */
+  report?: Report;
 }

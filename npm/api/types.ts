@@ -6,6 +6,7 @@ import type { Limits, ScopeLimits } from "./limits.ts";
 import type { Verdict } from "./outcome.ts";
 import type { PoolMember } from "./pool.ts";
 import type { Progress } from "./progress.ts";
+import type { Report } from "./report.ts";
 import type { Stats } from "./stats.ts";
 import type { Usage } from "./usage.ts";
 
@@ -116,6 +117,8 @@ export interface Limiter<Member = AnyMember> {
   readonly install: (options: InstallOptions) => () => void;
   /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
   readonly stats: (scope?: string) => Stats;
+  /** Where the time has gone since the first call, and what each scope has done. */
+  readonly report: () => Report;
   /** Limits apply at once; call options apply to the calls submitted afterwards. */
   configure(this: void, options: Partial<Omit<LimiterOptions<Member>, "store">>): void;
   /** Starts nothing until `resume`. Running calls go on. */

@@ -95,6 +95,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
       hasReader,
       variesInScope: isFunction(options.scope),
       variesInOrder: isFunction(options.priority) || isFunction(options.tenant),
+      wantsReport: !!options.onProgress,
     });
     runtime.host.retain?.(this.context!);
     this.sink.onStart?.();

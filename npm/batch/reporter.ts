@@ -101,6 +101,7 @@ export class Reporter<Item> extends Relay<Item> {
       etaMs: isOver ? 0 : canTell ? (left / rate) * 1_000 : undefined,
       limitedBy: isOver ? undefined : limitedBy,
       limitedUntil: isOver ? undefined : limitedUntil,
+      ...(isOver && { report: batch.runtime.report() }),
     };
   }
 

@@ -40,6 +40,23 @@ export function assumedOutput(): number {
   return ask().number();
 }
 
+export function reportRow(
+  limiter: number,
+  now: number,
+  passed: number,
+  row: number,
+): wire.ReportRow | undefined {
+  op.report(limiter, now, passed, row);
+  const reply = ask();
+  return reply.flag() ? wire.readReportRow(reply) : undefined;
+}
+
+export function reportSlice(limiter: number, row: number, index: number): wire.Slice | undefined {
+  op.slice(limiter, row, index);
+  const reply = ask();
+  return reply.flag() ? wire.readSlice(reply) : undefined;
+}
+
 export function review(policy: wire.RetryCase): wire.Review {
   op.review(policy);
   return wire.readReview(ask());

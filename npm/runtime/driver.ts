@@ -1,5 +1,6 @@
 import { internalError } from "../api/errors.ts";
 import { type EventDetail, notify } from "../api/events.ts";
+import type { Report } from "../api/report.ts";
 import type { Stats } from "../api/stats.ts";
 import type { LimiterOptions } from "../api/types.ts";
 import { binding } from "../engine/binding.ts";
@@ -14,6 +15,7 @@ import { LocalHost } from "./host.ts";
 import { limitsOf, membersOf, scopesOf } from "./limits.ts";
 import { Pool } from "./pool.ts";
 import type * as ports from "./ports.ts";
+import { type Books, booksOf, reportOf } from "./report.ts";
 import { Roster } from "./roster.ts";
 import { memberStatsOf, noCounts, statsOf } from "./stats.ts";
 import { defaultTerms, orderOf } from "./terms.ts";
@@ -47,6 +49,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
   private unsentRequests = 0;
   /** As they stood when the core last forgot this limiter. */
   private earlier: Stats | undefined = undefined;
+  private earlierBooks: Books | undefined = undefined;
   private isPaused = false;
   private hasScopeLimits = false;
   /** The batches that have asked for `afterCommands`, linked. */
@@ -131,6 +134,14 @@ export class Driver implements ports.Runtime, ports.Stepper {
     return all;
   }
 
+  report(): Report {
+    return reportOf(this.books(), this.clock.now, this.stats(), this.options.concurrency);
+  }
+
+  private books(): Books {
+    return booksOf(this.id, this.clock.read(), this.fastPath.passed, this.earlierBooks);
+  }
+
   // What calls, batches, hosts and stores ask of it.
 
   events(): EventWriter {
@@ -200,6 +211,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     if (this.id < 0) return true;
     if (!this.isIdle || !isBlank(this.id)) return false;
     this.earlier = this.stats();
+    this.earlierBooks = this.books().map((row) => ({ ...row, slices: [] }));
     this.leaveCore();
     return true;
   }
@@ -264,7 +276,8 @@ export class Driver implements ports.Runtime, ports.Stepper {
   /** A batch's opening step has no call to time, and Node takes milliseconds to set up its clock. */
   private time(): number {
     const isOpening = this.id < 0 && this.roster.calls.size === 0 && !this.link;
-    return isOpening ? this.clock.now : this.clock.read();
+    // A shared limiter's report counts from its first step.
+    return isOpening && !this.isShared ? this.clock.now : this.clock.read();
   }
 
   /** True if any call has started. */

@@ -4,6 +4,7 @@
 
 import type { PacelineError } from "../api/errors.ts";
 import type { EventDetail, Listener } from "../api/events.ts";
+import type { Report } from "../api/report.ts";
 import type { Stats } from "../api/stats.ts";
 import type { Call, CallOptions, Fetch, LimiterOptions, Store, Task } from "../api/types.ts";
 import type { Budget, Usage } from "../api/usage.ts";
@@ -50,6 +51,7 @@ export interface Runtime {
   /** Has the batch told when the commands at hand are done. False if there are none at hand. */
   afterCommands(batch: Feeder): boolean;
   stats(scope?: string): Stats;
+  report(): Report;
 }
 
 /** The ways to submit a call. `through` is the attempt whose `run` or `fetch` was used. */
@@ -98,8 +100,6 @@ export interface RequestFacts extends wire.RequestFacts {
   hasBody: boolean;
   /** It may go to any member of the pool. */
   isPooled?: boolean;
-  /** Empty if it names none. */
-  model: string;
   estimate: wire.Estimate;
 }
 

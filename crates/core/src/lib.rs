@@ -12,6 +12,7 @@ pub mod content;
 pub mod fleet;
 mod gate;
 pub mod ids;
+mod ledger;
 pub mod limiter;
 pub mod pace;
 pub mod protocol;

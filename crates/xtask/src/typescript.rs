@@ -3,6 +3,7 @@
 
 use heck::{ToLowerCamelCase, ToShoutySnakeCase};
 use paceline_core::content::RequestReading;
+use paceline_core::protocol::{Cause, ReportRow, Slice};
 use paceline_core::protocol::{Classification, Command, Event, Op, Stats, StepReply};
 use paceline_core::review::Review;
 use paceline_core::wire::{Fields, HEAD, Shape, Wire};
@@ -15,6 +16,9 @@ pub fn wire() -> String {
     let replies = [
         StepReply::SHAPE,
         Stats::SHAPE,
+        ReportRow::SHAPE,
+        Slice::SHAPE,
+        Cause::SHAPE,
         Classification::SHAPE,
         Review::SHAPE,
         RequestReading::SHAPE,
@@ -128,6 +132,7 @@ fn type_of(shape: &Shape) -> String {
         Shape::Number => "number".into(),
         Shape::Flag => "boolean".into(),
         Shape::Text => "string".into(),
+        Shape::Numbers(_) => "number[]".into(),
         Shape::Optional(shape) => format!("{} | undefined", type_of(shape)),
         Shape::Record(name, _) | Shape::Choice(name, _) => (*name).into(),
     }
@@ -138,6 +143,7 @@ fn read(shape: &Shape) -> String {
         Shape::Number => "input.number()".into(),
         Shape::Flag => "input.flag()".into(),
         Shape::Text => "input.text()".into(),
+        Shape::Numbers(count) => format!("Array.from({{ length: {count} }}, () => input.number())"),
         Shape::Optional(shape) => format!("input.flag() ? {} : undefined", read(shape)),
         Shape::Record(name, _) | Shape::Choice(name, _) => format!("read{name}(input)"),
     }
@@ -148,6 +154,7 @@ fn write(shape: &Shape, value: &str) -> String {
         Shape::Number => format!("out.number({value});"),
         Shape::Flag => format!("out.flag({value});"),
         Shape::Text => format!("out.text({value});"),
+        Shape::Numbers(_) => format!("for (const number of {value}) out.number(number);"),
         Shape::Optional(shape) => {
             format!(
                 "out.flag({value} !== undefined); if ({value} !== undefined) {}",

@@ -59,6 +59,7 @@ impl Limiter {
     #[inline]
     fn list_changed_scopes(&mut self) {
         while let Some(id) = self.ready.next_changed() {
+            self.rank(id);
             for lane in Lane::BOTH {
                 for track in [Track::Open, Track::Entitled] {
                     let next = self.scopes.get(id).and_then(|scope| scope.lines[lane].next(track));
@@ -300,6 +301,7 @@ impl Limiter {
         self.charge_hosts(scope, &view, &ticket);
         self.share_test(scope, lane);
         self.open_bill(id);
+        self.enter_start(id);
         if let Some(trial) = self.trial_for(id) {
             trial.on_start(view.now);
             self.calls[id].is_probe = true;

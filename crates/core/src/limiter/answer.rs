@@ -158,8 +158,12 @@ impl Limiter {
         if kind != Kind::Ok || status.is_some() {
             self.notify(id, Notice::Judged { kind, status, wait, is_own: inherited.is_none() });
         }
-        self.lanes[lane].totals.throttled +=
-            u64::from(kind == Kind::Throttled && inherited.is_none());
+        if kind == Kind::Throttled && inherited.is_none() {
+            self.lanes[lane].totals.throttled += 1;
+            if let Some(row) = self.row_of(id) {
+                row.figures.tally.throttled += 1.0;
+            }
+        }
         let stop = if !answer.is_news {
             self.observe(id, Signal::None, None, &[])
         } else if self.sort_answer(id, answer) {

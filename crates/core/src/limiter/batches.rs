@@ -13,6 +13,9 @@ const SCOUT_PATIENCE: Millis = 100.0;
 
 impl Limiter {
     pub(super) fn open_batch(&mut self, id: BatchId, facts: BatchFacts) {
+        if facts.wants_report {
+            self.ledger.open(self.now);
+        }
         let serial = self.next_serial();
         self.batches.scouts_due.set(id, Instant::NEVER);
         if let Some(cohort) = self.batches.open(id, facts, serial).cohort {

@@ -21,6 +21,7 @@ impl Limiter {
         if call.terms.drains || handoff.request.is_some() || handoff.was_served {
             return self.finish(id, None, handoff, false);
         }
+        self.enter_ending(id, None, &handoff);
         self.count_finished(id, &handoff, false);
         self.remove(id);
         self.command(Command::Done { call: id });
@@ -114,6 +115,7 @@ impl Limiter {
         handoff: Handoff,
         is_own_stop: bool,
     ) {
+        self.enter_ending(id, failure, &handoff);
         let in_batch = self.count_finished(id, &handoff, is_own_stop);
         self.command(Command::Finish { call: id, ending: Ending { failure, in_batch, handoff } });
         let call = &mut self.calls[id];
@@ -192,6 +194,7 @@ impl Limiter {
         if std::mem::take(&mut call.is_in_flight) {
             self.scopes[call.scope].lines[call.terms.lane].leave_flight();
             self.ready.note_change(call.scope);
+            self.enter_landing(id);
         }
     }
 

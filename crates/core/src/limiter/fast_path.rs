@@ -62,5 +62,7 @@ impl Limiter {
             scope.retry_budget.on_success(false);
         }
         self.lanes[lane].totals.succeeded += u64::from(count);
+        self.rank(terms.route.home);
+        self.enter_passed(count, now);
     }
 }

@@ -22,6 +22,7 @@ impl Limiter {
             calls.iter().for_each(|&(id, call)| self.check_call(id, call));
             self.check_lanes(&calls);
             self.check_scopes(&calls);
+            self.check_ranking();
             self.check_families(&calls);
             self.check_batches_and_cohorts(&calls);
         }

@@ -8,6 +8,7 @@ mod admission;
 mod answer;
 mod batches;
 mod bodies;
+mod busiest;
 mod deadlines;
 mod dividing;
 mod ending;
@@ -19,6 +20,7 @@ mod news;
 mod parking;
 mod placement;
 mod pooling;
+mod reporting;
 mod routing;
 mod sharing;
 mod stats;
@@ -31,11 +33,12 @@ mod usage;
 pub use crate::schedule::HEARTBEAT;
 pub use answer::Answer;
 
-use crate::collections::Timetable;
+use crate::collections::{Heap, Timetable};
 use crate::content::Usage;
 use crate::fleet::{Fleet, FleetBox};
 use crate::gate::{Gate, View};
-use crate::ids::{CallId, ScopeId, ScopeKey};
+use crate::ids::{CallId, ScopeId};
+use crate::ledger::Ledger;
 use crate::protocol::{Command, Event, Lane, Limits, Notice, PerLane};
 use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Terms};
 use crate::scope::{Pool, Scopes};
@@ -60,6 +63,9 @@ pub struct Limiter {
     scopes: Scopes,
     pool: Pool,
     ready: Ready,
+    /// The scopes, from the busiest down.
+    ranking: Heap<ScopeId>,
+    ledger: Ledger,
     batches: Batches,
     cohorts: Cohorts,
     nesting: Nesting,
@@ -106,6 +112,8 @@ impl Limiter {
             scopes: Scopes::default(),
             pool: Pool::default(),
             ready: Ready::default(),
+            ranking: Heap::default(),
+            ledger: Ledger::default(),
             batches: Batches::default(),
             cohorts: Cohorts::default(),
             nesting: Nesting::default(),
@@ -127,6 +135,7 @@ impl Limiter {
 
     #[inline]
     pub fn begin(&mut self, now: Instant) {
+        self.enter_time(now);
         self.now = self.now.max(now);
         // With nobody waiting there was no timer, so alarms may be long overdue.
         if self.census.abandoned() > 0 && self.is_idle() {
@@ -140,7 +149,7 @@ impl Limiter {
         match event {
             Event::Configure { limits } => self.configure(limits),
             Event::ConfigureScope { name, limits } => {
-                let scope = self.scopes.find_or_add(self.now, ScopeKey::of(&name));
+                let scope = self.scopes.named(self.now, &name);
                 self.scopes[scope].gates.configure(&limits);
                 self.ready.note_change(scope);
             }

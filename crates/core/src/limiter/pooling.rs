@@ -51,7 +51,7 @@ impl Limiter {
             self.pool.members.drain(..).for_each(|member| self.scopes.release(member.scope));
             return self.reroute(pool);
         };
-        let scope = self.scopes.find_or_add(self.now, ScopeKey::of(&name));
+        let scope = self.scopes.named(self.now, &name);
         self.scopes.retain(scope);
         self.pool.members.push(Member { id, scope, is_standby, has_url });
     }

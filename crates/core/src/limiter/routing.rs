@@ -20,6 +20,9 @@ impl Limiter {
         };
         let part = self.scopes.find_or_add(self.now, key);
         self.scopes.set_host(part, home);
+        if self.scopes[part].name.is_empty() {
+            self.name_part(part, home, labels);
+        }
         part
     }
 
@@ -43,6 +46,7 @@ impl Limiter {
             if scope != old && phase != Phase::DeferredToBatchEnd {
                 self.take(id);
                 self.assign(id, scope);
+                self.row_of(id);
                 self.place(id, phase, deadline);
             }
         }

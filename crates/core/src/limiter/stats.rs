@@ -9,12 +9,12 @@ use crate::time::Instant;
 
 impl Limiter {
     /// The pace and the obstacle are those of the named scope, or else of the busiest.
-    pub fn stats(&self, now: Instant, name: Option<&str>) -> Stats {
+    pub fn stats(&mut self, now: Instant, name: Option<&str>) -> Stats {
         let busiest = match name {
-            Some(name) => self.scopes.find(ScopeKey::of(name)).and_then(|id| {
-                self.busiest(now, &mut [id].into_iter().chain(self.scopes[id].guests.clone()))
-            }),
-            None => self.busiest(now, &mut self.scopes.iter().map(|(id, _)| id)),
+            Some(name) => {
+                self.scopes.find(ScopeKey::of(name)).and_then(|id| self.busiest(now, Some(id)))
+            }
+            None => self.busiest(now, None),
         };
         let obstacle = match self.is_paused {
             true => Some((Obstacle::Paused, Instant::NEVER)),
@@ -73,7 +73,7 @@ impl Limiter {
         pace
     }
 
-    fn pace(&self, scope: ScopeId, lane: Lane) -> Pace {
+    pub(super) fn pace(&self, scope: ScopeId, lane: Lane) -> Pace {
         let mut pace = self.own_pace();
         self.scopes[scope].gates.tighten(lane, &mut pace);
         pace
@@ -91,23 +91,7 @@ impl Limiter {
         }
     }
 
-    fn busiest(
-        &self,
-        now: Instant,
-        scopes: &mut dyn Iterator<Item = ScopeId>,
-    ) -> Option<(ScopeId, Lane)> {
-        // A task that is waiting for its request tells less than the request does.
-        let weight = |(id, lane): (ScopeId, Lane)| {
-            let (scope, line) = (&self.scopes[id], &self.scopes[id].lines[lane]);
-            let is_held_up = line.waiting() > 0 || scope.stop(now).is_some();
-            let calls = line.waiting() + line.slots.in_use();
-            (is_held_up, line.is_used(), lane == Lane::Request, calls, self.scopes.used_at(id))
-        };
-        let lines = scopes.flat_map(|id| Lane::BOTH.map(|lane| (id, lane)));
-        lines.reduce(|best, next| if weight(next) > weight(best) { next } else { best })
-    }
-
-    fn obstacle(&self, now: Instant, id: ScopeId, lane: Lane) -> Option<(Obstacle, Instant)> {
+    pub(super) fn obstacle(&self, now: Instant, id: ScopeId, lane: Lane) -> Option<(Obstacle, Instant)> {
         let (scope, shared) = (&self.scopes[id], &self.lanes[lane]);
         let (line, paused_until) = (&scope.lines[lane], scope.gates.pause.until());
         Some(if let Some(stop) = scope.stop(now) {

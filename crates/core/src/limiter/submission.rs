@@ -3,8 +3,8 @@
 use super::Limiter;
 use super::pooling::POOL_SCOPE;
 use crate::collections::{fingerprint, scatter};
-use crate::ids::{CallId, CohortId, ScopeKey};
-use crate::protocol::{FailureCode, Lane, Order};
+use crate::ids::{CallId, CohortId};
+use crate::protocol::{FailureCode, Lane, Order, RequestFacts};
 use crate::retry::Repeat;
 use crate::schedule::{Call, Phase, Terms};
 use crate::scope::Route;
@@ -21,12 +21,17 @@ impl Limiter {
             (tenant, ..) => fingerprint(0, tenant),
         };
         let name = if order.is_pooled { POOL_SCOPE } else { &order.scope };
-        let scope = self.scopes.find_or_add(self.now, ScopeKey::of(name));
+        let scope = self.scopes.named(self.now, name);
         if !order.host.is_empty() {
-            let host = self.scopes.find_or_add(self.now, ScopeKey::of(&order.host));
+            let host = self.scopes.named(self.now, &order.host);
             self.scopes.set_host(scope, host);
         }
         self.scopes.retain(scope);
+        if let Some(RequestFacts { labels: Some(labels), model, .. }) = &order.request
+            && !model.is_empty()
+        {
+            self.ledger.note_model(labels.model, model);
+        }
         let terms = Terms {
             lane: if order.request.is_some() { Lane::Request } else { Lane::Task },
             route: Route { home: scope, labels: order.request.as_ref().and_then(|it| it.labels) },
@@ -85,6 +90,8 @@ impl Limiter {
         let route = self.calls[id].terms.route;
         let scope = self.scope_for(&route);
         self.assign(id, scope);
+        // So that its wait is entered, even if it never starts.
+        self.row_of(id);
         let call = &self.calls[id];
         let (scope, Terms { lane, cost, .. }) = (&self.scopes[call.scope], &*call.terms);
         let ceilings = [&self.lanes[*lane].ceilings, &scope.gates.ceilings[*lane]];

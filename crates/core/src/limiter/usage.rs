@@ -14,6 +14,9 @@ impl Limiter {
         self.counters.usage.add(report.added);
         // A call that is gone has been charged what it was presumed to cost.
         let Some(id) = call.filter(|&id| self.calls.get(id).is_some()) else { return };
+        if let Some(row) = self.row_of(id) {
+            row.figures.tally.usage.add(report.added);
+        }
         // Half an answer says little of what the provider has produced.
         if report.source != UsageSource::CutBody {
             self.settle_ceilings(id, report);
@@ -108,6 +111,9 @@ impl Limiter {
 
     fn charge(&mut self, id: CallId, amount: f64) {
         self.budget.spent += amount;
+        if let Some(row) = self.row_of(id) {
+            row.figures.tally.spent += amount;
+        }
         let mut next = Some(id);
         while let Some(id) = next {
             self.calls[id].bill.get_or_insert_default().charged += amount;

@@ -8,8 +8,10 @@ mod command;
 mod event;
 mod op;
 mod options;
+mod report;
 
 pub use command::*;
 pub use event::*;
 pub use op::*;
 pub use options::*;
+pub use report::*;

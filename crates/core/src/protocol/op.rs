@@ -37,6 +37,20 @@ pub enum Op {
         now: f64,
         scope: Option<String>,
     },
+    /// Gives a [`ReportRow`](super::ReportRow), unless `row` is past the last.
+    /// `passed`: the successes on the fast path that the limiter has yet to hear of.
+    Report {
+        limiter: LimiterId,
+        now: f64,
+        passed: u32,
+        row: u32,
+    },
+    /// Gives a [`Slice`](super::Slice) of a row, unless `index` is past the last.
+    Slice {
+        limiter: LimiterId,
+        row: u32,
+        index: u32,
+    },
     /// Gives whether a new limiter with the same limits would decide as this one does.
     IsBlank {
         limiter: LimiterId,

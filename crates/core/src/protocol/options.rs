@@ -122,6 +122,8 @@ pub struct RequestFacts {
     pub method: String,
     pub has_idempotency_key: bool,
     pub has_one_shot_body: bool,
+    /// Empty if it names none.
+    pub model: String,
     /// `None` if the user has named its scope.
     pub labels: Option<Labels>,
 }
@@ -136,4 +138,6 @@ pub struct BatchFacts {
     pub varies_in_scope: bool,
     /// Its items each name a priority or a tenant.
     pub varies_in_order: bool,
+    /// It ends with a report, so its limiter has to keep one even if it is not shared.
+    pub wants_report: bool,
 }

@@ -73,7 +73,7 @@ impl Batch {
     pub fn poll_lookahead(&mut self, has_idle_slot: bool) -> Option<Option<u32>> {
         self.held = if has_idle_slot && self.is_watched() { self.queued } else { self.held };
         self.held = self.held.min(self.queued).min(LAZY_READ_AHEAD);
-        let BatchFacts { is_lazy, has_reader, varies_in_scope, varies_in_order } = self.facts;
+        let BatchFacts { is_lazy, has_reader, varies_in_scope, varies_in_order, .. } = self.facts;
         let to_choose_from = match (varies_in_scope || varies_in_order) && !has_reader {
             false => self.held,
             true if is_lazy => LAZY_READ_AHEAD,

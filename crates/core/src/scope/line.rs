@@ -28,6 +28,8 @@ pub struct Line {
     pub failed: u64,
     /// The serial that was next when a call was last served.
     pub served_before: u32,
+    /// Its place in the ledger, once it has had a call.
+    pub row: Option<usize>,
     in_flight: u32,
     started: u32,
 }

@@ -27,6 +27,8 @@ use crate::time::Instant;
 #[derive(Debug, Default)]
 pub struct Scope {
     pub key: ScopeKey,
+    /// For reports alone.
+    pub name: String,
     pub gates: Gates,
     pub retry_budget: RetryBudget,
     pub lines: PerLane<Line>,

@@ -47,6 +47,14 @@ impl Scopes {
         id
     }
 
+    pub fn named(&mut self, now: Instant, name: &str) -> ScopeId {
+        let id = self.find_or_add(now, ScopeKey::of(name));
+        if self[id].name.is_empty() {
+            self[id].name.push_str(name);
+        }
+        id
+    }
+
     /// A scope keeps the first host that it is given, and is never the guest of its own guest.
     pub fn set_host(&mut self, guest: ScopeId, host: ScopeId) {
         if self[guest].host.is_none() && self.users(guest) == 0 && guest != host {

@@ -19,6 +19,8 @@ pub enum Shape {
     Text,
     /// A flag, then the value if there is one.
     Optional(&'static Shape),
+    /// So many numbers.
+    Numbers(usize),
     Record(&'static str, Fields),
     /// The number of a variant, then its fields.
     Choice(&'static str, &'static [(&'static str, Fields)]),
@@ -66,6 +68,11 @@ impl<'a> Writer<'a> {
 }
 
 impl Shape {
+    /// How many an enum has.
+    pub const fn variants(&self) -> usize {
+        if let Self::Choice(_, variants) = self { variants.len() } else { 0 }
+    }
+
     pub const fn most_words(&self) -> usize {
         const fn sum(fields: Fields) -> usize {
             let [(_, first), rest @ ..] = fields else { return 0 };
@@ -79,6 +86,7 @@ impl Shape {
         match self {
             Self::Number | Self::Flag | Self::Text => 1,
             Self::Optional(shape) => 1 + shape.most_words(),
+            Self::Numbers(count) => *count,
             Self::Record(_, fields) => sum(fields),
             Self::Choice(_, variants) => 1 + longest(variants),
         }
@@ -119,6 +127,18 @@ impl Wire for f64 {
     fn write(self, writer: &mut Writer) {
         writer.words[writer.len] = self;
         writer.len += 1;
+    }
+}
+
+impl<const COUNT: usize> Wire for [f64; COUNT] {
+    const SHAPE: &'static Shape = &Shape::Numbers(COUNT);
+
+    fn read(reader: &mut Reader) -> Self {
+        std::array::from_fn(|_| f64::read(reader))
+    }
+
+    fn write(self, writer: &mut Writer) {
+        self.iter().for_each(|number| number.write(writer));
     }
 }
 

@@ -13,7 +13,7 @@ use crate::classify::{Verdict, classify};
 use crate::content::{read_request, read_usage};
 use crate::ids::{Id, LimiterId};
 use crate::limiter::{HEARTBEAT, Limiter};
-use crate::protocol::{Classification, Command, Event, Op, Stats, StepReply};
+use crate::protocol::{Classification, Command, Event, Op, ReportRow, Stats, StepReply};
 use crate::review::review_retry;
 use crate::spending::ASSUMED_OUTPUT;
 use crate::time::Instant;
@@ -25,6 +25,7 @@ pub const WORDS: usize = 8192;
 pub const HEAD: usize = 64;
 
 const _: () = assert!(Op::SHAPE.most_words() <= HEAD && Stats::SHAPE.most_words() <= HEAD);
+const _: () = assert!(<Option<ReportRow>>::SHAPE.most_words() <= HEAD);
 
 /// Every limiter of one JavaScript realm.
 #[derive(Default)]
@@ -64,9 +65,19 @@ impl Engine {
             Op::Free { limiter } => *self.place_of(limiter) = None,
             Op::Recover => (self.texts, self.prepended) = Default::default(),
             Op::Stats { limiter, now, scope } => {
-                let (limiter, now) = (self.place_of(limiter).as_ref(), Instant(now));
+                let (limiter, now) = (self.place_of(limiter).as_mut(), Instant(now));
                 let stats = limiter.map(|it| it.stats(now, scope.as_deref())).unwrap_or_default();
                 stats.write(&mut Writer::new(head, &mut self.texts, now));
+            }
+            Op::Report { limiter, now, passed, row } => {
+                let limiter = self.place_of(limiter).as_mut();
+                let row = limiter.and_then(|it| it.report(Instant(now), passed, row as usize));
+                self.reply(head, row);
+            }
+            Op::Slice { limiter, row, index } => {
+                let limiter = self.place_of(limiter).as_ref();
+                let slice = limiter.and_then(|it| it.slice(row as usize, index as usize));
+                self.reply(head, slice);
             }
             Op::IsBlank { limiter } => {
                 let is_blank = self.place_of(limiter).as_ref().is_none_or(|it| it.is_blank());

@@ -6,9 +6,9 @@ use paceline_core::protocol::Command;
 use world::{Seen, World};
 
 /// `PACELINE_SEEDS` asks for a longer run.
-fn for_each_run(check: impl Fn(&World)) {
+fn for_each_run(check: impl Fn(&mut World)) {
     let seeds = std::env::var("PACELINE_SEEDS").map_or(300, |count| count.parse().unwrap());
-    (0..seeds).for_each(|seed| check(&World::run(seed)));
+    (0..seeds).for_each(|seed| check(&mut World::run(seed)));
 }
 
 fn starts(world: &World) -> impl Iterator<Item = &Seen> {

@@ -179,6 +179,7 @@ impl World {
             method: "GET".into(),
             has_idempotency_key: false,
             has_one_shot_body: false,
+            model: String::new(),
             labels: (scope == DIVIDED && !self.seed.is_multiple_of(2)).then(|| Labels {
                 model: random.u32(..3),
                 credential: random.u32(..2),

@@ -107,6 +107,10 @@ impl Division {
         (part != 0).then(|| ScopeKey::from_bits(scatter(origin.bits() ^ part)))
     }
 
+    pub fn is_by_model(&self) -> bool {
+        self.apart_from[Aspect::Model as usize].is_some()
+    }
+
     /// Says whether any requests now belong elsewhere.
     pub fn on_resource(&mut self, labels: &Labels, resource: u32) -> bool {
         self.resources.learn(labels, resource)

@@ -185,6 +185,7 @@ fn request(scenario: &Scenario, parent: CallId, item: &Item) -> Order {
         method: "POST".into(),
         has_idempotency_key: true,
         has_one_shot_body: false,
+        model: String::new(),
         labels: None,
     };
     let estimate = Estimate { input: item.bytes / 4.0, ..Estimate::default() };

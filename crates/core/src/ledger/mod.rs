@@ -1,0 +1,116 @@
+//! The books behind `report()`: a row for each lane of each scope, in bounded memory.
+//!
+//! No decision depends on them. `limiter/reporting.rs` makes the entries.
+
+mod timeline;
+
+pub use timeline::Stretch;
+
+use crate::ids::{ScopeId, ScopeKey};
+use crate::protocol::{Lane, ReportRow, Slice, Subject};
+use crate::time::{Instant, Millis};
+
+/// More than anyone reads, and few enough to go through every millisecond.
+pub const MOST_ROWS: usize = 64;
+/// The row of [`Subject::Run`].
+pub const RUN: usize = 0;
+
+#[derive(Debug, Default)]
+pub struct Row {
+    pub figures: ReportRow,
+    pub in_flight: u32,
+    /// The scope may be forgotten and its id used again, which the key shows.
+    pub scope: ScopeId,
+    pub key: ScopeKey,
+    pub slices: Vec<Slice>,
+    /// The sends and the refusals that the slices have already.
+    charted: (f64, f64),
+}
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    /// Empty for a limiter whose report nobody can ask for.
+    pub rows: Vec<Row>,
+    pub began_at: Instant,
+    /// The time up to which the rows are complete.
+    pub settled_at: Instant,
+    pub slice_ms: Millis,
+    /// Successes on the fast path that a report has entered before their event came.
+    pub passed_early: u32,
+    /// The names behind the labels of models.
+    models: Vec<(u32, String)>,
+}
+
+impl Row {
+    pub fn lane(&self) -> Lane {
+        if self.figures.is_request { Lane::Request } else { Lane::Task }
+    }
+}
+
+impl Ledger {
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        !self.rows.is_empty()
+    }
+
+    pub fn open(&mut self, now: Instant) {
+        if !self.is_open() {
+            (self.began_at, self.settled_at, self.slice_ms) = (now, now, timeline::SHORTEST_SLICE);
+            self.rows.push(Row::default());
+        }
+    }
+
+    /// The place of a scope's row, which is a new one while there is room.
+    pub fn find_or_add(
+        &mut self,
+        (scope, key): (ScopeId, ScopeKey),
+        lane: Lane,
+        subject: Subject,
+        name: &str,
+    ) -> usize {
+        let named = self.rows.len().min(MOST_ROWS + 1);
+        let is_same = |&index: &usize| self.rows[index].key == key && self.rows[index].lane() == lane;
+        let index = (RUN + 1..named).find(is_same).unwrap_or(named);
+        if index == self.rows.len() {
+            let mut row = Row { key, ..Row::default() };
+            row.figures.subject = Subject::Others;
+            if index <= MOST_ROWS {
+                let figures = &mut row.figures;
+                (figures.subject, figures.is_request) = (subject, lane == Lane::Request);
+                figures.name.push_str(name);
+            }
+            self.rows.push(row);
+        }
+        self.rows[index].scope = scope;
+        index
+    }
+
+    pub fn note_model(&mut self, label: u32, name: &str) {
+        if self.is_open() && self.models.len() < MOST_ROWS && self.model(label).is_none() {
+            self.models.push((label, name.into()));
+        }
+    }
+
+    pub fn model(&self, label: u32) -> Option<&str> {
+        self.models.iter().find(|(it, _)| *it == label).map(|(_, name)| name.as_str())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_million_scopes_take_64_rows_and_one_for_the_rest() {
+        let mut ledger = Ledger::default();
+        ledger.open(Instant(0.0));
+        let mut add = |number: u64| {
+            let scope = (ScopeId(0), ScopeKey::from_bits(number << 1));
+            ledger.find_or_add(scope, Lane::Task, Subject::Scope, "name")
+        };
+        assert_eq!((0..1_000_000).map(&mut add).max(), Some(MOST_ROWS + 1));
+        assert_eq!(add(2), 3, "a scope that was forgotten gets its row back");
+        assert_eq!(ledger.rows.len(), MOST_ROWS + 2);
+        assert_eq!(ledger.rows[MOST_ROWS + 1].figures.subject, Subject::Others);
+    }
+}

@@ -1,0 +1,108 @@
+// Reads the core's ledger, and gives it the public shape.
+
+import type { Report, ScopeReport, Spending, Times } from "../api/report.ts";
+import type { Pace } from "../api/stats.ts";
+import { reportRow, reportSlice } from "../engine/queries.ts";
+import * as wire from "../generated/wire.ts";
+import { shownScope } from "./shown.ts";
+import { paceOf } from "./stats.ts";
+
+/** The first row is the run's own. */
+export type Books = (wire.ReportRow & { slices: wire.Slice[] })[];
+
+/** As in the core, with the rows of the run and of the others. */
+const MOST_ROWS = 66;
+
+/** `earlier` is from before the core last forgot the limiter, and is added in. */
+export function booksOf(id: number, now: number, passed: number, earlier: Books = []): Books {
+  const books: Books = [];
+  for (let row; id >= 0 && (row = reportRow(id, now, passed, books.length)); ) {
+    const slices: wire.Slice[] = [];
+    for (let slice; books[0] && (slice = reportSlice(id, books.length, slices.length)); ) {
+      slices.push(slice);
+    }
+    books.push({ ...row, slices });
+  }
+  const all = earlier.map((row) => ({ ...row }));
+  for (const row of books) {
+    const isSame = (old: wire.ReportRow) =>
+      old.subject === row.subject && old.name === row.name && old.isRequest === row.isRequest;
+    const index = earlier.findIndex(isSame);
+    const others = all.length >= MOST_ROWS - 1 && all.find((it) => it.subject === "others");
+    const old = all[index] ?? others;
+    if (!old) {
+      const isRoom = all.length < MOST_ROWS - 1;
+      all.push(isRoom ? row : { ...row, subject: "others", name: "", isRequest: false });
+    } else {
+      const tally = add(old.tally, row.tally);
+      // The run's own row keeps the time at which it began.
+      Object.assign(old, index > 0 ? row : { sliceMs: row.sliceMs }, { tally });
+    }
+  }
+  return all;
+}
+
+export function reportOf(
+  [run, ...rows]: Books,
+  now: number,
+  totals: Omit<Spending, "tokens">,
+  concurrency: number,
+): Report {
+  const elapsedMs = run ? now - run.beganAt : 0;
+  const timesOf = ({ heldMs = [], unheldMs = 0 }: Partial<wire.Tally> = {}): Times => ({
+    heldMs: named(wire.OBSTACLES, heldMs),
+    unheldMs,
+    idleMs: Math.max(0, elapsedMs - unheldMs - total(heldMs)),
+  });
+  const limitOf = (pace: wire.Pace): Pace | undefined => pace.source && paceOf(pace, concurrency);
+  const seen: string[] = [];
+  const scopes = rows.map(({ subject, tally, beganAt, sliceMs, ...row }): ScopeReport => {
+    const name = subject === "pool" || subject === "others" ? `(${subject})` : shownScope(row.name);
+    const lane = subject === "others" ? undefined : row.isRequest ? "request" : "task";
+    // The parts of an origin for each key or resource have nothing else that may be shown.
+    seen.push(lane + name);
+    const number = seen.filter((it) => it === lane + name).length;
+    return {
+      name: number > 1 ? `${name} #${number}` : name,
+      type: subject as ScopeReport["type"],
+      lane,
+      ...tally,
+      failed: total(tally.failures),
+      failures: named(wire.CAUSES, tally.failures),
+      ...spendingOf(tally),
+      ...timesOf(tally),
+      limit: limitOf(row.pace),
+      timeline: row.slices.map(({ callMs, pace, ...slice }, index) => {
+        const startMs = beganAt - run!.beganAt + index * sliceMs;
+        const inFlight = callMs && callMs / Math.min(sliceMs, elapsedMs - startMs);
+        return { startMs, ...slice, inFlight, limit: limitOf(pace) };
+      }),
+    };
+  });
+  const sliceMs = run?.sliceMs ?? 0;
+  return { elapsedMs, concurrency, ...timesOf(run?.tally), ...spendingOf(totals), sliceMs, scopes };
+}
+
+function spendingOf({ usage, spent }: Omit<Spending, "tokens">): Spending {
+  return { tokens: usage.inputTokens + usage.outputTokens, usage, spent };
+}
+
+function named<Name extends string>(names: readonly Name[], figures: number[]) {
+  const byName: Partial<Record<Name, number>> = {};
+  figures.forEach((figure, index) => {
+    if (figure > 0) byName[names[index]!] = figure;
+  });
+  return byName;
+}
+
+function total(figures: number[]): number {
+  return figures.reduce((sum, figure) => sum + figure, 0);
+}
+
+/** Of two numbers, or of each number in two arrays or objects that are alike. */
+function add<Figures>(a: Figures, b: Figures): Figures {
+  if (typeof a === "number") return (a + (b as number)) as Figures;
+  const sum = (Array.isArray(a) ? [] : {}) as Figures;
+  for (const key in a) sum[key] = add(a[key], b[key]);
+  return sum;
+}
