@@ -1,7 +1,7 @@
 // Draws docs/pacing.svg: what paceline and a peer send to a provider whose limit moves.
 
 import { writeFileSync } from "node:fs";
-import { fakeClock, mockVendor } from "paceline/testing";
+import { chart, fakeClock, mockVendor } from "paceline/testing";
 import { CLIENTS } from "./pacing/clients.mjs";
 
 const [COUNT, CAP] = [3000, 64];
@@ -12,7 +12,7 @@ const LIMITS = [
   [110, 30],
 ];
 const BIN_SECONDS = 2;
-const [WIDTH, LEFT, PLOT_WIDTH, PLOT_HEIGHT, PANEL_HEIGHT, TOP] = [860, 48, 796, 150, 215, 44];
+const [WIDTH, LEFT, CHART_HEIGHT, PANEL_HEIGHT, TOP] = [860, 48, 182, 215, 44];
 const COLOURS = { accepted: "#5b9bd5", refused: "#d9480f", limit: "#1f2328", faint: "#59636e" };
 
 async function trace(title, client) {
@@ -47,52 +47,31 @@ const roundUp = (value, step) => Math.ceil(value / step) * step;
 const totals = traces.flatMap(({ bins }) => bins.map((bin) => bin.accepted + bin.refused));
 const highest = roundUp(Math.max(...totals), 20);
 const longest = roundUp(Math.max(...traces.map(({ seconds }) => seconds)), 30);
-const x = (second) => (LEFT + (second / longest) * PLOT_WIDTH).toFixed(1);
-const y = (rate) => (PLOT_HEIGHT * (1 - rate / highest)).toFixed(1);
-const steps = (last, step) => Array.from({ length: last / step + 1 }, (_, n) => n * step);
 const text = (left, top, words, more = "") =>
   `<text x="${left}" y="${top}" ${more}>${words}</text>`;
 
-function bars(bins, colour, bottom, top) {
-  const bar = (bin, n) => {
-    const [from, to] = [x(n * BIN_SECONDS), x((n + 0.85) * BIN_SECONDS)];
-    return top(bin) > bottom(bin)
-      ? `M${from} ${y(bottom(bin))}V${y(top(bin))}H${to}V${y(bottom(bin))}z`
-      : "";
-  };
-  return `<path fill="${colour}" d="${bins.map(bar).join("")}"/>`;
-}
-
 function panel({ title, summary, bins }, index) {
-  const limit = LIMITS.map(([second, rate]) => `H${x(second)}V${y(rate)}`).join("");
+  const step = (from, to, value) => ({ from: from * 1000, to: to * 1000, value });
+  const series = (name, shape, steps) => ({ name, shape, colour: COLOURS[name], steps });
+  const bars = (name) => {
+    const steps = bins.map((bin, n) => step(n * BIN_SECONDS, (n + 1) * BIN_SECONDS, bin[name]));
+    return series(name, "bars", steps);
+  };
+  const limit = LIMITS.map(([second, rate], n) =>
+    step(second, LIMITS[n + 1]?.[0] ?? longest, rate),
+  );
+  const heading = `<tspan font-weight="600">${title}:</tspan> ${summary}`;
   return [
-    `<g transform="translate(0 ${TOP + 24 + index * PANEL_HEIGHT})">`,
-    text(
-      LEFT,
-      -10,
-      `<tspan font-weight="600">${title}:</tspan> ${summary}`,
-      `fill="${COLOURS.limit}" font-size="14"`,
-    ),
-    ...steps(highest, 20).map(
-      (rate) =>
-        `<path stroke="#e4e7eb" d="M${LEFT} ${y(rate)}h${PLOT_WIDTH}"/>${text(LEFT - 8, y(rate), rate, 'dy="4" text-anchor="end"')}`,
-    ),
-    ...steps(longest - 30, 30).map((second) =>
-      text(x(second), PLOT_HEIGHT + 18, `${second} s`, 'text-anchor="middle"'),
-    ),
-    bars(
-      bins,
-      COLOURS.accepted,
-      () => 0,
-      (bin) => bin.accepted,
-    ),
-    bars(
-      bins,
-      COLOURS.refused,
-      (bin) => bin.accepted,
-      (bin) => bin.accepted + bin.refused,
-    ),
-    `<path fill="none" stroke="${COLOURS.limit}" stroke-width="1.5" d="M${LEFT} ${y(LIMITS[0][1])}${limit}H${x(longest)}"/>`,
+    `<g transform="translate(0 ${TOP + 16 + index * PANEL_HEIGHT})">`,
+    text(LEFT, -2, heading, `fill="${COLOURS.limit}" font-size="14"`),
+    chart({
+      label: title,
+      width: WIDTH,
+      height: CHART_HEIGHT,
+      spanMs: longest * 1000,
+      top: highest,
+      series: [bars("accepted"), bars("refused"), series("limit", "line", limit)],
+    }),
     "</g>",
   ];
 }

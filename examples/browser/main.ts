@@ -1,6 +1,6 @@
 import { backend } from "paceline";
 import { type DialectName, mockVendor } from "paceline/testing";
-import { type Axes, chart } from "./chart.ts";
+import { type Axes, chartOf } from "./chart.ts";
 import { type Batch, withPaceline, withPromiseAll } from "./clients.ts";
 
 interface Settings {
@@ -96,7 +96,7 @@ function startLane(
       element.textContent = String(figure);
       element.classList.toggle("zero", figure === 0);
     }
-    section.querySelector("svg")!.innerHTML = chart(vendor.requests, axes, now);
+    section.querySelector(".chart")!.innerHTML = chartOf(vendor.requests, axes, now);
     section.ariaBusy = String(endedAt === undefined);
     return endedAt === undefined;
   };

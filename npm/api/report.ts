@@ -77,6 +77,6 @@ export interface Report extends Times, Spending {
   /** The cap. */
   concurrency: number;
   sliceMs: number;
-  /** In the order of their first calls. */
+  /** Requests and then tasks, each in the order of their first calls. */
   scopes: ScopeReport[];
 }

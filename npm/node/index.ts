@@ -3,4 +3,5 @@ export {
   type FileCheckpointOptions,
   fileCheckpoint,
 } from "./file-checkpoint.ts";
+export { type WriteReportOptions, writeReport } from "./page.ts";
 export { type ProgressBarOptions, progressBar } from "./progress-bar.ts";

@@ -1,8 +1,12 @@
 import { inspect } from "node:util";
 import type { Progress } from "../api/progress.ts";
+import { count, duration, elapsed } from "./figures.ts";
+import { summaryOf } from "./summary.ts";
 
 /** Often enough to show that a job is alive, seldom enough to leave a day's log readable. */
 const LOG_EVERY = 10_000;
+/** A limiter that began no earlier than this before a batch is taken to have begun with it. */
+const SAME_START = 100;
 const NARROWEST_BAR = 10;
 const WIDEST_BAR = 30;
 /** With wrapping off, a terminal that has just shrunk cuts the line instead of scrolling. */
@@ -13,14 +17,17 @@ export interface ProgressBarOptions {
   stream?: { write(text: string): unknown; isTTY?: boolean; columns?: number };
 }
 
-/** An `onProgress` that redraws one line on a terminal, and prints plain lines anywhere else. */
+/**
+ * An `onProgress` that redraws one line on a terminal, and prints plain lines anywhere else.
+ * It ends with what limited the run.
+ */
 export function progressBar(options: ProgressBarOptions = {}): (progress: Progress) => void {
   const stream = streamOf(options);
   if (stream.isTTY && process.env.TERM !== "dumb") {
     return (progress) => {
       const line = fit(progress, (stream.columns || 80) - 1);
       const end = progress.state === "ended" ? "\n" : "";
-      stream.write(`\r${ERASE_LINE}${WRAP_OFF}${line}${WRAP_ON}${end}`);
+      stream.write(`\r${ERASE_LINE}${WRAP_OFF}${line}${WRAP_ON}${end}${summary(progress)}`);
     };
   }
   let last: Progress | undefined;
@@ -29,8 +36,14 @@ export function progressBar(options: ProgressBarOptions = {}): (progress: Progre
       if (progress.elapsedMs - last.elapsedMs < LOG_EVERY) return;
     }
     last = progress;
-    stream.write(`${join(fieldsOf(progress), ", ")}\n`);
+    stream.write(`${join(fieldsOf(progress), ", ")}\n${summary(progress)}`);
   };
+}
+
+function summary({ report, elapsedMs }: Progress): string {
+  if (!report?.scopes.length) return "";
+  const lines = summaryOf(report, report.elapsedMs > elapsedMs + SAME_START);
+  return lines.map((line) => `${line}\n`).join("");
 }
 
 function streamOf(options: ProgressBarOptions): NonNullable<ProgressBarOptions["stream"]> {
@@ -66,7 +79,7 @@ function fieldsOf(progress: Progress): Field[] {
     [8, retries > 0 && `${count(retries)} ${retries === 1 ? "retry" : "retries"}`],
     [7, throttled > 0 && `${count(throttled)} throttled`],
     [4, state === "running" && etaMs !== undefined && `ETA ${duration(etaMs)}`],
-    [4, !live && `took ${elapsedMs < 1_000 ? `${Math.round(elapsedMs)}ms` : duration(elapsedMs)}`],
+    [4, !live && `took ${elapsed(elapsedMs)}`],
     [2, state === "stopping" && "stopping"],
     [3, state === "running" && waiting(progress)],
   ];
@@ -112,21 +125,7 @@ function join(fields: Field[], separator: string): string {
   return fields.map((field) => field.text).join(separator);
 }
 
-function count(value: number): string {
-  return value.toLocaleString("en-US");
-}
-
 function pace(perSecond: number): string {
   if (perSecond < 1) return `${(perSecond * 60).toFixed(1)}/min`;
   return `${perSecond < 10 ? perSecond.toFixed(1) : count(Math.round(perSecond))}/s`;
-}
-
-function duration(ms: number): string {
-  const seconds = Math.ceil(ms / 1_000);
-  const minutes = Math.floor(seconds / 60);
-  const two = (part: number) => String(part % 60).padStart(2, "0");
-  if (minutes === 0) return `${seconds}s`;
-  return minutes < 60
-    ? `${minutes}m${two(seconds)}s`
-    : `${Math.floor(minutes / 60)}h${two(minutes)}m`;
 }

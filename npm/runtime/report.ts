@@ -79,6 +79,7 @@ export function reportOf(
       }),
     };
   });
+  scopes.sort((a, b) => +(b.lane === "request") - +(a.lane === "request"));
   const sliceMs = run?.sliceMs ?? 0;
   return { elapsedMs, concurrency, ...timesOf(run?.tally), ...spendingOf(totals), sliceMs, scopes };
 }

@@ -1,3 +1,4 @@
+export { type ChartOptions, type ChartSeries, type ChartStep, chart } from "../chart/chart.ts";
 export { type FakeClock, type FakeClockOptions, fakeClock, type RunOptions } from "./clock.ts";
 export type { DialectName } from "./dialects.ts";
 export type { VendorLimit } from "./limits.ts";
