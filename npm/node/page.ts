@@ -153,7 +153,7 @@ function timesOf(times: Times): string {
   const colour = (use: Use) => USE_COLOURS[use] ?? OWN_LIMIT;
   const parts = uses.map(
     ({ use, share }) =>
-      `<i style="width:${(100 * share).toFixed(1)}%;background:${colour(use)}"></i>`,
+      `<i style="flex:${(100 * share).toFixed(1)};background:${colour(use)}"></i>`,
   );
   const keys = uses.map(({ use, share, words }) => key(colour(use), `${percent(share)} ${words}`));
   return `<div class="times">${parts.join("")}</div><div class="keys">${keys.join("")}</div>`;

@@ -17,7 +17,7 @@ const USES: Record<Use, [words: string, advice: string]> = {
   requestsPerSecond: ["at requestsPerSecond", "raise requestsPerSecond, if the provider allows"],
   requestsPerMinute: ["at requestsPerMinute", "raise requestsPerMinute, if the provider allows"],
   tokensPerMinute: ["at tokensPerMinute", "raise tokensPerMinute, or ask for fewer tokens"],
-  latency: ["held for a server that queues", "give the server more capacity"],
+  latency: ["sparing a slow server", "give the server more capacity"],
   outage: ["in an outage", "have a pool with a member elsewhere, to take over in an outage"],
   backoff: ["waiting to retry", "find out why calls fail; onEvent gives each status"],
   quota: ["out of quota", "top up the quota"],

@@ -15,14 +15,11 @@ const MOST_ROWS = 66;
 
 /** `earlier` is from before the core last forgot the limiter, and is added in. */
 export function booksOf(id: number, now: number, passed: number, earlier: Books = []): Books {
-  const books: Books = [];
-  for (let row; id >= 0 && (row = reportRow(id, now, passed, books.length)); ) {
-    const slices: wire.Slice[] = [];
-    for (let slice; books[0] && (slice = reportSlice(id, books.length, slices.length)); ) {
-      slices.push(slice);
-    }
-    books.push({ ...row, slices });
-  }
+  const rows = id < 0 ? [] : listOf((row) => reportRow(id, now, passed, row));
+  const books = rows.map((row, at) => ({
+    ...row,
+    slices: at > 0 ? listOf((index) => reportSlice(id, at, index)) : [],
+  }));
   const all = earlier.map((row) => ({ ...row }));
   for (const row of books) {
     const isSame = (old: wire.ReportRow) =>
@@ -82,6 +79,13 @@ export function reportOf(
   scopes.sort((a, b) => +(b.lane === "request") - +(a.lane === "request"));
   const sliceMs = run?.sliceMs ?? 0;
   return { elapsedMs, concurrency, ...timesOf(run?.tally), ...spendingOf(totals), sliceMs, scopes };
+}
+
+/** All that `read` gives, up to its first `undefined`. */
+function listOf<Item>(read: (index: number) => Item | undefined): Item[] {
+  const items: Item[] = [];
+  for (let item = read(0); item; item = read(items.length)) items.push(item);
+  return items;
 }
 
 function spendingOf({ usage, spent }: Omit<Spending, "tokens">): Spending {

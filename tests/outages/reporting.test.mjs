@@ -56,7 +56,9 @@ for (const way of WAYS) {
       await troubledBatch(way, DOWN, { batch: { onProgress } }).outcomes;
       assert.match(lines.slice(2, 7).join(""), /^(160\/600, .*outage(, next test in \ds)?\n){5}$/);
       assert.match(lines.join(""), /outage, next test in \ds/);
-      assert.doesNotMatch(lines[0] + lines.slice(-2).join(""), /outage/);
+      // The last line is followed by the summary, which does speak of it.
+      const [first, beforeLast, last] = [lines[0], lines.at(-2), lines.at(-1).split("\n")[0]];
+      assert.doesNotMatch(first + beforeLast + last, /outage/);
     });
 
     scenario(

@@ -80,7 +80,10 @@ scenario("of 5,000 scopes, 64 have a row and the rest share one", async () => {
 });
 
 scenario("a model with a limit of its own has a row under its name", async () => {
-  const limits = [{ requests: 5, perModel: true }];
+  const limits = [
+    { requests: 5, models: ["large"] },
+    { requests: 20, models: ["small"] },
+  ];
   const { limiter, vendor, run } = modelBatch({ limits, dialect: "openai" });
   await run(400, (item) => ({ model: item % 2 ? "small" : "large" }));
   const [origin, part, ...rest] = requestsOf(limiter);

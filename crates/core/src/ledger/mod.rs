@@ -69,7 +69,8 @@ impl Ledger {
         name: &str,
     ) -> usize {
         let named = self.rows.len().min(MOST_ROWS + 1);
-        let is_same = |&index: &usize| self.rows[index].key == key && self.rows[index].lane() == lane;
+        let is_same =
+            |&index: &usize| self.rows[index].key == key && self.rows[index].lane() == lane;
         let index = (RUN + 1..named).find(is_same).unwrap_or(named);
         if index == self.rows.len() {
             let mut row = Row { key, ..Row::default() };

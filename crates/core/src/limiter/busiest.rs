@@ -14,7 +14,11 @@ const LATEST_GUESTS: usize = 32;
 
 impl Limiter {
     /// Of all scopes, or `among` one and its guests.
-    pub(super) fn busiest(&mut self, now: Instant, among: Option<ScopeId>) -> Option<(ScopeId, Lane)> {
+    pub(super) fn busiest(
+        &mut self,
+        now: Instant,
+        among: Option<ScopeId>,
+    ) -> Option<(ScopeId, Lane)> {
         // A stop runs out, and a scope is forgotten, with no change to say so.
         while let Some((rank, id)) = self.ranking.first()
             && self.standing(now, id).is_none_or(|(current, _)| current != rank)

@@ -159,7 +159,8 @@ impl Limiter {
             let held_by = hold.map(|(reason, _)| reason);
             self.ledger.add_time(index, Stretch { from, to: lifts_at, held_by, pace });
             if is_at_work {
-                self.ledger.add_time(index, Stretch { from: lifts_at, to: now, held_by: None, pace });
+                self.ledger
+                    .add_time(index, Stretch { from: lifts_at, to: now, held_by: None, pace });
             }
         }
     }
@@ -171,8 +172,8 @@ impl Limiter {
         let line = &scope.lines[lane];
         let has_calls = line.waiting() + line.in_flight() > 0;
         // A member's calls wait in the pool, or have gone to other members.
-        let is_wanted = self.pool.member(id).is_some()
-            && shared.slots.in_use() + self.census.waiting(lane) > 0;
+        let is_wanted =
+            self.pool.member(id).is_some() && shared.slots.in_use() + self.census.waiting(lane) > 0;
         if !has_calls && !is_wanted {
             return None;
         } else if self.is_paused {

@@ -91,7 +91,12 @@ impl Limiter {
         }
     }
 
-    pub(super) fn obstacle(&self, now: Instant, id: ScopeId, lane: Lane) -> Option<(Obstacle, Instant)> {
+    pub(super) fn obstacle(
+        &self,
+        now: Instant,
+        id: ScopeId,
+        lane: Lane,
+    ) -> Option<(Obstacle, Instant)> {
         let (scope, shared) = (&self.scopes[id], &self.lanes[lane]);
         let (line, paused_until) = (&scope.lines[lane], scope.gates.pause.until());
         Some(if let Some(stop) = scope.stop(now) {

@@ -71,3 +71,18 @@ fn a_ceiling_holds_in_every_window() {
         }
     });
 }
+
+#[test]
+fn a_report_counts_every_call_once_and_no_more_time_than_has_passed() {
+    for_each_run(|world| {
+        let (now, seed) = (world.now, world.seed);
+        let rows: Vec<_> = (0..).map_while(|row| world.limiter.report(now, 0, row)).collect();
+        let mut ended = 0.0;
+        for row in &rows {
+            ended += row.tally.succeeded + row.tally.failures.iter().sum::<f64>();
+            let time = row.tally.unheld_ms + row.tally.held_ms.iter().sum::<f64>();
+            assert!(time <= now.0 - row.began_at + 0.001, "seed {seed}");
+        }
+        assert_eq!(ended, world.calls.len() as f64, "seed {seed}");
+    });
+}
