@@ -12,7 +12,6 @@ use crate::scope::division::{LONG_WAIT, Outcome, Reading, Setback, Trial};
 use crate::scope::{Division, Route};
 use crate::time::{Millis, before_rounding};
 
-
 impl Limiter {
     /// Comes before the scope hears of a request's answer. False if that is another part's news.
     pub(super) fn sort_answer(&mut self, id: CallId, answer: &Answer) -> bool {

@@ -65,5 +65,7 @@ impl Limiter {
         }
         self.lanes[lane].totals.succeeded += u64::from(count);
         self.measure_passed(count);
+        self.rank(terms.route.home);
+        self.enter_passed(count, now);
     }
 }

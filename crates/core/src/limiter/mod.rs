@@ -8,6 +8,7 @@ mod admission;
 mod answer;
 mod batches;
 mod bodies;
+mod busiest;
 mod closing;
 mod deadlines;
 mod dividing;
@@ -22,6 +23,7 @@ mod overload;
 mod parking;
 mod placement;
 mod pooling;
+mod reporting;
 mod routing;
 mod sharing;
 mod stats;
@@ -36,11 +38,12 @@ mod waits;
 pub use crate::schedule::HEARTBEAT;
 pub use answer::Answer;
 
-use crate::collections::Timetable;
+use crate::collections::{Heap, Timetable};
 use crate::content::Usage;
 use crate::fleet::{Fleet, FleetBox};
 use crate::gate::{Gate, View};
-use crate::ids::{CallId, ScopeId, ScopeKey};
+use crate::ids::{CallId, ScopeId};
+use crate::ledger::Ledger;
 use crate::protocol::{Command, Event, Lane, Limits, Notice, PerLane};
 use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Tenants, Terms};
 use crate::scope::{Pool, Scopes};
@@ -67,6 +70,9 @@ pub struct Limiter {
     scopes: Scopes,
     pool: Pool,
     ready: Ready,
+    /// The scopes, from the busiest down.
+    ranking: Heap<ScopeId>,
+    ledger: Ledger,
     batches: Batches,
     cohorts: Cohorts,
     nesting: Nesting,
@@ -119,6 +125,8 @@ impl Limiter {
             scopes: Scopes::default(),
             pool: Pool::default(),
             ready: Ready::default(),
+            ranking: Heap::default(),
+            ledger: Ledger::default(),
             batches: Batches::default(),
             cohorts: Cohorts::default(),
             nesting: Nesting::default(),
@@ -141,6 +149,7 @@ impl Limiter {
 
     #[inline]
     pub fn begin(&mut self, now: Instant) {
+        self.enter_time(now);
         self.now = self.now.max(now);
         // With nobody waiting there was no timer, so alarms may be long overdue.
         if self.census.abandoned() > 0 && self.is_idle() {
@@ -154,7 +163,7 @@ impl Limiter {
         match event {
             Event::Configure { limits } => self.configure(limits),
             Event::ConfigureScope { name, limits } => {
-                let scope = self.scopes.find_or_add(self.now, ScopeKey::of(&name));
+                let scope = self.scopes.named(self.now, &name);
                 self.scopes[scope].gates.configure(&limits);
                 self.ready.note_change(scope);
             }

@@ -29,6 +29,8 @@ pub struct Line {
     /// The serial that was next when a call was last served.
     pub served_before: u32,
     pub service: Service,
+    /// Its place in the ledger, once it has had a call.
+    pub row: Option<usize>,
     in_flight: u32,
     started: u32,
 }

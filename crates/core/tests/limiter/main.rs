@@ -6,9 +6,9 @@ use paceline_core::protocol::Command;
 use world::{Seen, World};
 
 /// `PACELINE_SEEDS` asks for a longer run.
-fn for_each_run(check: impl Fn(&World)) {
+fn for_each_run(check: impl Fn(&mut World)) {
     let seeds = std::env::var("PACELINE_SEEDS").map_or(300, |count| count.parse().unwrap());
-    (0..seeds).for_each(|seed| check(&World::run(seed)));
+    (0..seeds).for_each(|seed| check(&mut World::run(seed)));
 }
 
 fn starts(world: &World) -> impl Iterator<Item = &Seen> {
@@ -69,5 +69,20 @@ fn a_ceiling_holds_in_every_window() {
                 assert!(run[rate as usize] - run[0] > 999.999, "seed {}: {run:?}", world.seed);
             }
         }
+    });
+}
+
+#[test]
+fn a_report_counts_every_call_once_and_no_more_time_than_has_passed() {
+    for_each_run(|world| {
+        let (now, seed) = (world.now, world.seed);
+        let rows: Vec<_> = (0..).map_while(|row| world.limiter.report(now, 0, row)).collect();
+        let mut ended = 0.0;
+        for row in &rows {
+            ended += row.tally.succeeded + row.tally.failures.iter().sum::<f64>();
+            let time = row.tally.unheld_ms + row.tally.held_ms.iter().sum::<f64>();
+            assert!(time <= now.0 - row.began_at + 0.001, "seed {seed}");
+        }
+        assert_eq!(ended, world.calls.len() as f64, "seed {seed}");
     });
 }
