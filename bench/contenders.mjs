@@ -2,10 +2,16 @@
 // library, and gives the function that runs one batch.
 
 import { AsyncLocalStorage } from "node:async_hooks";
+import { createRequire } from "node:module";
+import { resolve } from "node:path";
 
 const identity = async (item) => item;
 const readsSignal = async (item, _index, { signal }) => signal.aborted || item;
-const paceline = () => import("paceline");
+const priority = (item) => item % 8;
+/** The folder of another checkout, to time its build in place of this one. */
+const build = process.env.PACELINE_BUILD;
+const paceline = () =>
+  build ? createRequire(resolve(build, "package.json"))("paceline") : import("paceline");
 const defaultOf = async (name) => (await import(name)).default;
 
 async function drain(iterable, valueIn) {
@@ -27,12 +33,24 @@ const batch =
 
 const limiter = async (concurrency) => (await paceline()).createLimiter({ concurrency });
 
+/** Asks once for each item. A waiting call keeps each scope from being forgotten. */
+const statsOver = (scopes) => async (cap) => {
+  const { pause, run, stats } = await limiter(cap);
+  pause();
+  for (let scope = 0; scope < scopes; scope++) void run(identity, { scope: `s${scope}` });
+  return async (items) => items.map(() => stats());
+};
+
 export const OURS = {
   mapLimit: batch("mapLimit"),
   mapSettled: batch("mapSettled"),
   "mapLimit, timeout and retries": batch("mapLimit", { timeout: 30_000, idempotent: true }),
   "mapLimit, reading signal": batch("mapLimit", undefined, readsSignal),
   "mapLimit, shared limiter": async (cap) => batch("mapLimit")(await limiter(cap)),
+  "mapLimit, priority": batch("mapLimit", { priority }),
+  "mapLimit, priority, onProgress": batch("mapLimit", { priority, onProgress() {} }),
+  "stats, 1 scope": statsOver(1),
+  "stats, 10,000 scopes": statsOver(10_000),
   async mapStream(cap) {
     const { mapStream } = await paceline();
     return (items) =>

@@ -4,6 +4,7 @@
 import { execFileSync } from "node:child_process";
 
 const BENCHMARKS = [
+  "targets",
   "overhead",
   "memory",
   "startup",
