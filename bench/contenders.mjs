@@ -1,7 +1,7 @@
 // Each way of running trivial tasks under a cap. Given the cap, a contender loads only its own
 // library, and gives the function that runs one batch.
 
-import { AsyncLocalStorage } from "node:async_hooks";
+import { AsyncLocalStorage, AsyncResource } from "node:async_hooks";
 import { createRequire } from "node:module";
 import { resolve } from "node:path";
 
@@ -107,6 +107,39 @@ export const PEERS = {
   async "p-limit + AsyncLocalStorage"(cap) {
     const [limit, storage] = [(await defaultOf("p-limit"))(cap), new AsyncLocalStorage()];
     return oneByOne((task) => limit(() => storage.run(task, task)));
+  },
+  /** What any `run` must do to keep its submitter's context and to know of nested tasks. */
+  "least queue"(cap) {
+    const storage = new AsyncLocalStorage();
+    let [first, last, running] = [undefined, undefined, 0];
+    function start(call) {
+      storage.enterWith(call);
+      call.task().then((value) => {
+        call.resolve(value);
+        running--;
+        startNext();
+      });
+    }
+    function startNext() {
+      const call = first;
+      if (!call || running === cap) return;
+      first = call.next;
+      call.next = undefined;
+      running++;
+      call.context.runInAsyncScope(start, undefined, call);
+    }
+    return oneByOne((task) => {
+      const call = {
+        task,
+        context: new AsyncResource("task"),
+        resolve: undefined,
+        next: undefined,
+      };
+      last = first ? (last.next = call) : (first = call);
+      const promise = new Promise((resolve) => (call.resolve = resolve));
+      startNext();
+      return promise;
+    });
   },
   async "p-queue"(concurrency) {
     const queue = new (await defaultOf("p-queue"))({ concurrency });

@@ -2,7 +2,7 @@
 import { fork } from "node:child_process";
 import { backend } from "paceline";
 import { CAP, startServer } from "./loopback.mjs";
-import { medianOf, medianRatio, takeTurns } from "./rounds.mjs";
+import { meanOf, takeTurns } from "./rounds.mjs";
 
 const LENGTH = { warmUp: 20, rounds: 21 };
 const CLIENTS = ["fetch", "least wrapper", "limiter.fetch"];
@@ -11,7 +11,7 @@ const { origin, stop } = await startServer();
 const children = CLIENTS.map((name) => fork(`${import.meta.dirname}/loopback.mjs`, [name]));
 
 console.log(
-  `Node ${process.versions.node}, ${backend()}, cap ${CAP}, median of ${LENGTH.rounds} rounds`,
+  `Node ${process.versions.node}, ${backend()}, cap ${CAP}, mean of ${LENGTH.rounds} rounds`,
 );
 const rows = [];
 for (const exchange of ["100 B", "1 MB", "100 B after 20 ms"]) {
@@ -20,9 +20,9 @@ for (const exchange of ["100 B", "1 MB", "100 B after 20 ms"]) {
     rows.push({
       answer: exchange,
       client: CLIENTS[at],
-      "requests/s": Math.round(1000 / medianOf(rounds, "ms")),
-      "CPU µs each": Math.round(1000 * medianOf(rounds, "cpu")),
-      throughput: Number(medianRatio(runs[0], rounds, "ms").toFixed(2)),
+      "requests/s": Math.round(1000 / meanOf(rounds, "ms")),
+      "CPU µs each": Math.round(1000 * meanOf(rounds, "cpu")),
+      throughput: Number((meanOf(runs[0], "ms") / meanOf(rounds, "ms")).toFixed(2)),
     });
   }
 }

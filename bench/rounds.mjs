@@ -13,10 +13,13 @@ import { once } from "node:events";
  * @param {(job: any) => Promise<number>} work
  */
 export function serveRounds(work) {
+  // From the end of the last round, as the collector's threads work on between two.
+  let cpuAtStart = process.cpuUsage();
   process.on("message", async (job) => {
-    const [startedAt, cpuAtStart] = [performance.now(), process.cpuUsage()];
+    const startedAt = performance.now();
     const units = await work(job);
     const { user, system } = process.cpuUsage(cpuAtStart);
+    cpuAtStart = process.cpuUsage();
     const [ms, cpu] = [performance.now() - startedAt, (user + system) / 1000];
     process.send({ ms: ms / units, cpu: cpu / units, peakMemory: process.resourceUsage().maxRSS });
   });
@@ -44,14 +47,9 @@ export async function takeTurns(children, job, { warmUp, rounds }) {
   return runs.map(({ results }) => results);
 }
 
-/** @type {(rounds: Round[], field: keyof Round) => number} */
-export const medianOf = (rounds, field) => median(rounds.map((round) => round[field]));
-
-/** @type {(rounds: Round[], others: Round[], field: keyof Round) => number} */
-export const medianRatio = (rounds, others, field) =>
-  median(rounds.map((round, at) => round[field] / others[at][field]));
-
-/** @param {number[]} values */
-function median(values) {
-  return values.toSorted((a, b) => a - b)[values.length >> 1];
-}
+/**
+ * Not a median: a full collection falls in every second or third round, and is part of the cost.
+ * @type {(rounds: Round[], field: keyof Round) => number}
+ */
+export const meanOf = (rounds, field) =>
+  rounds.reduce((sum, round) => sum + round[field], 0) / rounds.length;

@@ -5,7 +5,7 @@
 import { fork } from "node:child_process";
 import { parseArgs } from "node:util";
 import { startServer } from "./loopback.mjs";
-import { medianOf, medianRatio, takeTurns } from "./rounds.mjs";
+import { meanOf, takeTurns } from "./rounds.mjs";
 
 /**
  * @typedef {object} Row
@@ -28,7 +28,7 @@ const MILLION = 1_000_000;
 /** The tolerance of a target that is "no slower": two runs of one build differ by this much. */
 const NO_SLOWER = 1.05;
 
-/** @type {(name: string, ours: string, peer: string, size: number, cap: number, target: number) => Row} */
+/** @type {(name: string, ours: string, peer: string, size: number, cap: number, target?: number) => Row} */
 const tasks = (name, ours, peer, size, cap, target) => ({
   name,
   ours,
@@ -51,7 +51,14 @@ const requests = (name, peer, exchange, target) => ({
   input: exchange,
   script: "loopback.mjs",
   measure: "throughput",
-  length: target ? { warmUp: 12, rounds: 25 } : { warmUp: 2, rounds: 7 },
+  length: target ? { warmUp: 20, rounds: 30 } : { warmUp: 2, rounds: 7 },
+});
+
+/** @type {(name: string, peer: string, target?: number) => Row} */
+const memory = (name, peer, target) => ({
+  ...tasks(name, "limiter.run", peer, MILLION, 16, target),
+  measure: "memory",
+  length: { warmUp: 0, rounds: 1 },
 });
 
 const besideOurs = (row) => ({ ...row, isPeerOurs: true });
@@ -66,6 +73,7 @@ const ROWS = [
   ),
   tasks("small", "mapLimit", "p-map", 12, 5, 1),
   ...[1000, 100_000].map((size) => tasks("run", "limiter.run", "p-limit", size, 16, 0.7)),
+  ...[1000, 100_000].map((size) => tasks("floor", "limiter.run", "least queue", size, 16)),
   requests("fetch", "least wrapper", "100 B", 0.95),
   besideOurs(
     tasks("progress", "mapLimit, priority, onProgress", "mapLimit, priority", 100_000, 16, 1.2),
@@ -74,11 +82,8 @@ const ROWS = [
     ...besideOurs(tasks("stats", "stats, 10,000 scopes", "stats, 1 scope", 10, 16, NO_SLOWER)),
     input: "a call waiting in each",
   },
-  {
-    ...tasks("memory", "limiter.run", "p-limit", MILLION, 16, 0.6),
-    measure: "memory",
-    length: { warmUp: 0, rounds: 1 },
-  },
+  memory("memory", "p-limit", 0.6),
+  memory("floor", "least queue"),
   ...["small completion", "1 MB completion", "stream of 200 events"].map((exchange) =>
     reading("usage", exchange, 0.95),
   ),
@@ -133,12 +138,12 @@ async function figuresOf(row) {
   // CPU time, as other work on the machine adds little to it.
   const field = measure === "memory" ? "peakMemory" : "cpu";
   const ratios = ours.map((rounds, at) => {
-    const cost = medianRatio(rounds, peers[at] ?? peers[0], field);
+    const cost = meanOf(rounds, field) / meanOf(peers[at] ?? peers[0], field);
     const ratio = (measure === "throughput" ? 1 / cost : cost).toFixed(2);
     const isMissed = measure === "throughput" ? Number(ratio) < target : Number(ratio) > target;
     return isMissed ? `${ratio}*` : ratio;
   });
-  const costs = peers.map((rounds) => shown(medianOf(rounds, field), measure));
+  const costs = peers.map((rounds) => shown(meanOf(rounds, field), measure));
   return [ratios.join(" / "), costs.join(" / ")];
 }
 
