@@ -2,6 +2,7 @@ import {
   exchange,
   initSync,
   pushText,
+  pushUtf8,
   takePanic,
   takeText,
   wordCount,
@@ -11,6 +12,8 @@ import type { Binding } from "./binding.ts";
 
 /** Well under the number of arguments that any engine accepts. */
 const UNITS_PER_CALL = 8192;
+/** From this length an encoder repays the buffer that it makes. Jest's jsdom has none. */
+const LONG_TEXT = 256;
 
 export function loadWasm(module: WebAssembly.Module): Binding {
   const exports = initSync({ module });
@@ -25,7 +28,10 @@ export function loadWasm(module: WebAssembly.Module): Binding {
       if (words.length === 0) words = view();
       return words;
     },
-    pushText: (text) => pushText(toUnits(text)),
+    pushText(text) {
+      if (text.length < LONG_TEXT || !globalThis.TextEncoder) pushText(toUnits(text));
+      else pushUtf8(new TextEncoder().encode(text));
+    },
     takeText: () => fromUnits(takeText()),
     exchange() {
       try {
@@ -39,8 +45,9 @@ export function loadWasm(module: WebAssembly.Module): Binding {
   };
 }
 
-function toUnits(text: string): Uint16Array {
-  const units = new Uint16Array(text.length);
+/** Not a typed array, which beyond a few words is slow to make. */
+function toUnits(text: string): number[] {
+  const units = new Array<number>(text.length);
   for (let index = 0; index < text.length; index++) units[index] = text.charCodeAt(index);
   return units;
 }

@@ -53,6 +53,12 @@ pub fn push_text(units: &[u16]) {
     with_state(|engine, _| engine.push_text(String::from_utf16_lossy(units)));
 }
 
+/// For long texts, where the runtime has a `TextEncoder`.
+#[wasm_bindgen(js_name = pushUtf8)]
+pub fn push_utf8(bytes: Vec<u8>) {
+    with_state(|engine, _| engine.push_text(String::from_utf8(bytes).unwrap_or_default()));
+}
+
 #[wasm_bindgen(js_name = takeText)]
 pub fn take_text() -> Vec<u16> {
     with_state(|engine, _| engine.take_text()).encode_utf16().collect()

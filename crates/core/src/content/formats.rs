@@ -49,8 +49,8 @@ pub const INLINE_KEYS: &str = "data|bytes|file_data|image|images";
 /// Keys that name a picture, which the provider fetches.
 pub const IMAGE_LINK_KEYS: &str = "image_url|fileUri|file_uri";
 
-/// What an answer's usage is found under.
-pub const USAGE_KEYS: &str = "usage|usageMetadata|amazon-bedrock-invocationMetrics";
+/// What an answer's usage is found under. A list and no pattern, as every word is held against it.
+pub const USAGE_KEYS: [&str; 3] = ["usage", "usageMetadata", "amazon-bedrock-invocationMetrics"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Count {

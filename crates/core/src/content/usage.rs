@@ -71,7 +71,7 @@ impl Counts {
         let mut end = 0;
         for word in text::parts(body, b'"') {
             end += word.len() + 1;
-            if text::matches(USAGE_KEYS, word)
+            if USAGE_KEYS.iter().any(|key| key.eq_ignore_ascii_case(word))
                 && let Some(value) =
                     body.get(end..).and_then(|it| it.trim_ascii().strip_prefix(':'))
             {
