@@ -78,7 +78,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   census(): { total: number | undefined; pulled: number; running: number } {
     const { pulled, isOver, cut } = this.feed;
-    const running = [...this.unfinished].filter((call) => call.isAttempting).length;
+    const running = this.unfinished.countAttempting();
     return { total: this.size ?? (isOver && !cut ? pulled : undefined), pulled, running };
   }
 

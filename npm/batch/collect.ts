@@ -15,7 +15,7 @@ export function collectValues<Item, Result>(
   const isStoppable = job.options.stopSignal !== undefined || job.options.checkpoint !== undefined;
   const sink = new Values<Item, Result>(resolve, reject, isStoppable);
   sink.batch = new Batch(job, sink);
-  sink.values.length = sink.batch.size ?? 0;
+  sink.values = new Array(sink.batch.size ?? 0);
   sink.batch.start();
 }
 
@@ -38,7 +38,7 @@ export function collectOutcomes<Item, Result>(
 class Values<Item, Result> implements Sink<Item> {
   readonly hasRoom = true;
   readonly isJammed = false;
-  readonly values: Result[] = [];
+  values: Result[] = [];
   batch: Batch<Item> | undefined = undefined;
   private readonly resolve: (values: Result[]) => void;
   private readonly reject: (error: unknown) => void;

@@ -99,6 +99,13 @@ export class Unfinished<Item> {
     call.older = call.newer = undefined;
   }
 
+  /** Without the iterator, as a batch that chooses among its items holds up to 100,000. */
+  countAttempting(): number {
+    let count = 0;
+    for (let call = this.oldest; call; call = call.newer) if (call.isAttempting) count++;
+    return count;
+  }
+
   *[Symbol.iterator](): Iterator<ItemCall<Item>> {
     for (let call = this.oldest; call; call = call.newer) yield call;
   }

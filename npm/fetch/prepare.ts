@@ -42,13 +42,19 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
   const signal = signalOf(input, given);
   let kept: Promise<BodyInit> | undefined;
   const keptBody = () => (kept ??= read!(!!headers?.has("content-type")));
-  const factsOf = (body: unknown): RequestFacts => ({
-    method,
-    hasIdempotencyKey: !!headers?.get("idempotency-key"),
-    hasOneShotBody: isOneShot,
-    hasBody: !!(body || read || isOneShot),
-    ...readRequest({ url, credential, ...contentOf(body, headers) }),
-  });
+  const factsOf = (body: unknown): RequestFacts => {
+    const { text, fileBytes, fileType } = contentOf(body, headers);
+    const { model, labels, estimate } = readRequest({ url, credential, text, fileBytes, fileType });
+    return {
+      method,
+      hasIdempotencyKey: !!headers?.get("idempotency-key"),
+      hasOneShotBody: isOneShot,
+      hasBody: !!(body || read || isOneShot),
+      model,
+      labels,
+      estimate,
+    };
+  };
   return {
     url,
     origin: originOf(url),

@@ -123,15 +123,9 @@ export abstract class Call implements Submission, Judged {
     const scope = member?.member ?? shownScope(this.terms.scope ?? "");
     const callId = (this.details().eventId ??= ++lastEventId);
     const lane = request ? ("request" as const) : ("task" as const);
-    const event = {
-      ...detail,
-      callId,
-      lane,
-      scope,
-      ...member,
-      index: this.place(),
-      attempt: this.attempts,
-    };
+    const place = { index: this.place(), attempt: this.attempts };
+    // Spreading objects of so many shapes costs several times as much.
+    const event = Object.assign({}, detail, { callId, lane, scope }, member, place);
     for (const listener of listeners) notify(listener, event);
   }
 
