@@ -23,6 +23,8 @@ import { isWorkers, WorkersHost } from "./workers.ts";
 const resolved = Promise.resolve();
 /** Of any driver: they share the buffer that holds the commands being carried out. */
 let isInTurn = false;
+/** Left empty by the last batch to end. Growing a new one is a tenth of a small batch's cost. */
+let spareOutbox: EventWriter | undefined;
 
 /** Runs one limiter of the core: gathers its events, crosses once a turn, and passes on the commands. */
 export class Driver implements ports.Runtime, ports.Stepper {
@@ -306,7 +308,8 @@ export class Driver implements ports.Runtime, ports.Stepper {
     // If the core cannot load, the submitter hears of it rather than a microtask.
     binding();
     const tellMembers = membersOf(this.options, this.pool);
-    const outbox = (this.outbox = new EventWriter());
+    const outbox = (this.outbox = spareOutbox ?? new EventWriter());
+    spareOutbox = undefined;
     outbox.configure(limitsOf(this.options, this.isShared, this.till.taken));
     tellMembers(outbox);
     if (this.isPaused) outbox.setPaused(true);
@@ -322,7 +325,10 @@ export class Driver implements ports.Runtime, ports.Stepper {
   /** Nothing is due. A batch's own limiter is freed as soon as the batch and its work are over. */
   private rest(): void {
     if (this.hasRested || (!this.isShared && this.roster.batches.size > 0)) return;
-    if (!this.isShared && this.isIdle) return this.leaveCore();
+    if (!this.isShared && this.isIdle) {
+      spareOutbox = this.outbox;
+      return this.leaveCore();
+    }
     this.hasRested = true;
     noteResting(this);
   }

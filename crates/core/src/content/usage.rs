@@ -69,9 +69,9 @@ impl Counts {
     /// key ends with a backslash, so a model that writes of usage is not taken at its word.
     fn read(&mut self, body: &str) {
         let mut end = 0;
-        for word in text::parts(body, b'"') {
+        for word in body.as_bytes().split(|&byte| byte == b'"') {
             end += word.len() + 1;
-            if USAGE_KEYS.iter().any(|key| key.eq_ignore_ascii_case(word))
+            if USAGE_KEYS.iter().any(|key| key.as_bytes().eq_ignore_ascii_case(word))
                 && let Some(value) =
                     body.get(end..).and_then(|it| it.trim_ascii().strip_prefix(':'))
             {
