@@ -64,8 +64,8 @@ impl Limiter {
             scope.retry_budget.on_success(false);
         }
         self.lanes[lane].totals.succeeded += u64::from(count);
-        self.measure_passed(count);
         self.rank(terms.route.home);
+        self.measure_passed(count);
         self.enter_passed(count, now);
     }
 }
