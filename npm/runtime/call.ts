@@ -14,18 +14,9 @@ import { idempotencyKeyOf, randomName } from "./names.ts";
 import { eventOf } from "./notices.ts";
 import { Offspring } from "./offspring.ts";
 import type { Seat } from "./pool.ts";
-import type { Ancestor, Runtime, StandIn, Submission, Terms } from "./ports.ts";
+import type { Ancestor, Origin, Runtime, Submission, Terms } from "./ports.ts";
 import { shownScope } from "./shown.ts";
 import { sum } from "./usage.ts";
-
-/** Where calls are submitted from. The items of a batch share one. */
-export interface Origin {
-  readonly ancestor: Ancestor | undefined;
-  /** `attemptsStarted` at the time. */
-  readonly submittedAfter: number;
-  /** Stands for the calls' attempts while those are not tracked. */
-  readonly standIn?: StandIn | undefined;
-}
 
 /** On every limiter. */
 export let attemptsStarted = 0;
@@ -384,7 +375,7 @@ export abstract class Call implements Submission, Judged {
     this.isConcluded = true;
     try {
       if (this.terms.listeners.length > 0) this.emitOutcome();
-      if (this.origin.ancestor) this.tellAncestor(ending?.handoff);
+      if (this.origin.ancestor) handOver(this, ending?.handoff, this.origin.submittedAfter);
       this.deliver(ending, stop);
     } catch (cause) {
       this.onBroken(cause);
@@ -395,13 +386,5 @@ export abstract class Call implements Submission, Judged {
     const { kind, rejected, result } = this;
     const code = rejected ? codeOf(result) : undefined;
     this.emit({ type: "outcome", status: rejected ? "rejected" : "fulfilled", kind, code });
-  }
-
-  private tellAncestor(handoff: Handoff | undefined): void {
-    const { result, rejected, kind } = this;
-    // A plain value says nothing of the failure, and may be shared with calls that succeed.
-    const results =
-      kind === "ok" ? [] : isResponse(result) ? [result, result.headers] : rejected ? [result] : [];
-    handOver(this, handoff, results, this.origin.submittedAfter);
   }
 }

@@ -5,7 +5,9 @@
 // Where there is no async context, a `call` or its signal says so, or else the realm's stand-in.
 
 import { codeOf, type PacelineError } from "../api/errors.ts";
+import type { Kind } from "../api/outcome.ts";
 import type { Call } from "../api/types.ts";
+import { isResponse } from "../evidence/response.ts";
 import type { Handoff } from "../generated/wire.ts";
 import { Attempt, callOf } from "./attempt.ts";
 import { type Context, forgetsOnLeaving, newStorage } from "./context.ts";
@@ -95,11 +97,23 @@ function enter(this: Invocable, attempt: Attempt): unknown {
   return this.invoke(attempt);
 }
 
-/** Tells a call's ancestor how it ended. `results` are the objects that its failure is known by. */
+interface Ended {
+  readonly kind: Kind;
+  readonly result: unknown;
+  readonly rejected: boolean;
+}
+
+/** The objects that a failure is known by. A plain value may be shared with calls that succeed. */
+function marksOf({ kind, result, rejected }: Ended): unknown[] {
+  if (kind === "ok") return [];
+  if (isResponse(result)) return [result, result.headers];
+  return rejected ? [result] : [];
+}
+
+/** Tells a call's ancestor how it ended. */
 export function handOver(
-  call: Submission,
+  call: Submission & Ended,
   handoff: Handoff | undefined,
-  results: readonly unknown[],
   submittedAfter: number,
 ): void {
   const ancestor = call.ancestor!;
@@ -109,7 +123,7 @@ export function handOver(
   offspring.stall = undefined;
   if (handoff && handoff.kind !== "ok") {
     const taskOf = call.terms.request ? undefined : call.runtime;
-    offspring.remember(results, { handoff, submittedAfter, taskOf });
+    offspring.remember(marksOf(call), { handoff, submittedAfter, taskOf });
   }
   // The core has seen to a parent on the same limiter. A plain success is news only after a failure.
   if (owner && ancestor !== call.terms.parent && (handoff || offspring.hasFailed)) {

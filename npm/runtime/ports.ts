@@ -120,6 +120,15 @@ export interface StandIn {
   readonly ancestor: Ancestor | undefined;
 }
 
+/** Where calls are submitted from. The items of a batch share one. */
+export interface Origin {
+  readonly ancestor: Ancestor | undefined;
+  /** `attemptsStarted` at the time. */
+  readonly submittedAfter: number;
+  /** Stands for the calls' attempts while those are not tracked. */
+  readonly standIn?: StandIn | undefined;
+}
+
 /** A call, as its driver and its relatives see it. None of the `on` methods throws. */
 export interface Submission {
   readonly runtime: Runtime;

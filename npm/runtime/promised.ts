@@ -1,8 +1,8 @@
 import type { PacelineError } from "../api/errors.ts";
 import type { Ending } from "../generated/wire.ts";
-import { attemptsStarted, Call, type Origin } from "./call.ts";
+import { attemptsStarted, Call } from "./call.ts";
 import { within } from "./context.ts";
-import type { Ancestor, Runtime, Terms } from "./ports.ts";
+import type { Ancestor, Origin, Runtime, Terms } from "./ports.ts";
 import { unwatch, type Watcher, watch } from "./signals.ts";
 
 const NOWHERE: Origin = { ancestor: undefined, submittedAfter: 0 };
