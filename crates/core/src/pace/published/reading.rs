@@ -16,7 +16,7 @@ impl Published {
             self.lag = (2.0 * self.lag).min(16.0);
         }
         if precedes(ticket.serial, self.uncounted) {
-            return;
+            return self.read_late(ticket.sent_at, &budget);
         }
         let (at, error) = (ticket.sent_at, budget.reset_error);
         let remaining = budget.remaining.min(self.most_left(history, &ticket, &budget));
@@ -60,6 +60,15 @@ impl Published {
         for (place, call) in history.between(counted, history.end()) {
             self.charge(history, place, call.at, (call.size, call.input));
         }
+    }
+
+    /// A header older than the latest can still show that use has pushed the reset later since.
+    fn read_late(&mut self, at: Instant, budget: &PublishedLimit) {
+        let (Some(reset), Refill::Unknown) = (budget.reset, self.kind) else { return };
+        self.pinned = Reading { at, remaining: budget.remaining, reset_at: at + reset };
+        let Reading { at, remaining, reset_at } = self.latest;
+        let noise = budget.reset_error + JITTER.min((reset_at - at) / 4.0);
+        self.tell_kind(self.latest, (self.limit - remaining).max(0.0), noise);
     }
 
     /// A request may overtake those sent just before it, and then its header leaves them out.
