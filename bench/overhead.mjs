@@ -7,14 +7,17 @@ import { parseArgs } from "node:util";
 const BACKENDS = ["native", "wasm"];
 const MILLION = 1_000_000;
 
-/** Ours, the peer, and the most that ours may take of the peer's time at each size. */
+/**
+ * Ours, the peer, and the most that ours may take of the peer's time at each size, unless
+ * `targets.mjs` has that.
+ */
 const ROWS = [
-  ["mapLimit", "p-map", (size) => (size < 1000 ? 1 : 0.5)],
+  ["mapLimit", "p-map"],
   ["mapSettled", "p-map", (size) => (size < 1000 ? undefined : 0.5)],
   ["mapLimit", "async.mapLimit", (size) => (size < MILLION ? undefined : 1)],
   ["mapLimit, timeout and retries", "p-map + p-retry + p-timeout", () => 0.05],
   ["mapStream", "pMapIterable", () => 0.5],
-  ["limiter.run", "p-limit", () => 0.5],
+  ["limiter.run", "p-limit"],
   ["limiter.run", "p-queue", () => 0.5],
   ["limiter.run", "p-limit + AsyncLocalStorage"],
   ["mapLimit, reading signal", "p-map + AbortController"],
@@ -52,19 +55,17 @@ function measure(name, size, cap, backend = "") {
   return results.get(key);
 }
 
-function printRow(label, [ours, peer, targetAt], size, field, unit) {
+function printRow([ours, peer, targetAt], size) {
   const target = targetAt?.(size);
   const cells = caps.map((cap) => {
-    const theirs = measure(peer, size, cap)[field];
-    const shares = BACKENDS.map((backend) => measure(ours, size, cap, backend)[field] / theirs);
+    const theirs = measure(peer, size, cap).ns;
+    const shares = BACKENDS.map((backend) => measure(ours, size, cap, backend).ns / theirs);
     const shown = shares.map(
       (share) => share.toFixed(share < 0.1 ? 3 : 2) + (share > target ? "*" : ""),
     );
-    return `${shown.join(" / ")} of ${unit(theirs)}`;
+    return `${shown.join(" / ")} of ${Math.round(theirs)} ns`;
   });
-  console.log(
-    `| ${[label, peer, size.toLocaleString("en"), target ?? "", ...cells].join(" | ")} |`,
-  );
+  console.log(`| ${[ours, peer, size.toLocaleString("en"), target ?? "", ...cells].join(" | ")} |`);
 }
 
 console.log(`Node ${execFileSync(flags.node, ["-v"])}`.trim());
@@ -74,8 +75,5 @@ console.log(
 );
 console.log(`|${"---|".repeat(4 + caps.length)}`);
 for (const row of rows) {
-  for (const size of sizes) printRow(row[0], row, size, "ns", (ns) => `${Math.round(ns)} ns`);
-  if (row[0] === "limiter.run" && row[2] && sizes.includes(MILLION)) {
-    printRow("limiter.run, peak memory", row, MILLION, "peakMemory", (kb) => `${kb >> 10} MB`);
-  }
+  for (const size of sizes) printRow(row, size);
 }

@@ -10,9 +10,10 @@ import { serveRounds } from "./rounds.mjs";
 const ITEMS_PER_SAMPLE = 20_000;
 const LEAST_SAMPLES = 2;
 const LEAST_TIME = 700;
-const ROUND_TIME = 25;
-/** Between two readings of the clock, which cost as much as an item. */
-const ITEMS_PER_READING = 100;
+/** In µs of CPU time, so that a busy machine does not cut the warm-up short. */
+const ROUND_TIME = 20_000;
+/** Between two readings of the clock, which cost as much as several items. */
+const ITEMS_PER_READING = 1000;
 
 const [name, size, cap] = process.argv.slice(2).map((word) => Number(word) || word);
 const run = await (OURS[name] ?? PEERS[name])(cap);
@@ -25,10 +26,15 @@ async function runBatches(batches) {
   for (let batch = 0; batch < batches; batch++) assert.equal((await run(items)).length, size);
 }
 
+function cpuTime() {
+  const { user, system } = process.cpuUsage();
+  return user + system;
+}
+
 async function round() {
-  const [batches, end] = [Math.ceil(ITEMS_PER_READING / size), performance.now() + ROUND_TIME];
+  const [batches, end] = [Math.ceil(ITEMS_PER_READING / size), cpuTime() + ROUND_TIME];
   let done = 0;
-  for (; done === 0 || performance.now() < end; done += batches * size) await runBatches(batches);
+  for (; cpuTime() < end; done += batches * size) await runBatches(batches);
   return done;
 }
 
@@ -36,7 +42,7 @@ async function printBest() {
   const batches = Math.ceil(ITEMS_PER_SAMPLE / size);
 
   const began = performance.now();
-  let [best, peakMemory] = [Infinity, 0];
+  let best = Infinity;
   for (
     let samples = 0;
     samples < LEAST_SAMPLES || performance.now() - began < LEAST_TIME;
@@ -45,8 +51,7 @@ async function printBest() {
     const start = performance.now();
     await runBatches(batches);
     best = Math.min(best, performance.now() - start);
-    peakMemory ||= process.resourceUsage().maxRSS;
     await nextTurn();
   }
-  console.log(JSON.stringify({ ns: (best * 1e6) / (batches * size), peakMemory }));
+  console.log(JSON.stringify({ ns: (best * 1e6) / (batches * size) }));
 }

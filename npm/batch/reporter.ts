@@ -1,4 +1,4 @@
-import { notify } from "../api/events.ts";
+import { type Listener, notify } from "../api/events.ts";
 import type { Progress } from "../api/progress.ts";
 import type { BatchPort } from "./plan.ts";
 import { type Ended, isDone, Relay, type Sink, type Stop } from "./sink.ts";
@@ -33,10 +33,14 @@ export class Reporter<Item> extends Relay<Item> {
     this.batch = batch;
     this.observer = observer;
     // By event, because the requests and tasks that a worker submits inherit its listeners.
-    batch.terms.listeners = batch.terms.listeners.concat(({ type, attempt }) => {
+    const count: Listener = ({ type, attempt }) => {
       if (type === "throttled") this.counts.throttled++;
       else if (type === "attempt" && attempt > 1) this.counts.retries++;
-    });
+    };
+    batch.terms.listeners = [
+      ...batch.terms.listeners,
+      Object.assign(count, { skipsRoutine: true }),
+    ];
   }
 
   override onStart(): void {

@@ -118,7 +118,8 @@ export abstract class Call implements Submission, Judged {
 
   emit(detail: EventDetail): void {
     const { listeners, request } = this.terms;
-    if (listeners.length === 0) return;
+    const isRoutine = detail.type === "outcome" || (detail.type === "attempt" && this.attempts < 2);
+    if (listeners.every((listener) => isRoutine && listener.skipsRoutine)) return;
     const member = this.seat && { member: shownScope(this.seat.name) };
     const scope = member?.member ?? shownScope(this.terms.scope ?? "");
     const callId = (this.details().eventId ??= ++lastEventId);

@@ -83,7 +83,8 @@ export interface Terms {
   affinity: string | undefined;
   /** Those of the limiter, the batch and the call all count. */
   signals: readonly AbortSignal[];
-  listeners: readonly Listener[];
+  /** `skipsRoutine`: it has no use for first attempts and outcomes, so those need not be made. */
+  listeners: readonly (Listener & { skipsRoutine?: boolean })[];
   /** The attempt on the same limiter that waits for the call. */
   parent: Call | undefined;
   batch: number | undefined;

@@ -38,3 +38,8 @@ test("with key, it depends on the version and not on the data", async () => {
   assert.deepEqual(await keyOf("a", "1"), await keyOf("b", "1"));
   assert.notDeepEqual(await keyOf("a", "1"), await keyOf("a", "2"));
 });
+
+test("a long key outside ASCII gives the same idempotency key on both backends", async () => {
+  const keys = await keysOf([0], { key: () => "é河😀 ".repeat(100) });
+  assert.deepEqual(keys, ["8ad97dfa2cb24f4cb5fc93ded49a320e"]);
+});
