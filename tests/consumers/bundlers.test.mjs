@@ -24,8 +24,14 @@ function serve(t, args, env) {
 async function reportOfPage(url) {
   const page = await browser.newPage();
   const failed = new Promise((_, reject) => page.once("pageerror", reject));
-  await page.goto(url, { timeout: 0 });
-  return JSON.parse(await Promise.race([page.textContent("output", { timeout: 120_000 }), failed]));
+  try {
+    await page.goto(url, { timeout: 0 });
+    const text = page.textContent("output", { timeout: 120_000 });
+    return JSON.parse(await Promise.race([text, failed]));
+  } finally {
+    // Next.js does not stop while a browser keeps a connection open.
+    await page.close();
+  }
 }
 
 async function reportOfRoute(url) {
