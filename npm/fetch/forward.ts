@@ -37,12 +37,14 @@ export function forward(
   const rest = (given.origin + given.pathname).slice(from.prefix!.length);
   const url = new URL(to.prefix + rest);
   const isElsewhere = to.prefix !== from.prefix;
+  const hasOwnKey = [...(to.headers?.keys() ?? [])].some((name) => CREDENTIAL_HEADER.test(name));
+  const isOtherAccount = isElsewhere || (to.id !== from.id && hasOwnKey);
   const headers = new Headers();
   for (const [name, value] of givenHeaders ?? []) {
     const isCredential = CREDENTIAL_HEADER.test(name) || ACCOUNT_HEADER.test(name);
     const isFormers = to.id !== from.id && to.headers && from.headers?.has(name);
-    if (!(isElsewhere && (isCredential || from.headers?.has(name))) && !isFormers)
-      headers.set(name, value);
+    const isLeftOut = isFormers || (isOtherAccount && (isCredential || from.headers?.has(name)));
+    if (!isLeftOut) headers.set(name, value);
   }
   for (const [name, value] of to.headers ?? []) headers.set(name, value);
   // Pair by pair, so that those which stay are spelt as they were.

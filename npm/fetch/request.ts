@@ -1,6 +1,6 @@
 import type { PacelineError } from "../api/errors.ts";
 import type { Call, Fetch } from "../api/types.ts";
-import { readUsage } from "../engine/queries.ts";
+import { readRequest, readUsage } from "../engine/queries.ts";
 import { evidenceOfHead } from "../evidence/response.ts";
 import type { Deadline, Ending, Handoff, Notice } from "../generated/wire.ts";
 import { callOf } from "../runtime/attempt.ts";
@@ -9,6 +9,7 @@ import { handOverBreak } from "../runtime/lineage.ts";
 import type { Ancestor, Runtime, Terms } from "../runtime/ports.ts";
 import { PromisedCall } from "../runtime/promised.ts";
 import { unwatch, watch } from "../runtime/signals.ts";
+import { asksModel, warnOfUsage } from "../runtime/till.ts";
 import { countUsage } from "../runtime/usage.ts";
 import { BodyEnds } from "./body-ends.ts";
 import { isRepeatedBySdks, USAGE_HEADER } from "./clients.ts";
@@ -21,6 +22,9 @@ import { markGivenUp } from "./response.ts";
 import { retellAnswer, retellError } from "./retell.ts";
 import { traced } from "./sending.ts";
 import { isStandingStream } from "./standing.ts";
+
+const UNSTATED =
+  "an answer states no usage, so its whole output limit counts as spent; a chat stream needs stream_options.include_usage";
 
 /** A request keeps its slot after its answer, until the body has ended at the network. */
 export class RequestCall extends PromisedCall<Response> implements BodyObserver {
@@ -200,20 +204,21 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     this.download?.fail(error);
   }
 
+  /** Another member's URL may name another deployment. */
+  private servingModel(): string {
+    const content = { url: this.sentTo, credential: "", text: "{}", fileBytes: 0, fileType: "" };
+    return (this.pooled && readRequest(content).model) || this.terms.request!.model;
+  }
+
   private readUsage(ends: BodyEnds): void {
     this.ends = undefined;
     const { response, failure } = this.download ?? this.lapsed?.deref() ?? {};
-    const { model } = this.terms.request!;
-    const { till, options } = this.runtime;
     try {
+      const model = this.servingModel();
       const hasHeader = model && response?.headers.has(USAGE_HEADER);
       const usage = readUsage(hasHeader ? evidenceOfHead(response!).headers : "", ends.text());
       if (usage) countUsage(this, failure ? "cutBody" : "body", usage, model);
-      else if (options.budget && model && !failure && !till.hasWarnedOfUsage) {
-        till.hasWarnedOfUsage = true;
-        const message = "an answer states no usage, so its whole output limit counts as spent";
-        this.emit({ type: "warning", code: "NO_USAGE", message });
-      }
+      else if (!failure && asksModel(this.terms.request!)) warnOfUsage(this, UNSTATED);
     } catch {
       // A fault in the core costs only the count, and not an answer that has arrived.
     }

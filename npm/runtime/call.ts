@@ -16,6 +16,7 @@ import { Offspring } from "./offspring.ts";
 import type { Seat } from "./pool.ts";
 import type { Ancestor, Origin, Runtime, Submission, Terms } from "./ports.ts";
 import { shownScope } from "./shown.ts";
+import { warnIfUncounted } from "./till.ts";
 import { sum } from "./usage.ts";
 
 /** On every limiter. */
@@ -386,6 +387,7 @@ export abstract class Call implements Submission, Judged {
   private emitOutcome(): void {
     const { kind, rejected, result } = this;
     const code = rejected ? codeOf(result) : undefined;
+    if (kind === "ok") warnIfUncounted(this);
     this.emit({ type: "outcome", status: rejected ? "rejected" : "fulfilled", kind, code });
   }
 }

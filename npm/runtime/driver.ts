@@ -75,7 +75,10 @@ export class Driver implements ports.Runtime, ports.Stepper {
     this.options = options;
     this.defaults = defaultTerms(options);
     this.isShared = isShared;
-    if (options.pool) this.pool = new Pool(options.pool, undefined);
+    if (!options.pool) return;
+    this.pool = new Pool(options.pool, undefined);
+    // So that a `perScope` that fails for a member does so here.
+    membersOf(options, this.pool);
   }
 
   get host(): ports.Host {

@@ -2,6 +2,7 @@
 
 import type { ScopeLimits } from "../api/limits.ts";
 import { checkReturned, copyOptions, DEFAULT_LIMITS, SCOPE_RULES } from "../api/options.ts";
+import { quoted } from "../api/redact.ts";
 import type { LimiterOptions } from "../api/types.ts";
 import type * as wire from "../generated/wire.ts";
 import type { Pool } from "./pool.ts";
@@ -47,13 +48,19 @@ export function scopesOf(options: LimiterOptions, { scope, request }: Terms): Na
     : [own, [name, limits]];
 }
 
-/** Gives what tells the core of the pool's members. Only this throws what `perScope` does. */
+/** Gives what tells the core of the pool's members. Only this throws if `perScope` fails. */
 export function membersOf(options: LimiterOptions, pool: Pool | undefined) {
-  const limits = pool?.seats.map(({ name }) => scopeLimitsOf(options, name));
+  const limits = pool?.seats.map(({ name }) => {
+    try {
+      return scopeLimitsOf(options, name);
+    } catch (cause) {
+      throw new TypeError(`perScope failed for pool member ${quoted(name)}`, { cause });
+    }
+  });
   return (events: wire.EventWriter): void => {
     if (pool) events.clearPool();
-    pool?.seats.forEach(({ id, name, isStandby, url }, index) => {
-      events.addMember(id, { name, isStandby, hasUrl: !!url });
+    pool?.seats.forEach(({ id, name, isStandby, isRenewed, url }, index) => {
+      events.addMember(id, { name, isStandby, isRenewed, hasUrl: !!url });
       events.configureScope(name, limits![index]!);
     });
   };

@@ -9,11 +9,15 @@ export interface Seat {
   readonly name: string;
   readonly member: PoolMember;
   readonly isStandby: boolean;
+  /** Its URL or its headers are not those that it had before. */
+  readonly isRenewed: boolean;
   readonly url: URL | undefined;
   /** The origin and the path of that, with no slash at the end. */
   readonly prefix: string | undefined;
   readonly headers: Headers | undefined;
 }
+
+const FIELDS = ["url", "headers", "standby", ...Object.keys(SCOPE_RULES)];
 
 let lastId = 0;
 
@@ -51,6 +55,12 @@ function seatOf(given: unknown, index: number, old: Pool | undefined): Seat {
   const { name, standby = false } = member;
   if (!name || typeof name !== "string") throw badValue(`pool[${index}].name`, "a name", name);
   const its = (field: string) => `the ${field} of pool member ${quoted(name)}`;
+  for (const field of Object.keys(member)) {
+    const meant = FIELDS.find(
+      (it) => it.toLowerCase() === field.replace(/[-_]/g, "").toLowerCase(),
+    );
+    if (meant && !(meant in member)) throw new TypeError(`${its(field)} must be spelt ${meant}`);
+  }
   check(its("standby"), standby, BOOLEAN);
   for (const [field, rule] of Object.entries(SCOPE_RULES)) {
     const value = member[field as keyof PoolMember];
@@ -75,6 +85,12 @@ function seatOf(given: unknown, index: number, old: Pool | undefined): Seat {
   });
   if (headers) noteCredentials(headers);
   const prefix = url && url.origin + url.pathname.replace(/\/+$/, "");
-  const id = old?.named(name)?.id ?? ++lastId;
-  return { id, name, member, isStandby: standby, url, prefix, headers };
+  const former = old?.named(name);
+  const isRenewed = !!former && addressOf(former.url, former.headers) !== addressOf(url, headers);
+  const id = former?.id ?? ++lastId;
+  return { id, name, member, isStandby: standby, isRenewed, url, prefix, headers };
+}
+
+function addressOf(url: URL | undefined, headers: Headers | undefined): string {
+  return JSON.stringify([url, ...(headers ?? [])]);
 }

@@ -18,6 +18,7 @@ import type { Pool, Seat } from "./pool.ts";
 export interface Till {
   /** Why a price could not be put on what a call had used. */
   readonly error: TypeError | undefined;
+  readonly taken: number;
   hasWarnedOfUsage: boolean;
   /** `NaN` if `price` fails, which the core takes as the end of all spending. */
   ring(budget: Budget | undefined, usage: Usage, model: string): number | undefined;

@@ -1,4 +1,5 @@
 import { AMOUNT, badValue } from "../api/options.ts";
+import { quoted } from "../api/redact.ts";
 import type { Budget, Usage } from "../api/usage.ts";
 import { assumedOutput } from "../engine/queries.ts";
 import type { Quote } from "../generated/wire.ts";
@@ -19,11 +20,15 @@ export class Till implements ports.Till {
     const model = request?.model ?? "";
     const of = (inputTokens: number, outputTokens: number) =>
       priceOf(budget, { inputTokens, cachedTokens: 0, outputTokens }, model);
-    // Of the two, output is the dearer.
-    if (cost) return { input: 0, output: of(0, cost) };
+    if (cost) {
+      // A cost does not say how it divides, and a request may allow itself more.
+      const { input = 0, maxOutput } = request?.estimate ?? {};
+      const own = maxOutput === undefined ? 0 : of(input, maxOutput);
+      return { input: 0, output: Math.max(of(0, cost), of(cost, 0), own) };
+    }
     if (!request) return UNKNOWN;
+    if (!asksModel(request)) return request.hasBody ? UNKNOWN : undefined;
     const { mostInput, maxOutput } = request.estimate;
-    if (!model && maxOutput === undefined) return request.hasBody ? UNKNOWN : undefined;
     const output = maxOutput ?? assumedOutput();
     const ofOutput = of(0, output);
     return { input: Math.max(0, of(mostInput, output) - ofOutput), output: ofOutput };
@@ -41,6 +46,25 @@ export class Till implements ports.Till {
   }
 }
 
+export function asksModel({ model, estimate }: ports.RequestFacts): boolean {
+  return estimate.prompt !== "absent" && (!!model || estimate.maxOutput !== undefined);
+}
+
+/** Once for each limiter. */
+export function warnOfUsage(call: ports.Submission, message: string): void {
+  const { till, options } = call.runtime;
+  if (!options.budget || till.hasWarnedOfUsage) return;
+  till.hasWarnedOfUsage = true;
+  call.emit({ type: "warning", code: "NO_USAGE", message });
+}
+
+/** Tasks whose clients go round the limiter would leave a budget with nothing to count. */
+export function warnIfUncounted(call: ports.Submission): void {
+  const { terms, runtime } = call;
+  if (terms.request || terms.cost || terms.parent || runtime.till.taken > 0) return;
+  warnOfUsage(call, "the budget has seen no usage; use limiter.fetch, a cost or reportUsage");
+}
+
 function priceOf({ price }: Budget, usage: Usage, model: string): number {
   if (!price) return usage.inputTokens + usage.outputTokens;
   let amount: unknown;
@@ -50,6 +74,6 @@ function priceOf({ price }: Budget, usage: Usage, model: string): number {
     throw new TypeError("budget.price threw, so the call cannot be counted", { cause });
   }
   const [allowed, isAmount] = AMOUNT;
-  if (!isAmount(amount)) throw badValue("what budget.price returns", allowed, amount);
-  return amount as number;
+  if (isAmount(amount)) return amount as number;
+  throw badValue(`for the model ${quoted(model)}, what budget.price returns`, allowed, amount);
 }

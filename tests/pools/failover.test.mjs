@@ -100,3 +100,22 @@ scenario("with every member stopped, a call says when the first may be back", as
   assert.equal(code, "WAIT_TOO_LONG");
   assertWithin(retryAt - Date.now(), 3_599_000, 3_600_001);
 });
+
+for (const way of ["limiter.fetch", "thrown errors"]) {
+  scenario(`a standby saves calls that come one at a time (${way})`, async () => {
+    const members = { a: { outages: [{ fault: 503 }] }, spare: { member: { standby: true } } };
+    const { run, served } = pooled(members, { idempotent: true });
+    for (let call = 0; call < 10; call++) assert.equal((await run(way, 1))[0].ok, true);
+    assert.deepEqual(served(), [0, 10]);
+  });
+}
+
+scenario("a new key ends its member's stop at once", async () => {
+  const faults = ({ headers }) =>
+    new Headers(headers).get("authorization") === "new" ? undefined : 401;
+  const { limiter, pool, run, served } = pooled({ a: { faults }, b: { faults } });
+  await run("limiter.fetch", 100);
+  limiter.configure({ pool: [{ ...pool[0], headers: { authorization: "new" } }, pool[1]] });
+  await run("limiter.fetch", 20);
+  assert.deepEqual(served(), [20, 0]);
+});

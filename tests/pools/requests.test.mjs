@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { inspect } from "node:util";
 import { createLimiter } from "paceline";
+import { chat } from "../support/models.mjs";
 import { pooled } from "../support/pool.mjs";
 import { scenario } from "../support/scenario.mjs";
 
@@ -125,4 +126,39 @@ test("a pool that will not do is a TypeError that names the member, and quotes n
       ["kept"],
     );
   }
+});
+
+scenario(
+  "a member with its own key on the same URL gets none of the caller's account",
+  async () => {
+    const { post, vendors } = pooled({ a: {}, b: { member: { url: "https://a.invalid/v1" } } });
+    const headers = { "openai-organization": "org-a" };
+    await Promise.all([post("", { headers }), post("", { headers })]);
+    const sent = vendors.a.requests.map((request) => new Headers(request.headers));
+    assert.deepEqual(
+      sent.map((it) => [it.get("authorization"), it.get("openai-organization")]),
+      [
+        ["Bearer secret-a", "org-a"],
+        ["Bearer secret-b", null],
+      ],
+    );
+  },
+);
+
+scenario("usage is priced for the deployment that served it", async () => {
+  const at = (host, model) => ({ member: { url: `https://${host}.invalid/deployments/${model}` } });
+  const budget = { limit: 1e6, price: ({ model }) => ({ mini: 1, large: 100 })[model] };
+  const { post, limiter } = pooled({ a: at("a", "mini"), b: at("b", "large") }, { budget });
+  const ask = async () => (await post("chat/completions", chat())).text();
+  await Promise.all([ask(), ask()]);
+  assert.equal(limiter.stats().spent, 101);
+});
+
+scenario("a field in another spelling, or a perScope that fails, names its member", async () => {
+  assert.throws(
+    () => pooled({ a: {}, b: { member: { standBy: true } } }),
+    /"b" must be spelt standby/,
+  );
+  const perScope = (name) => ({ concurrency: new URL(name).port });
+  assert.throws(() => pooled({ a: {} }, { perScope }), /perScope failed for pool member "a"/);
 });

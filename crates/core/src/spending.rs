@@ -5,7 +5,7 @@
 //! harshly, as a mistake about one call is small.
 
 use crate::attempt::Cost;
-use crate::content::Usage;
+use crate::content::{Prompt, Usage};
 use crate::wire::Wire;
 
 /// The output that a request with no limit of its own is quoted for.
@@ -33,6 +33,8 @@ pub struct Bill {
     reserved: Option<f64>,
     /// For the attempt, and for the calls inside it.
     pub charged: f64,
+    /// The part of that which stands for the attempt's own stated cost.
+    pub presumed: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,20 +53,25 @@ pub struct Budget {
     pub is_price_bad: bool,
     reserved: f64,
     reservations: u32,
-    /// The most that has been seen: of real input for each token estimated, of output, and of the
-    /// price of a call that had no quote.
+    /// The most that has been seen: of real input for each token estimated, of input beyond what
+    /// the request could hold, of output, and of the price of a call with no quote or with a
+    /// partial prompt.
     input_scale: Option<f64>,
+    added_input: f64,
     longest_output: Option<f64>,
     dearest_unquoted: f64,
+    dearest_partial: Option<f64>,
 }
 
 impl Budget {
     pub fn room_for(&self, quote: Quote, cost: Cost) -> Room {
         let left = self.limit.unwrap_or(f64::INFINITY) - self.spent;
-        let is_guess = self.input_scale.is_none() && matches!(cost, Cost::Request { .. });
+        let is_guess = self.longest_output.is_none() && matches!(cost, Cost::Request { .. });
         let share = if is_guess { FIRST_SHARE } else { 1.0 };
         if self.is_price_bad {
             Room::Never
+        } else if is_partial(cost) && self.dearest_partial.is_none() && self.reservations > 0 {
+            Room::Later
         } else if self.reserved + self.most(quote, cost) <= share * left {
             Room::Now
         } else if self.reservations > 0 {
@@ -80,7 +87,7 @@ impl Budget {
         let most = self.most(quote, cost);
         self.reserved += most;
         self.reservations += u32::from(most > 0.0);
-        Bill { reserved: Some(most), charged: 0.0 }
+        Bill { reserved: Some(most), ..Bill::default() }
     }
 
     /// Gives back a reservation. False if that has been done already.
@@ -99,43 +106,64 @@ impl Budget {
             self.dearest_unquoted = self.dearest_unquoted.max(price);
         }
         if let Cost::Request { estimate } = cost {
-            self.input_scale = most(self.input_scale, usage.input_tokens / estimate.input.max(1.0));
             self.longest_output = most(self.longest_output, usage.output_tokens);
+            if is_partial(cost) {
+                self.dearest_partial = most(self.dearest_partial, price);
+                return;
+            }
+            let own = usage.input_tokens.min(estimate.most_input);
+            self.input_scale = most(self.input_scale, own / estimate.input.max(1.0));
+            self.added_input = self.added_input.max(usage.input_tokens - own);
         }
     }
 
     /// What to charge a call that may have been billed, and has not said for how much.
-    pub fn presumed(&self, quote: Quote, cost: Cost) -> f64 {
-        let input_scale = self.input_scale.unwrap_or(FIRST_INPUT_SCALE);
+    pub fn presume(&mut self, quote: Quote, cost: Cost) -> f64 {
+        if is_partial(cost) {
+            // Or calls like it would go one at a time for ever.
+            self.dearest_partial.get_or_insert(0.0);
+        }
         let output = self.longest_output.unwrap_or(0.0).max(ASSUMED_OUTPUT);
-        quote.scaled(cost, input_scale, output)
+        quote.at(cost, self.input_of(cost), output).max(self.dearest_like(cost))
     }
 
     fn most(&self, quote: Quote, cost: Cost) -> f64 {
         if quote == Quote::default() {
             return CAUTIOUS * self.dearest_unquoted;
         }
-        let input_scale = CAUTIOUS * self.input_scale.unwrap_or(0.0);
         let output = (CAUTIOUS * self.longest_output.unwrap_or(0.0)).max(ASSUMED_OUTPUT);
-        let input = quote.scaled(cost, input_scale, 0.0) - quote.scaled(cost, 0.0, 0.0);
-        input.max(quote.input) + quote.scaled(cost, 0.0, output)
+        let input = quote.at(cost, CAUTIOUS * self.input_of(cost), 0.0) - quote.at(cost, 0.0, 0.0);
+        input.max(quote.input) + quote.at(cost, 0.0, output) + CAUTIOUS * self.dearest_like(cost)
     }
 
     fn likely(&self, quote: Quote, cost: Cost) -> f64 {
         if quote == Quote::default() {
             return self.dearest_unquoted;
         }
-        let input_scale = self.input_scale.map_or(FIRST_INPUT_SCALE, |it| LIKELY * it);
-        quote.scaled(cost, input_scale, LIKELY * self.longest_output.unwrap_or(0.0))
+        let (input, output) = (self.input_of(cost), self.longest_output.unwrap_or(0.0));
+        quote.at(cost, LIKELY * input, LIKELY * output).max(LIKELY * self.dearest_like(cost))
+    }
+
+    /// In tokens, going by the densest so far.
+    fn input_of(&self, cost: Cost) -> f64 {
+        let Cost::Request { estimate } = cost else { return 0.0 };
+        self.input_scale.unwrap_or(FIRST_INPUT_SCALE) * estimate.input + self.added_input
+    }
+
+    fn dearest_like(&self, cost: Cost) -> f64 {
+        self.dearest_partial.filter(|_| is_partial(cost)).unwrap_or(0.0)
     }
 }
 
+fn is_partial(cost: Cost) -> bool {
+    matches!(cost, Cost::Request { estimate } if estimate.prompt == Prompt::Partial)
+}
+
 impl Quote {
-    /// The price if the input is so many times its estimate, and an answer with no limit is
-    /// `output` tokens long.
-    fn scaled(self, cost: Cost, input_scale: f64, output: f64) -> f64 {
+    /// The price of so many tokens of input, if an answer with no limit is `output` tokens long.
+    fn at(self, cost: Cost, input: f64, output: f64) -> f64 {
         let Cost::Request { estimate } = cost else { return self.input + self.output };
-        let input = input_scale * estimate.input / estimate.most_input.max(1.0);
+        let input = input / estimate.most_input.max(1.0);
         let output = estimate.max_output.map_or(output / ASSUMED_OUTPUT, |_| 1.0);
         input * self.input + output * self.output
     }

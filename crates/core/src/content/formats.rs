@@ -15,6 +15,15 @@ pub const OUTPUT_LIMIT_KEYS: &str =
 /// Each answer may be as long as the output limit.
 pub const ANSWER_COUNT_KEYS: &str = "n|candidateCount";
 
+/// What a model is asked is under one of these. Other APIs have a `model` too, such as a car's.
+pub const PROMPT_KEYS: &str = "message*|input*|prompt|content*|instances|requests|query|text*";
+/// They take a prompt, but only count it, for free.
+pub const COUNTING_PATHS: &str = "*/count_tokens|*countTokens|*/input_tokens|*/tokenize";
+/// Keys, and types of tools, that bring in input which the provider holds or fetches.
+pub const UNSEEN_INPUT_KEYS: &str =
+    "previous_response_id|conversation|cachedContent|file_id|file_url";
+pub const UNSEEN_INPUT_TYPES: &str = "web_search*|web_fetch*|file_search|item_reference|mcp";
+
 /// By the end of the path. Any other request is taken to be metered as OpenAI's are.
 pub const METERINGS: &[(&str, Metering)] =
     &[("*/messages|*rawPredict", Metering::Produced), ("*generateContent", Metering::InputOnly)];

@@ -22,6 +22,18 @@ pub struct Estimate {
     /// The limit that it sets on its answer.
     pub max_output: Option<f64>,
     pub metering: Metering,
+    pub prompt: Prompt,
+}
+
+/// How much a request shows of the input that it will be charged for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Wire)]
+pub enum Prompt {
+    /// It asks nothing of a model.
+    #[default]
+    Absent,
+    Whole,
+    /// The provider adds any amount, such as a stored conversation or the results of a search.
+    Partial,
 }
 
 /// What a provider counts against its limit on tokens.

@@ -3,7 +3,7 @@
 use super::formats::*;
 use super::json::{self, Place};
 use super::labels::Target;
-use super::{Estimate, Labels, Metering};
+use super::{Estimate, Labels, Metering, Prompt};
 use crate::classify::text;
 use crate::wire::Wire;
 
@@ -45,6 +45,8 @@ struct Tally {
     max_output: Option<f64>,
     answers: f64,
     is_input_only: bool,
+    has_prompt: bool,
+    has_unseen_input: bool,
 }
 
 pub fn read_request(content: &RequestContent) -> RequestReading {
@@ -57,6 +59,12 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
     let target = Target::of(&content.url);
     // Azure goes by the deployment, whatever the body says. A path alone may be any resource's.
     let in_path = target.model().filter(|_| !content.text.is_empty());
+    let prompt = match tally {
+        _ if text::matches(COUNTING_PATHS, target.path) => Prompt::Absent,
+        Tally { has_unseen_input: true, .. } => Prompt::Partial,
+        Tally { has_prompt: false, max_output: None, media_tokens: 0.0, .. } => Prompt::Absent,
+        _ => Prompt::Whole,
+    };
     let model = in_path.map_or(tally.model, String::from);
     let usual = if tally.is_input_only { Metering::InputOnly } else { Metering::OutputLimit };
     RequestReading {
@@ -67,6 +75,7 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
             most_input: tally.text_bytes + DEAREST_MEDIA * tally.media_tokens,
             max_output: tally.max_output.map(|most| most * tally.answers.max(1.0)),
             metering: text::look_up(METERINGS, target.path).unwrap_or(usual),
+            prompt,
         },
     }
 }
@@ -77,6 +86,11 @@ impl Tally {
         // Anything deeper is part of a message or of a tool's schema.
         let is_setting = depth == 1 || (depth == 2 && text::matches("*config|parameters", within));
         self.is_input_only |= is(INPUT_ONLY_KEYS);
+        self.has_prompt = self.has_prompt || is(PROMPT_KEYS) || text::matches(PROMPT_KEYS, within);
+        self.has_unseen_input |= match key {
+            "type" => text::matches(UNSEEN_INPUT_TYPES, value),
+            _ => is(UNSEEN_INPUT_KEYS) && value != "null",
+        };
         if let Some(media) = self.file_in(key, value) {
             self.text_bytes -= value.len() as f64;
             // Base64 spreads three bytes over four characters.

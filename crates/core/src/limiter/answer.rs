@@ -166,7 +166,7 @@ impl Limiter {
         }
         let stop = if !answer.is_news {
             self.observe(id, Signal::None, None, &[])
-        } else if self.sort_answer(id, answer) {
+        } else if self.divide_by_answer(id, answer) {
             self.observe(id, signal, scope_wait, answer.published)
         } else {
             // The limits that it speaks of are those of the scope that its like now go to.

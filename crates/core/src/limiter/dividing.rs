@@ -8,13 +8,13 @@ use crate::gate::{Admission, Candidate};
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Failure, FailureCode, Lane, Obstacle};
 use crate::schedule::Call;
-use crate::scope::division::{LONG_WAIT, Outcome, Reading, Setback, Trial};
+use crate::scope::division::{Denial, LONG_WAIT, Outcome, Reading, Trial};
 use crate::scope::{Division, Route};
 use crate::time::{Millis, before_rounding};
 
 impl Limiter {
     /// Comes before the scope hears of a request's answer. False if that is another part's news.
-    pub(super) fn sort_answer(&mut self, id: CallId, answer: &Answer) -> bool {
+    pub(super) fn divide_by_answer(&mut self, id: CallId, answer: &Answer) -> bool {
         let (route, scope) = (self.calls[id].terms.route, self.calls[id].scope);
         let Some(labels) = route.labels else { return true };
         let (sent_at, heard_at) = (self.calls[id].ticket.sent_at, self.now);
@@ -30,7 +30,7 @@ impl Limiter {
             && answer.verdict.signal == Signal::Served
         {
             let shut_until = sent_at + shut_for;
-            division.setback = Some(Setback { labels, scope, sent_at, heard_at, shut_until });
+            division.denial = Some(Denial { labels, scope, sent_at, heard_at, shut_until });
             self.try_dividing(route.home, None, false);
         }
         if is_moved || is_divided {
@@ -55,9 +55,9 @@ impl Limiter {
             self.conclude_trial(home);
         } else if signal == Signal::Refused {
             let shut_until = sent_at + hint.map_or(0.0, before_rounding);
-            if division.on_refusal(Setback { labels, scope, sent_at, heard_at: now, shut_until }) {
+            if division.on_refusal(Denial { labels, scope, sent_at, heard_at: now, shut_until }) {
                 self.reroute(home);
-            } else if division.setback.is_some_and(|first| first.heard_at == now) {
+            } else if division.denial.is_some_and(|first| first.heard_at == now) {
                 self.try_dividing(home, None, false);
             }
         }
@@ -74,8 +74,8 @@ impl Limiter {
         if let Some(shut_until) = stop.retry_at.filter(|_| is_for_part)
             && self.scope_for(&route) == scope
         {
-            let setback = Setback { labels, scope, sent_at: now, heard_at: now, shut_until };
-            self.division(home).setback = Some(setback);
+            let denial = Denial { labels, scope, sent_at: now, heard_at: now, shut_until };
+            self.division(home).denial = Some(denial);
             self.try_dividing(home, None, true);
         }
     }
@@ -88,9 +88,10 @@ impl Limiter {
         let (now, has_store) = (self.now, self.fleet.is_some());
         let division = &mut self.scopes[route.home].division;
         let division = division.get_or_insert_with(|| Division::new(labels, has_store).into());
-        if let Some(setback) = division.setback.filter(|it| now < it.shut_until) {
+        division.on_arrival(labels);
+        if let Some(denial) = division.denial.filter(|it| now < it.shut_until) {
             self.conclude_trial(route.home);
-            let is_stop = self.scopes.get(setback.scope).is_some_and(|it| it.stop(now).is_some());
+            let is_stop = self.scopes.get(denial.scope).is_some_and(|it| it.stop(now).is_some());
             self.try_dividing(route.home, Some(labels), is_stop);
         }
     }
@@ -142,14 +143,14 @@ impl Limiter {
         let now = self.now;
         let division = self.division(home);
         let aspects = division.worth_trying(now, is_stop);
-        let Some(setback) = division.setback.filter(|_| !aspects.is_empty()) else { return };
-        let Some(refused) = self.scopes.get(setback.scope) else { return };
+        let Some(denial) = division.denial.filter(|_| !aspects.is_empty()) else { return };
+        let Some(refused) = self.scopes.get(denial.scope) else { return };
         let rate = refused.gates.pace[Lane::Request].pacer.recent_rate(now);
         for aspect in aspects {
-            let mut trial = Trial::new(now, aspect, &setback, rate);
+            let mut trial = Trial::new(now, aspect, &denial, rate);
             trial.is_for_stop = is_stop;
             let can_probe = |call: &&Call| {
-                call.scope == setback.scope
+                call.scope == denial.scope
                     && call.phase.is_waiting()
                     && (is_stop || call.attempts.tries() == 0)
                     && call.terms.route.labels.is_some_and(|labels| trial.is_about(&labels))
@@ -158,12 +159,12 @@ impl Limiter {
             let has_enough = || waiting.count() >= trial.needed as usize;
             if arriving.map_or_else(has_enough, |labels| trial.is_about(&labels)) {
                 self.division(home).begin(trial);
-                let heir = self.scope_for(&Route { home, labels: Some(setback.labels) });
-                self.inherit_hold(heir, setback.scope);
+                let heir = self.scope_for(&Route { home, labels: Some(denial.labels) });
+                self.inherit_hold(heir, denial.scope);
                 return self.reroute(home);
             }
         }
-        if arriving.is_none() && now >= setback.shut_until {
+        if arriving.is_none() && now >= denial.shut_until {
             self.division(home).put_off(now);
         }
     }

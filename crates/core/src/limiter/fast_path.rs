@@ -18,7 +18,7 @@ impl Limiter {
         let is_plain = terms.lane == Lane::Task
             && terms.parent.is_none()
             && !terms.drains
-            && terms.quote.is_none();
+            && self.budget.limit.is_none();
         let is_open = is_plain
             && Some(terms.route.home) != self.pool.scope
             && !self.is_contested()

@@ -167,8 +167,8 @@ impl Limiter {
                 self.scopes[scope].gates.configure(&limits);
                 self.ready.note_change(scope);
             }
-            Event::ClearPool => self.set_member(None),
-            Event::AddMember { member, facts } => self.set_member(Some((member, *facts))),
+            Event::ClearPool => self.clear_pool(),
+            Event::AddMember { member, facts } => self.add_member(member, *facts),
             Event::SetPaused { is_paused } => self.is_paused = is_paused,
             Event::Close => self.on_close(),
 

@@ -5,7 +5,7 @@
 
 use super::Limiter;
 use crate::attempt::AttemptRisk;
-use crate::classify::Unit;
+use crate::classify::{Kind, Unit};
 use crate::gate::{Admission, Gate, Tester, Testing, Wait};
 use crate::ids::{CallId, MemberId, ScopeId, ScopeKey};
 use crate::pace::Pace;
@@ -42,19 +42,25 @@ struct Outlook {
 }
 
 impl Limiter {
-    /// Adds a member, or with `None` removes them all.
-    pub(super) fn set_member(&mut self, facts: Option<(MemberId, MemberFacts)>) {
+    /// Comes before its members are added, at first and whenever they change.
+    pub(super) fn clear_pool(&mut self) {
         let pool = self.scopes.find_or_add(self.now, ScopeKey::of(POOL_SCOPE));
         if self.pool.scope.replace(pool).is_none() {
             self.scopes.retain(pool);
         }
         self.ready.note_change(pool);
-        let Some((id, MemberFacts { name, is_standby, has_url })) = facts else {
-            self.pool.members.drain(..).for_each(|member| self.scopes.release(member.scope));
-            return self.reroute(pool);
-        };
+        self.pool.members.drain(..).for_each(|member| self.scopes.release(member.scope));
+        self.reroute(pool);
+    }
+
+    pub(super) fn add_member(&mut self, id: MemberId, facts: MemberFacts) {
+        let MemberFacts { name, is_standby, has_url, is_renewed } = facts;
         let scope = self.scopes.named(self.now, &name);
         self.scopes.retain(scope);
+        if is_renewed {
+            let gates = &mut self.scopes[scope].gates;
+            (gates.stop, gates.outage) = Default::default();
+        }
         self.pool.members.push(Member { id, scope, is_standby, has_url });
     }
 
@@ -105,7 +111,7 @@ impl Limiter {
         if let Admission::Wait(wait) = self.wait_for_slot(head, self.lender_of(head)) {
             return self.hold(pool, lane, track, wait);
         }
-        let members = self.pool.on_duty(self.now, lane, &self.scopes);
+        let members = self.members_for(head, lane);
         let affinity = self.calls[head].terms.affinity;
         let favourite =
             favourite(self.now, &members, affinity, &self.scopes).filter(|_| affinity != 0);
@@ -161,8 +167,7 @@ impl Limiter {
         let call = &self.calls[id];
         let is_other =
             |it: &Member| it.scope != call.scope && self.scopes[it.scope].is_up(self.now);
-        let is_able = |it: &&Member| call.terms.lane == Lane::Task || it.has_url;
-        self.is_pooled(id) && self.pool.members.iter().filter(is_able).any(is_other)
+        self.is_pooled(id) && self.pool.able(call.terms.lane).any(is_other)
     }
 
     /// Tells the driver which member has the attempt that is starting.
@@ -172,6 +177,18 @@ impl Limiter {
             self.calls[id].last_member = Some(member);
             self.notify(id, Notice::Routed { member });
         }
+    }
+
+    /// A few calls cannot show that a member is down before they have spent their attempts. So a
+    /// last attempt may go to a standby as soon as all the others are failing.
+    fn members_for(&mut self, id: CallId, lane: Lane) -> Vec<Member> {
+        let on_duty = self.pool.on_duty(self.now, lane, &self.scopes);
+        let attempts = &self.calls[id].attempts;
+        let is_desperate = attempts.risk() == AttemptRisk::Last
+            && attempts.tries() > 0
+            && attempts.kind != Kind::Throttled
+            && on_duty.iter().all(|it| self.testing_of(it.scope, lane) >= Testing::Health);
+        if is_desperate { self.pool.able(lane).copied().collect() } else { on_duty }
     }
 
     /// The call that the member would take, and whether it can.

@@ -8,6 +8,7 @@ use crate::protocol::{FailureCode, Lane, Order, RequestFacts};
 use crate::retry::Repeat;
 use crate::schedule::{Call, Phase, Terms};
 use crate::scope::Route;
+use crate::spending::Quote;
 use crate::time::Instant;
 use std::rc::Rc;
 
@@ -41,7 +42,8 @@ impl Limiter {
             priority: order.priority,
             affinity: if order.affinity.is_empty() { 0 } else { fingerprint(0, &order.affinity) },
             cost: order.cost,
-            quote: order.quote,
+            // A budget may be set while the call waits, and then it is one of unknown cost.
+            quote: order.quote.or(self.budget.limit.is_none().then(Quote::default)),
             batch: order.batch,
             parent,
             timeout: order.timeout,

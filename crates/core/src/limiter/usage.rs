@@ -6,7 +6,7 @@ use crate::content::Metering;
 use crate::gate::{Admission, Gate, Used};
 use crate::ids::CallId;
 use crate::protocol::{FailureCode, Lane, Obstacle, UsageReport, UsageSource};
-use crate::spending::Room;
+use crate::spending::{Quote, Room};
 use crate::time::Instant;
 
 impl Limiter {
@@ -24,10 +24,16 @@ impl Limiter {
         self.settle_bill(id, report);
     }
 
+    /// `None` if the call is outside the budget.
+    #[inline]
+    fn quote_of(&self, id: CallId) -> Option<Quote> {
+        self.budget.limit.and_then(|_| self.calls[id].terms.quote)
+    }
+
     #[inline]
     pub(super) fn wait_for_budget(&self, id: CallId) -> Admission {
         let terms = &self.calls[id].terms;
-        match terms.quote.map(|quote| self.budget.room_for(quote, terms.cost)) {
+        match self.quote_of(id).map(|quote| self.budget.room_for(quote, terms.cost)) {
             None | Some(Room::Now) => Admission::Start,
             Some(Room::Later) => Admission::after_a_call(Obstacle::Budget, Instant::NEVER),
             Some(_) if self.budget.is_price_bad => Admission::Stop(FailureCode::BadPrice.into()),
@@ -37,8 +43,8 @@ impl Limiter {
 
     #[inline]
     pub(super) fn open_bill(&mut self, id: CallId) {
-        let call = &mut self.calls[id];
-        if let Some(quote) = call.terms.quote {
+        if let Some(quote) = self.quote_of(id) {
+            let call = &mut self.calls[id];
             call.bill = Some(self.budget.reserve(quote, call.terms.cost).into());
         }
     }
@@ -47,9 +53,11 @@ impl Limiter {
     #[inline]
     pub(super) fn close_bill(&mut self, id: CallId, is_billed: bool) {
         let call = &mut self.calls[id];
-        if call.bill.as_mut().is_some_and(|bill| self.budget.release(bill)) && is_billed {
+        let Some(bill) = &mut call.bill else { return };
+        if self.budget.release(bill) && is_billed {
             let presumed =
-                self.budget.presumed(call.terms.quote.unwrap_or_default(), call.terms.cost);
+                self.budget.presume(call.terms.quote.unwrap_or_default(), call.terms.cost);
+            bill.presumed = presumed;
             self.charge(id, presumed);
         }
     }
@@ -59,6 +67,10 @@ impl Limiter {
     pub(super) fn close_bill_for_child(&mut self, parent: CallId, child: CallId) {
         let is_quoted = self.calls[child].terms.quote.is_some_and(|it| it != Default::default());
         self.close_bill(parent, !is_quoted);
+        if let Some(bill) = self.calls[parent].bill.as_mut().filter(|_| is_quoted) {
+            let refund = std::mem::take(&mut bill.presumed);
+            self.charge(parent, -refund);
+        }
     }
 
     /// Of the call, and for a task of its last request.
@@ -96,9 +108,10 @@ impl Limiter {
         }
         let bill = call.bill.get_or_insert_default();
         self.budget.release(bill);
+        bill.presumed = 0.0;
         let amount = match source {
             UsageSource::Body => price,
-            UsageSource::CutBody => price.max(self.budget.presumed(quote, cost)),
+            UsageSource::CutBody => price.max(self.budget.presume(quote, cost)),
             // It stands for all that the attempt has spent.
             UsageSource::Caller => price - bill.charged,
         };

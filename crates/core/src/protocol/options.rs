@@ -83,6 +83,8 @@ pub struct MemberFacts {
     pub name: String,
     pub is_standby: bool,
     pub has_url: bool,
+    /// It has been given another URL or key, so a stop no longer says anything of it.
+    pub is_renewed: bool,
 }
 
 /// The options of the calls that are submitted next.

@@ -31,10 +31,15 @@ impl Pool {
         self.members.iter().find(|member| member.scope == scope)
     }
 
-    /// Those that can take calls of `lane`, with the standbys only while no other is up. The rest
+    /// Those that can take calls of `lane`.
+    pub fn able(&self, lane: Lane) -> impl Iterator<Item = &Member> + Clone {
+        self.members.iter().filter(move |member| lane == Lane::Task || member.has_url)
+    }
+
+    /// The same, with the standbys only while no other is up. The rest
     /// are still asked, so that they are tested and can rejoin.
     pub fn on_duty(&self, now: Instant, lane: Lane, scopes: &Scopes) -> Vec<Member> {
-        let able = self.members.iter().filter(|member| lane == Lane::Task || member.has_url);
+        let able = self.able(lane);
         let needs_standby = !able.clone().any(|it| !it.is_standby && scopes[it.scope].is_up(now));
         able.filter(|member| !member.is_standby || needs_standby).copied().collect()
     }

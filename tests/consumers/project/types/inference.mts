@@ -4,6 +4,7 @@ import {
   type Checkpoint,
   classify,
   createLimiter,
+  type Limiter,
   type Kind,
   mapLimit,
   mapSettled,
@@ -103,6 +104,6 @@ const pooled = createLimiter({
 typeOf(await pooled.run(({ member }) => member.client.region)).is<number>();
 typeOf(await mapLimit(ids, pooled, (_, __, { member }) => member.client.region)).is<number[]>();
 typeOf(await limiter.run(({ member }) => member)).is<undefined>();
-pooled satisfies Shared["limiter"];
+pooled satisfies Limiter;
 // @ts-expect-error: a member has a name.
 createLimiter({ concurrency: 4, pool: [{ url: "https://east.example.com" }] });

@@ -25,7 +25,7 @@ impl Calls {
     }
 
     fn refuse(&mut self, at: Millis, hint: Option<Millis>) -> Episode {
-        let mut episode = Episode::new(self.ticket(at), None);
+        let mut episode = Episode::default().next(self.ticket(at), 0.0, false);
         self.refuse_in(&mut episode, at, hint);
         episode
     }

@@ -40,7 +40,7 @@ pub enum Aspect {
 
 /// A call that was turned away, and what that shows.
 #[derive(Clone, Copy, Debug)]
-pub struct Setback {
+pub struct Denial {
     pub labels: Labels,
     pub scope: ScopeId,
     pub sent_at: Instant,
@@ -60,9 +60,11 @@ pub struct Division {
     pub trial: Option<Trial>,
     /// Of the latest answer.
     pub latest: Labels,
+    /// Its requests have had more than one model or credential.
+    is_varied: bool,
     reading: Option<Reading>,
     /// The first of the latest wave of refusals.
-    pub setback: Option<Setback>,
+    pub denial: Option<Denial>,
     /// The wave before began with the same part, and this one has hit several.
     is_repeated: bool,
     is_widespread: bool,
@@ -86,8 +88,9 @@ impl Division {
             resources: Resources::default(),
             trial: None,
             latest: first,
+            is_varied: false,
             reading: None,
-            setback: None,
+            denial: None,
             is_repeated: false,
             is_widespread: false,
             coincidences: 0,
@@ -107,6 +110,10 @@ impl Division {
             if self.is_shared || resource != self.resources.usual { resource } else { 0 };
         let part = scatter(u64::from(model) << 32 | u64::from(credential)) ^ u64::from(resource);
         (part != 0).then(|| ScopeKey::from_bits(scatter(origin.bits() ^ part)))
+    }
+
+    pub fn on_arrival(&mut self, Labels { model, credential, .. }: Labels) {
+        self.is_varied |= (model, credential) != (self.latest.model, self.latest.credential);
     }
 
     pub fn is_by_model(&self) -> bool {
@@ -131,13 +138,13 @@ impl Division {
     }
 
     /// Says whether the parts have been joined again.
-    pub fn on_refusal(&mut self, new: Setback) -> bool {
-        let Some(first) = self.setback.as_mut().filter(|it| new.sent_at < it.heard_at + SAME_WAVE)
+    pub fn on_refusal(&mut self, new: Denial) -> bool {
+        let Some(first) = self.denial.as_mut().filter(|it| new.sent_at < it.heard_at + SAME_WAVE)
         else {
-            let [old, new_part] = [self.setback, Some(new)]
+            let [old, new_part] = [self.denial, Some(new)]
                 .map(|it| it.map(|it| (it.labels.model, it.labels.credential)));
             self.coincidences = self.coincidences.saturating_sub((!self.is_widespread).into());
-            (self.setback, self.is_repeated, self.is_widespread) =
+            (self.denial, self.is_repeated, self.is_widespread) =
                 (Some(new), old == new_part, false);
             return false;
         };
@@ -157,11 +164,12 @@ impl Division {
     /// The aspects that a trial could be about, the likelier first. One refusal may be a stray, but
     /// a stop, or a wait that the provider names, is not.
     pub fn worth_trying(&mut self, now: Instant, is_stop: bool) -> Vec<Aspect> {
-        let shut_for = self.setback.map_or(0.0, |it| it.shut_until - now);
+        let shut_for = self.denial.map_or(0.0, |it| it.shut_until - now);
         // Replicas that came to different verdicts could not share a pace, so they need proof.
         let is_telling =
             if self.is_shared { shut_for >= LONG_WAIT } else { self.is_repeated || shut_for > 0.0 };
-        if self.trial.is_some() || now < self.rests_until || !(is_telling || is_stop) {
+        let is_free = self.is_varied && self.trial.is_none() && now >= self.rests_until;
+        if !is_free || !(is_telling || is_stop) {
             return Vec::new();
         }
         let mut aspects = vec![Aspect::Model, Aspect::Credential];

@@ -3,7 +3,7 @@
 //! It has nothing left at that moment. So a few calls of other parts are sent at once, as *probes*.
 //! If more of them get in than it could have gained meanwhile, their budgets are their own.
 
-use super::{Aspect, Setback};
+use super::{Aspect, Denial};
 use crate::content::Labels;
 use crate::time::{Instant, Millis, SECOND};
 
@@ -42,21 +42,21 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// `rate` is that of the calls which led to the setback, for each millisecond.
-    pub fn new(now: Instant, aspect: Aspect, setback: &Setback, rate: f64) -> Self {
-        let is_shut = now < setback.shut_until;
-        let gained = 1.0 + UNDERRATED * rate * (now - setback.sent_at);
+    /// `rate` is that of the calls which led to the denial, for each millisecond.
+    pub fn new(now: Instant, aspect: Aspect, denial: &Denial, rate: f64) -> Self {
+        let is_shut = now < denial.shut_until;
+        let gained = 1.0 + UNDERRATED * rate * (now - denial.sent_at);
         let needed = if is_shut { 1 } else { gained as u32 + 1 };
         Self {
             aspect,
-            refused: setback.labels,
+            refused: denial.labels,
             is_for_stop: false,
             needed,
             unsent: needed + if is_shut { SPARE_WHILE_SHUT } else { SPARE },
-            sends_until: setback.shut_until.max(now + 1.0),
+            sends_until: denial.shut_until.max(now + 1.0),
             unrefused: 0,
             served: 0,
-            patience: (PATIENCE * (setback.heard_at - setback.sent_at)).max(LEAST_PATIENCE),
+            patience: (PATIENCE * (denial.heard_at - denial.sent_at)).max(LEAST_PATIENCE),
             decides_at: now,
         }
     }
@@ -103,8 +103,8 @@ mod tests {
     fn outcome(shut_for: Millis, answers: &[bool]) -> Option<Outcome> {
         let (sent_at, now) = (Instant(0.0), Instant(40.0));
         let (labels, scope, shut_until) = (Labels::default(), ScopeId(0), sent_at + shut_for);
-        let setback = Setback { labels, scope, sent_at, heard_at: now, shut_until };
-        let mut trial = Trial::new(now, Aspect::Model, &setback, 0.02);
+        let denial = Denial { labels, scope, sent_at, heard_at: now, shut_until };
+        let mut trial = Trial::new(now, Aspect::Model, &denial, 0.02);
         while trial.has_room(now) {
             trial.on_start(now);
         }
