@@ -33,8 +33,9 @@ test("a member that one replica finds spent is left alone by the next", async (t
   assert.deepEqual([tried, pool[0].vendor.count()], [1, 1]);
 });
 
-for (const dialect of ["openai", "ietf"]) {
-  test(`2 replicas reach 0.8 of the sum of two models' rates (${dialect})`, async (t) => {
+// Windows of a second are shared unevenly, so one replica finishes its slower model alone.
+for (const [dialect, share] of Object.entries({ openai: 0.8, ietf: 0.7 })) {
+  test(`2 replicas reach ${share} of the sum of two models' rates (${dialect})`, async (t) => {
     const limits = [30, 10].map((requests, n) => ({ requests, models: [`m${n}`] }));
     const { clock, vendor, replicas } = simulate(t, { limits, dialect });
     const url = `${vendor.url}/v1/chat/completions`;
@@ -44,6 +45,6 @@ for (const dialect of ["openai", "ietf"]) {
       ),
     );
     assert.deepEqual((await clock.run(Promise.all(batches))).flatMap(lostOf), []);
-    assertWithin(clock.elapsed, 78_000, 80_000 / 0.8);
+    assertWithin(clock.elapsed, 78_000, 80_000 / share);
   });
 }
