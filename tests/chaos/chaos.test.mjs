@@ -3,6 +3,7 @@ import { execFile } from "node:child_process";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import { backend } from "paceline";
+import { chaos } from "../support/chaos.mjs";
 
 const SEEDS = Number(process.env.PACELINE_SEEDS ?? 400);
 // Each backend's run of this file takes its own seeds, and plays them on both.
@@ -26,3 +27,12 @@ test(`${SEEDS} seeds of chaos keep every rule, with one trace on both backends a
     [],
   );
 });
+
+for (const [name, seeds] of Object.entries({
+  "an outage's last test can wait for a task of its own scope": [1002840, 1025029, 1031035],
+  "a retry that the calmest member has failed goes to another": [1017592, 1023753, 1047544],
+})) {
+  test(name, async () => {
+    for (const seed of seeds) await assert.doesNotReject(chaos(seed));
+  });
+}

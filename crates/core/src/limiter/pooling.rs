@@ -261,18 +261,19 @@ impl Limiter {
             Testing::Outage(tester) if is_calmest && track == Track::Open => line.find(tester),
             _ => None,
         };
+        // The calmest may be the very one that has failed it.
+        let suits = |id: CallId| is_calmest || (is_up && !self.calls[id].attempts.was_refused());
         let goes_first = |retry: &CallId| {
             let call = &self.calls[*retry];
             let yields = call.attempts.yields_for(testing, call.is_one_of_many(), 1.0).is_some();
             match first {
                 Some(first) => !yields && call.terms.priority >= self.calls[first].terms.priority,
-                // The calmest may be the very one that has failed it.
-                None => !yields || is_calmest || (is_up && !call.attempts.was_refused()),
+                None => !yields || suits(*retry),
             }
         };
         let retries = [line.yielding.first(), line.yielding_last.first()].into_iter().flatten();
         let retries = retries.filter(|it| track == Track::Open && goes_first(it));
-        let first = first.filter(|it| is_fresh(it) || is_calmest || testing < Testing::Health);
+        let first = first.filter(|it| is_fresh(it) || suits(*it) || testing < Testing::Health);
         let mut free_at = Instant::NEVER;
         for candidate in tester.into_iter().chain(retries).chain(first) {
             let call = &self.calls[candidate];

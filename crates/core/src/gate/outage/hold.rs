@@ -163,9 +163,11 @@ impl Hold {
             at = at.min(deadline);
         } else if view.now >= deadline && self.quiet_since < deadline {
             return Admission::Stop(FailureCode::Unavailable.into());
-        } else if next.risk == AttemptRisk::Last || view.now >= deadline {
-            let until = if view.now < deadline { deadline } else { Instant::NEVER };
-            return Admission::after_a_call(Obstacle::Outage, until);
+        } else if view.now >= deadline {
+            // The last test may be a task that is waiting for this very call.
+            at = self.quiet_since + patience.max(LONGEST_GAP) * doublings(self.tests_out);
+        } else if next.risk == AttemptRisk::Last {
+            return Admission::after_a_call(Obstacle::Outage, deadline);
         } else {
             // So a provider whose calls are slow need not wait for the first of them to end.
             at = at.max(self.quiet_since + patience * doublings(self.tests_out)).min(deadline);
