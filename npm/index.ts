@@ -4,8 +4,9 @@ export type { PacelineEvent } from "./api/events.ts";
 export type * from "./api/limits.ts";
 export type * from "./api/outcome.ts";
 export type * from "./api/pool.ts";
-export type { Progress } from "./api/progress.ts";
+export type { FailureGroup, Progress } from "./api/progress.ts";
 export type * from "./api/report.ts";
+export type * from "./api/running.ts";
 export type { Counts, MemberStats, Obstacle, Stats } from "./api/stats.ts";
 export type {
   BatchOptions,

@@ -43,6 +43,7 @@ export function createLimiter<Member extends PoolMember | undefined = undefined>
       if (scope !== undefined) check("scope", scope, STRING);
       return driver.stats(scope);
     },
+    running: () => driver.running(),
     report: () => driver.report(),
     configure(changes) {
       checkOptions(changes, LIMITER_RULES);

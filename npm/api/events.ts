@@ -2,7 +2,7 @@ import type { ErrorCode } from "./errors.ts";
 import type { Kind } from "./outcome.ts";
 import type { Pace } from "./stats.ts";
 
-/** Apart from a late value, nothing here comes from a request, an answer or an error. */
+/** Apart from a late value and a model's name, nothing here comes from a request, an answer or an error. */
 export type EventDetail =
   /** An attempt starts. */
   | { type: "attempt" }
@@ -11,7 +11,19 @@ export type EventDetail =
   /** It failed, and the next comes no sooner than `waitMs` from now. */
   | { type: "retry"; kind: Kind; waitMs: number }
   /** The call has its result. */
-  | { type: "outcome"; status: "fulfilled" | "rejected"; kind: Kind; code: ErrorCode | undefined }
+  | {
+      type: "outcome";
+      status: "fulfilled" | "rejected";
+      kind: Kind;
+      code: ErrorCode | undefined;
+      /** The `key` of the item that it is, or is inside, or else that item's index. */
+      key: string | number | undefined;
+      /** The time that its attempts took, and the rest of the time since it was submitted. */
+      durationMs: number;
+      queuedMs: number;
+      /** The model that the request, or a task's last request, was for. */
+      model: string | undefined;
+    }
   /** The attempt gave a value after it had timed out or been aborted. */
   | { type: "late"; value: unknown }
   /** Nothing in the scope starts for `waitMs`. */

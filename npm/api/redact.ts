@@ -52,6 +52,14 @@ export function noteCredentials(headers: Headers): string {
 
 /** `text` cut to a sensible length, without anything that looks like a credential. */
 export function redact(text: string): string {
+  // Slashes part a path as well as base64, so the plain words between them are kept.
+  return redactKey(text).replace(/[\w+/-]{20,}/g, (run) =>
+    looksRandom(run) ? run.replace(/[^/]+/g, (part) => (isWord(part) ? part : REDACTED)) : run,
+  );
+}
+
+/** The same, but what only looks random stays, since an item's key is often a UUID or a hash. */
+export function redactKey(text: string): string {
   // Masked before the cut, which may fall inside one, and the longest first, as it may hold another.
   let rest = text.slice(0, 2 * MAX_LENGTH);
   const found = [...sent].filter((credential) => rest.includes(credential));
@@ -60,10 +68,7 @@ export function redact(text: string): string {
   }
   rest = rest.slice(0, MAX_LENGTH);
   for (const secret of SECRETS) rest = rest.replace(secret, `$1${REDACTED}`);
-  // Slashes part a path as well as base64, so the plain words between them are kept.
-  return rest.replace(/[\w+/-]{20,}/g, (run) =>
-    looksRandom(run) ? run.replace(/[^/]+/g, (part) => (isWord(part) ? part : REDACTED)) : run,
-  );
+  return rest;
 }
 
 /** For a message that names something of the user's, such as an item's key. */

@@ -76,6 +76,15 @@ export interface Report extends Times, Spending {
   elapsedMs: number;
   /** The cap. */
   concurrency: number;
+  /** The time that workers and tasks have spent outside the calls inside them, added over them. */
+  workerMs: number;
+  /** The time that requests have been in flight, bodies included, added over them. */
+  requestMs: number;
+  /**
+   * How many times longer the quickest later call took than the quickest of the first, in whichever
+   * of those two has more time. Well over 1 is the mark of a queue. Absent with too few calls.
+   */
+  slowdown: number | undefined;
   sliceMs: number;
   /** Requests and then tasks, each in the order of their first calls. */
   scopes: ScopeReport[];

@@ -7,6 +7,7 @@ import type { Verdict } from "./outcome.ts";
 import type { PoolMember } from "./pool.ts";
 import type { Progress } from "./progress.ts";
 import type { Report } from "./report.ts";
+import type { RunningCall } from "./running.ts";
 import type { Stats } from "./stats.ts";
 import type { Usage } from "./usage.ts";
 
@@ -124,6 +125,8 @@ export interface Limiter<Member = AnyMember> extends Disposal {
   readonly with: <Result>(options: CallOptions, fn: () => Result) => Result;
   /** The pace and what limits it are those of `scope`, or else of the busiest scope. */
   readonly stats: (scope?: string) => Stats;
+  /** The calls that are at work, oldest first, and what each is waiting for. */
+  readonly running: () => RunningCall[];
   /** Where the time has gone since the first call, and what each scope has done. */
   readonly report: () => Report;
   /** Limits apply at once; call options apply to the calls submitted afterwards. */

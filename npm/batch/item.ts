@@ -1,4 +1,5 @@
 import type { PacelineError } from "../api/errors.ts";
+import { redactKey } from "../api/redact.ts";
 import type { Worker } from "../api/types.ts";
 import type { Ending } from "../generated/wire.ts";
 import type { Attempt } from "../runtime/attempt.ts";
@@ -46,6 +47,16 @@ export class ItemCall<Item> extends Call implements Ended<Item> {
   invoke(attempt: Attempt): unknown {
     const { worker } = this.origin;
     return worker(this.item, this.index, attempt);
+  }
+
+  override shownKey(): string | number {
+    try {
+      const key = this.origin.options.key?.(this.item, this.index);
+      return typeof key === "number" ? key : key ? redactKey(key) : this.index;
+    } catch {
+      // Looking at a call must not fail it.
+      return this.index;
+    }
   }
 
   protected override names(): string[] {

@@ -1,5 +1,8 @@
 import { type Listener, notify } from "../api/events.ts";
 import type { Progress } from "../api/progress.ts";
+import type { RunningCall } from "../api/running.ts";
+import type { Obstacle } from "../api/stats.ts";
+import { Failures } from "./failures.ts";
 import type { BatchPort } from "./plan.ts";
 import { type Ended, isDone, Relay, type Sink, type Stop } from "./sink.ts";
 
@@ -8,6 +11,15 @@ const INTERVAL = 250;
 /** The rate looks back this long, or further if it takes that to see enough items end. */
 const RATE_SPAN = 30_000;
 const RATE_ITEMS = 20;
+/** A batch in which no item has ended for this long says what it is waiting for. */
+const QUIET = 5_000;
+const AT_LIMIT: readonly Obstacle[] = [
+  "pace",
+  "throttled",
+  "requestsPerSecond",
+  "requestsPerMinute",
+  "tokensPerMinute",
+];
 
 /** Counts what passes on its way to the sink, and reports it to `onProgress`. */
 export class Reporter<Item> extends Relay<Item> {
@@ -23,6 +35,9 @@ export class Reporter<Item> extends Relay<Item> {
   };
   /** How many calls had ended, and when, from the start of the rate's span. */
   private readonly samples: { at: number; ended: number }[] = [];
+  private readonly failures = new Failures();
+  /** How long the calls at work when an item last ended should take to end, at the rate then. */
+  private turnoverMs = 0;
   private state: Progress["state"] = "running";
   private startedAt = 0;
   private reportedAt = 0;
@@ -52,6 +67,7 @@ export class Reporter<Item> extends Relay<Item> {
   override put(ended: Ended<Item>): void {
     this.counts[isDone(ended) ? "done" : ended.isSkipped ? "skipped" : "failed"]++;
     if (ended.isRestored) this.counts.restored++;
+    if (!isDone(ended)) this.failures.add(ended);
     super.put(ended);
     // Workers that never wait for I/O leave the timer no turn.
     if (this.batch.runtime.clock.now - this.reportedAt >= INTERVAL) this.report();
@@ -90,7 +106,14 @@ export class Reporter<Item> extends Relay<Item> {
     const elapsedMs = now - this.startedAt;
     const ended = counts.done - counts.restored + counts.failed;
     const rate = isOver ? perSecond(ended, elapsedMs) : this.recentRate(now, ended);
-    const canTell = total !== undefined && rate > 0 && state === "running";
+    const quietMs = isOver ? 0 : now - this.samples.at(-1)!.at;
+    if (quietMs === 0 && rate > 0) this.turnoverMs = (running / rate) * 1_000;
+    const isQuiet = quietMs >= QUIET;
+    // A wait for a limit is part of the rate. Anything else that outlasts the usual call is not.
+    const isAtLimit = limitedUntil !== undefined && AT_LIMIT.includes(limitedBy!);
+    const isStuck = isQuiet && !isAtLimit && quietMs > 2 * this.turnoverMs;
+    const canTell = total !== undefined && rate > 0 && state === "running" && !isStuck;
+    const heldMs = isAtLimit ? limitedUntil - Date.now() : 0;
     return {
       state,
       total,
@@ -102,11 +125,19 @@ export class Reporter<Item> extends Relay<Item> {
       rate,
       concurrency,
       elapsedMs,
-      etaMs: isOver ? 0 : canTell ? (left / rate) * 1_000 : undefined,
+      etaMs: isOver ? 0 : canTell ? Math.max(heldMs, (left / rate) * 1_000) : undefined,
       limitedBy: isOver ? undefined : limitedBy,
       limitedUntil: isOver ? undefined : limitedUntil,
-      ...(isOver && { report: batch.runtime.report() }),
+      ...(isQuiet && { oldest: this.oldest(), trouble: batch.runtime.troubles?.reason() }),
+      ...(isOver && { report: batch.runtime.report(), failures: this.failures.list() }),
     };
+  }
+
+  /** A call that waits for one inside it says less than that one does. */
+  private oldest(): RunningCall | undefined {
+    const calls = this.batch.runtime.running(this.batch.terms.batch);
+    const innermost = calls.filter(({ waitingFor }) => !["request", "task"].includes(waitingFor));
+    return innermost[0] ?? calls[0];
   }
 
   private recentRate(at: number, ended: number): number {

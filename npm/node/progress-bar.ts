@@ -1,5 +1,7 @@
 import { inspect } from "node:util";
 import type { Progress } from "../api/progress.ts";
+import { printable } from "../api/reason.ts";
+import type { RunningCall } from "../api/running.ts";
 import { count, duration, elapsed } from "./figures.ts";
 import { summaryOf } from "./summary.ts";
 
@@ -7,6 +9,8 @@ import { summaryOf } from "./summary.ts";
 const LOG_EVERY = 10_000;
 /** A limiter that began no earlier than this before a batch is taken to have begun with it. */
 const SAME_START = 100;
+const LONGEST_KEY = 40;
+const LONGEST_TROUBLE = 200;
 const NARROWEST_BAR = 10;
 const WIDEST_BAR = 30;
 /** With wrapping off, a terminal that has just shrunk cuts the line instead of scrolling. */
@@ -40,9 +44,10 @@ export function progressBar(options: ProgressBarOptions = {}): (progress: Progre
   };
 }
 
-function summary({ report, elapsedMs }: Progress): string {
+function summary(progress: Progress): string {
+  const { report, elapsedMs } = progress;
   if (!report?.scopes.length) return "";
-  const lines = summaryOf(report, report.elapsedMs > elapsedMs + SAME_START);
+  const lines = summaryOf(report, progress, report.elapsedMs > elapsedMs + SAME_START);
   return lines.map((line) => `${line}\n`).join("");
 }
 
@@ -68,6 +73,7 @@ interface Field {
 function fieldsOf(progress: Progress): Field[] {
   const { total, done, failed, skipped, restored, retries, throttled, elapsedMs, etaMs, state } =
     progress;
+  const { oldest, trouble } = progress;
   const live = state !== "ended";
   const fields: [number, string | false][] = [
     [0, total === undefined ? `${count(done)} done` : `${count(done)}/${count(total)}`],
@@ -82,8 +88,24 @@ function fieldsOf(progress: Progress): Field[] {
     [4, !live && `took ${elapsed(elapsedMs)}`],
     [2, state === "stopping" && "stopping"],
     [3, state === "running" && waiting(progress)],
+    [2, trouble !== undefined && printable(trouble, LONGEST_TROUBLE)],
+    [2, trouble === undefined && oldest !== undefined && stuck(oldest)],
   ];
   return fields.flatMap(([rank, text]) => (text === false ? [] : [{ rank, text }]));
+}
+
+function stuck({ key, scope, ageMs, waitingFor }: RunningCall): string {
+  const name = key === undefined ? "a call" : `item ${printable(`${key}`, LONGEST_KEY)}`;
+  const words: Partial<Record<typeof waitingFor, string>> = {
+    worker: "in the worker's own code",
+    request: "waiting for a request",
+    task: "waiting for a task",
+    answer: `waiting for ${printable(scope)} to answer`,
+    body: `reading from ${printable(scope)}`,
+    checkpoint: "waiting for the checkpoint",
+    abort: "ignoring its signal",
+  };
+  return `oldest: ${name}, ${duration(ageMs)}, ${words[waitingFor] ?? `held: ${waitingFor}`}`;
 }
 
 function waiting({ limitedBy, limitedUntil }: Progress): string | false {
@@ -111,6 +133,8 @@ function fit(progress: Progress, width: number): string {
       total === undefined ? text : `${bar(total ? (done + failed) / total : 1, cells)} ${text}`;
     if (line.length <= width) return line;
     if (rank <= 4 && text.length <= width) return text;
+    // Half of why it is stuck is worth more than none.
+    if (rank === 2 && (progress.oldest || progress.trouble)) return text.slice(0, width);
   }
   return count(done).slice(0, width);
 }

@@ -1,5 +1,7 @@
 // A report in plain words.
 
+import type { Progress } from "../api/progress.ts";
+import { printable } from "../api/reason.ts";
 import type { Report, ScopeReport, Times } from "../api/report.ts";
 import type { Obstacle, Pace, PaceSource } from "../api/stats.ts";
 import { amount, count, elapsed } from "./figures.ts";
@@ -19,7 +21,7 @@ const USES: Record<Use, [words: string, advice: string]> = {
   tokensPerMinute: ["at tokensPerMinute", "raise tokensPerMinute, or ask for fewer tokens"],
   latency: ["sparing a slow server", "give the server more capacity"],
   outage: ["in an outage", "have a pool with a member elsewhere, to take over in an outage"],
-  backoff: ["waiting to retry", "find out why calls fail; onEvent gives each status"],
+  backoff: ["waiting to retry", "find out why attempts fail; each outcome lists its own"],
   quota: ["out of quota", "top up the quota"],
   unauthorized: ["with a refused key", "replace the key"],
   budget: ["waiting for room in the budget", "raise the budget, or limit each call's output"],
@@ -39,13 +41,15 @@ const SOURCES: Record<PaceSource, string> = {
 
 const MOST_USES = 3;
 const MOST_NAMES = 3;
-const LONGEST_NAME = 80;
+/** From this `slowdown` on, calls are taken to be queueing. */
+const QUEUEING = 2;
 
 /**
- * What limited the run, and what would make it faster. `isOlder`: the limiter was in use before the
- * batch that is being summed up, so the time between batches is left out.
+ * What failed, what limited the run, and what would make it faster. `batch` is the last progress of
+ * the batch that is being summed up, if one is. `isOlder`: the limiter was in use before that batch,
+ * so the time between batches is left out.
  */
-export function summaryOf(report: Report, isOlder = false): string[] {
+export function summaryOf(report: Report, batch?: Progress, isOlder = false): string[] {
   const { scopes, tokens, spent } = report;
   const uses = usesOf(isOlder ? { ...report, idleMs: 0 } : report);
   const [main] = uses;
@@ -55,9 +59,6 @@ export function summaryOf(report: Report, isOlder = false): string[] {
     .slice(0, MOST_NAMES)
     .map(({ name, heldMs }) => `${printable(name)} for ${elapsed(heldMs.outage!)}`);
   const more = limits.length - MOST_NAMES;
-  // A worker that fails with its request would be counted twice.
-  const requests = failuresOf(scopes.filter(({ lane }) => lane !== "task"));
-  const failures = requests || failuresOf(scopes);
   const shares = uses.slice(0, MOST_USES).filter(({ share }) => share >= 0.005);
   // Without a price, what is spent is the tokens again.
   const used = [
@@ -66,18 +67,51 @@ export function summaryOf(report: Report, isOlder = false): string[] {
   ].filter(Boolean);
   const lines = [
     main && `Time: ${shares.map(({ share, words }) => `${percent(share)} ${words}`).join(", ")}.`,
+    workOf(report),
     ...limits.slice(0, MOST_NAMES).map(({ name, limit }) => {
       const whose = name && ` of ${printable(name)}`;
       return `Limit${whose}: ${limitOf(limit!, report.concurrency)}.`;
     }),
     more > 0 && `Limits of ${more} more ${more === 1 ? "scope" : "scopes"} are in the report.`,
     outages.length > 0 && `Outages: ${outages.join(", ")}.`,
-    failures && `Failed${requests ? " requests" : ""}: ${failures}.`,
     used.length > 0 && `Used: ${used.join(", ")}.`,
-    main && `To go faster: ${adviceFor(main.use, report)}.`,
+    main && adviceFor(main.use, report),
   ].filter((line): line is string => !!line);
-  if (!isOlder || lines.length === 0) return lines;
-  return [`Over all the limiter's ${elapsed(report.elapsedMs)}, not only this batch:`, ...lines];
+  if (isOlder && lines.length > 0) {
+    lines.unshift(`Over all the limiter's ${elapsed(report.elapsedMs)}, not only this batch:`);
+  }
+  return [...whatFailed(report, batch), ...lines];
+}
+
+/** A batch knows each failure's words. A report alone has only their causes. */
+function whatFailed({ scopes }: Report, batch: Progress | undefined): string[] {
+  if (!batch?.failures) {
+    // A worker that fails with its request would be counted twice.
+    const requests = failuresOf(scopes.filter(({ lane }) => lane !== "task"));
+    const failures = requests || failuresOf(scopes);
+    return failures ? [`Failed${requests ? " requests" : ""}: ${failures}.`] : [];
+  }
+  const failed = batch.failures.filter(({ isSkipped }) => !isSkipped).slice(0, MOST_NAMES);
+  const skipped = batch.failures.find(({ isSkipped }) => isSkipped);
+  const others = failed.reduce((left, group) => left - group.count, batch.failed);
+  return [
+    ...failed.map(({ count: items, reason }) =>
+      items === 1 ? `1 failed: ${reason}` : `${count(items)} failed, the first with: ${reason}`,
+    ),
+    ...(others > 0 ? [`${count(others)} failed in other ways.`] : []),
+    ...(skipped ? [`${count(batch.skipped)} skipped: ${skipped.reason}`] : []),
+  ];
+}
+
+/** Whose time the calls took. */
+function workOf({ workerMs, requestMs }: Report): string | false {
+  if (!requestMs) {
+    return (
+      workerMs > 0 && "Calls: all in the workers' own code; no request went through this limiter."
+    );
+  }
+  const share = requestMs / (requestMs + workerMs);
+  return `Calls: ${percent(share)} at the provider, ${percent(1 - share)} in the workers' own code.`;
 }
 
 /** The largest comes first. */
@@ -114,17 +148,43 @@ export function percent(share: number): string {
   return `${Math.round(share * 100)}%`;
 }
 
-function adviceFor(use: Use, { concurrency, scopes }: Report): string {
-  const [, advice] = USES[use];
-  if (use !== "concurrency") return advice;
+/** Only what the report gives evidence for. */
+function adviceFor(use: Use, report: Report): string | false {
+  const { scopes, workerMs, requestMs, slowdown = 1 } = report;
+  const total = (figure: (scope: ScopeReport) => number | undefined) =>
+    scopes.reduce((sum, scope) => sum + (figure(scope) ?? 0), 0);
+  const timeoutsOf = (lane: string) => total((it) => (it.lane === lane ? it.failures.timeout : 0));
+  const isOwn = workerMs > requestMs;
+  const succeeded = total((scope) => scope.succeeded);
+  if (total(({ failures }) => failures.unauthorized) > succeeded)
+    return "The provider refuses the key.";
+  if (isOwn && timeoutsOf("task") > 0 && timeoutsOf("request") === 0) {
+    return "Workers ran out of time in their own code. Look for a lock or a connection that they wait for.";
+  }
+  // How fast calls fail is of no interest.
+  if (total(({ failed }) => failed) >= succeeded) return false;
+  if (use !== "concurrency" && use !== "unheld") return `To go faster: ${USES[use][1]}.`;
+  if (total(({ failures }) => failures.timeout) > 0) {
+    return "Some calls ran out of time. If they had hung, a shorter timeout would end them sooner.";
+  }
+  if (use === "unheld") return `To go faster: ${USES[use][1]}.`;
+  if (slowdown >= QUEUEING) {
+    const where = isOwn ? "for something that the workers use" : "at the server";
+    return `Later calls took ${amount(slowdown)} times as long as the first, as if queueing ${where}. A higher cap won't help that.`;
+  }
+  if (isOwn && requestMs > 0) return "To go faster: speed up what the workers do between requests.";
+  return total(({ retries, throttled }) => retries + throttled) === 0 && capAdvice(report);
+}
+
+function capAdvice({ concurrency, scopes, requestMs }: Report): string {
   const held = ({ heldMs }: ScopeReport) => heldMs.concurrency ?? 0;
   const [longest] = scopes.toSorted((a, b) => held(b) - held(a) || byWeight(a, b));
   const own = longest?.limit?.source === "options" ? longest.limit.concurrency : concurrency;
-  if (own < concurrency) return `${advice} above ${count(own)} for ${printable(longest!.name)}`;
-  const caveat = scopes.some(({ throttled }) => throttled > 0)
-    ? ", though the provider has refused some calls already"
-    : "; nothing was refused";
-  return `${advice} above ${count(concurrency)}${caveat}`;
+  const above =
+    own < concurrency ? `${count(own)} for ${printable(longest!.name)}` : count(concurrency);
+  const caveat =
+    requestMs > 0 ? "; nothing was refused" : ", if what the workers use can take more";
+  return `To go faster: ${USES.concurrency[1]} above ${above}${caveat}.`;
 }
 
 /** One lane of each scope, the busiest first. A pool's queue only repeats its members. */
@@ -136,10 +196,4 @@ function oneOfEach(scopes: ScopeReport[]): ScopeReport[] {
 /** Requests say more of a provider than the tasks around them. */
 function byWeight(a: ScopeReport, b: ScopeReport): number {
   return Number(b.lane === "request") - Number(a.lane === "request") || b.sent - a.sent;
-}
-
-/** A name may come from anywhere, and must not move the cursor or turn the line around. */
-function printable(name: string): string {
-  const plain = name.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, "\ufffd");
-  return plain.length > LONGEST_NAME ? `${plain.slice(0, LONGEST_NAME)}…` : plain;
 }

@@ -1,9 +1,11 @@
-import { codeOf, internalError, type PacelineError } from "../api/errors.ts";
+import { internalError, type PacelineError } from "../api/errors.ts";
 import { type EventDetail, notify } from "../api/events.ts";
 import type { AttemptRecord, Kind } from "../api/outcome.ts";
+import type { RunningCall } from "../api/running.ts";
 import type { Usage } from "../api/usage.ts";
 import { discard, isResponse } from "../evidence/response.ts";
 import type { Deadline, Ending, EventWriter, Handoff, Notice } from "../generated/wire.ts";
+import * as activity from "./activity.ts";
 import { Attempt, abortAttempt, callOf } from "./attempt.ts";
 import { type Context, within } from "./context.ts";
 import { Details, successAfter } from "./details.ts";
@@ -15,16 +17,17 @@ import { eventOf } from "./notices.ts";
 import { Offspring } from "./offspring.ts";
 import type { Seat } from "./pool.ts";
 import type { Ancestor, Origin, Runtime, Submission, Terms } from "./ports.ts";
+import { parentOf } from "./running.ts";
 import { shownScope } from "./shown.ts";
 import { warnIfUncounted } from "./till.ts";
+import { InnerTime } from "./timesheet.ts";
 import { sum } from "./usage.ts";
 
 /** On every limiter. */
 export let attemptsStarted = 0;
-let lastEventId = 0;
 
 /** The JavaScript side of one call: it runs the attempts, and holds their results. */
-export abstract class Call implements Submission, Judged {
+export abstract class Call implements activity.Active, Judged {
   readonly runtime: Runtime;
   readonly terms: Terms;
   readonly context: Context | undefined;
@@ -36,13 +39,14 @@ export abstract class Call implements Submission, Judged {
   rejected = false;
   /** Set once the call has its result. */
   kind: Kind = "ok";
-  protected isConcluded = false;
+  isConcluded = false;
   protected readonly origin: Origin;
-  private someDetails: Details | undefined = undefined;
+  someDetails: Details | undefined = undefined;
   /** The attempt whose result is still wanted. */
   private attempt: Attempt | undefined = undefined;
-  private startedAt = 0;
+  startedAt = 0;
   private startedAs = 0;
+  isAtWork = false;
 
   constructor(runtime: Runtime, terms: Terms, context: Context | undefined, origin: Origin) {
     this.context = context;
@@ -58,6 +62,10 @@ export abstract class Call implements Submission, Judged {
 
   get ancestor(): Ancestor | undefined {
     return this.origin.ancestor;
+  }
+
+  get lane(): "task" | "request" {
+    return this.terms.request ? "request" : "task";
   }
 
   get isAttempting(): boolean {
@@ -108,17 +116,33 @@ export abstract class Call implements Submission, Judged {
     return (this.details().key ??= idempotencyKeyOf(this.names()));
   }
 
+  // What it shows of itself.
+
+  shownKey(): RunningCall["key"] {
+    return parentOf(this)?.shownKey();
+  }
+
+  innerTime(): InnerTime {
+    return (this.details().inner ??= new InnerTime(this.runtime.clock));
+  }
+
+  ownMs(now: number): number {
+    return activity.ownMs(this, now);
+  }
+
+  asRunning(now: number): RunningCall | undefined {
+    return activity.asRunning(this, now);
+  }
+
   emit(detail: EventDetail): void {
-    const { listeners, request } = this.terms;
-    const isRoutine = detail.type === "outcome" || (detail.type === "attempt" && this.attempts < 2);
+    const { listeners } = this.terms;
+    const isRoutine = detail.type === "attempt" && this.attempts < 2;
     if (listeners.every((listener) => isRoutine && listener.skipsRoutine)) return;
-    const member = this.seat && { member: shownScope(this.seat.name) };
-    const scope = member?.member ?? shownScope(this.terms.scope ?? "");
-    const callId = (this.details().eventId ??= ++lastEventId);
-    const lane = request ? ("request" as const) : ("task" as const);
+    const identity = activity.identityOf(this);
+    const member = this.seat && { member: identity.scope };
     const place = { index: this.place(), attempt: this.attempts };
     // Spreading objects of so many shapes costs several times as much.
-    const event = Object.assign({}, detail, { callId, lane, scope }, member, place);
+    const event = Object.assign({}, detail, identity, member, place);
     for (const listener of listeners) notify(listener, event);
   }
 
@@ -130,6 +154,7 @@ export abstract class Call implements Submission, Judged {
 
   /** The work is over, and its slot is free. */
   release(): void {
+    if (this.isConcluded) activity.onOver(this);
     this.events()?.release(this.id, Math.random());
   }
 
@@ -156,6 +181,10 @@ export abstract class Call implements Submission, Judged {
 
   // What the driver tells the call.
 
+  onSubmitted(): void {
+    if (this.origin.ancestor || this.terms.listeners.length > 0) activity.onSubmitted(this);
+  }
+
   start(): void {
     // It was cancelled after the core had chosen it.
     if (this.someDetails?.cancelled) return this.drop();
@@ -163,6 +192,7 @@ export abstract class Call implements Submission, Judged {
     const attempt = (this.attempt = new Attempt(this, ++this.attempts));
     this.startedAt = this.runtime.clock.now;
     this.startedAs = ++attemptsStarted;
+    this.isAtWork = true;
     if (this.terms.listeners.length > 0) this.emit({ type: "attempt" });
     try {
       const work = isTracked(this, this.origin.standIn)
@@ -189,6 +219,8 @@ export abstract class Call implements Submission, Judged {
       if (notice.type === "expired") return this.onExpire(notice.deadline);
       if (notice.type === "routed") return this.onRouted(notice.member);
       if (notice.type === "judged") this.record(notice.kind, notice.status, notice.wait);
+      if (notice.type === "judged" && notice.isOwn)
+        activity.noteFailure(this, this.records().at(-1)!);
       if (notice.type === "retry") this.details().records.at(-1)!.waitMs = notice.delay;
       const event = eventOf(notice, this.details().records.at(-1), this.runtime.options);
       if (event) this.emit(event);
@@ -287,7 +319,7 @@ export abstract class Call implements Submission, Judged {
   /** Something broke during or after `deliver`. */
   protected abstract onUndeliverable(error: PacelineError): void;
 
-  private details(): Details {
+  details(): Details {
     return (this.someDetails ??= new Details());
   }
 
@@ -337,11 +369,12 @@ export abstract class Call implements Submission, Judged {
     if (waitMs !== undefined) record.waitMs = waitMs;
     if (this.someDetails?.servedBy) record.member = this.someDetails.servedBy;
     this.details().records.push(record);
+    if (kind !== "ok") activity.endWork(this, false);
   }
 
   private discardResult(): void {
     discard(this.result);
-    this.details().offspring = undefined;
+    this.details().offspring = this.details().inner = undefined;
   }
 
   private fail(error: unknown): void {
@@ -376,6 +409,8 @@ export abstract class Call implements Submission, Judged {
     if (this.isConcluded) return;
     this.isConcluded = true;
     try {
+      if (!this.terms.request || this.rejected) activity.onOver(this);
+      if (this.kind === "ok") this.runtime.troubles?.onSuccess(activity.troubledScope(this));
       if (this.terms.listeners.length > 0) this.emitOutcome();
       if (this.origin.ancestor) handOver(this, ending?.handoff, this.origin.submittedAfter);
       this.deliver(ending, stop);
@@ -385,9 +420,8 @@ export abstract class Call implements Submission, Judged {
   }
 
   private emitOutcome(): void {
-    const { kind, rejected, result } = this;
-    const code = rejected ? codeOf(result) : undefined;
-    if (kind === "ok") warnIfUncounted(this);
-    this.emit({ type: "outcome", status: rejected ? "rejected" : "fulfilled", kind, code });
+    if (this.kind === "ok") warnIfUncounted(this);
+    if (this.terms.listeners.some((it) => !it.skipsRoutine))
+      this.emit(activity.outcomeEventOf(this));
   }
 }

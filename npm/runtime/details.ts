@@ -3,6 +3,7 @@ import type { Usage } from "../api/usage.ts";
 import type { Attempt } from "./attempt.ts";
 import type { Offspring } from "./offspring.ts";
 import type { Seat } from "./pool.ts";
+import type { InnerTime } from "./timesheet.ts";
 
 /** What most calls never need, kept apart so that they are quick to make. */
 export class Details {
@@ -18,6 +19,11 @@ export class Details {
   usage: Usage | undefined = undefined;
   key: string | undefined = undefined;
   eventId: number | undefined = undefined;
+  /** Only if it has listeners. */
+  submittedAt = 0;
+  /** Of its running attempt, and of the attempt that it was submitted inside. */
+  inner: InnerTime | undefined = undefined;
+  outer: InnerTime | undefined = undefined;
 }
 
 let lastSuccess: readonly AttemptRecord[] | undefined;

@@ -1,6 +1,7 @@
 import { internalError } from "../api/errors.ts";
 import { type EventDetail, notify } from "../api/events.ts";
 import type { Report } from "../api/report.ts";
+import type { RunningCall } from "../api/running.ts";
 import type { Stats } from "../api/stats.ts";
 import type { LimiterOptions } from "../api/types.ts";
 import { binding } from "../engine/binding.ts";
@@ -18,9 +19,12 @@ import { Pool } from "./pool.ts";
 import type * as ports from "./ports.ts";
 import { type Books, booksOf, reportOf } from "./report.ts";
 import { Roster } from "./roster.ts";
+import { runningOf } from "./running.ts";
 import { memberStatsOf, noCounts, statsOf } from "./stats.ts";
 import { defaultTerms, orderOf } from "./terms.ts";
 import { Till } from "./till.ts";
+import { Timesheet } from "./timesheet.ts";
+import { Troubles } from "./troubles.ts";
 import { isWorkers, WorkersHost } from "./workers.ts";
 
 const resolved = Promise.resolve();
@@ -35,6 +39,8 @@ export class Driver implements ports.Runtime, ports.Stepper {
   readonly lanes: ports.Lanes;
   readonly clock = new Clock();
   readonly till = new Till();
+  readonly timesheets = { task: new Timesheet(), request: new Timesheet() };
+  troubles: Troubles | undefined = undefined;
   options: LimiterOptions;
   defaults: ports.Terms;
   /** In the core, where it exists from its first step. */
@@ -94,7 +100,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
 
   configure(options: LimiterOptions): void {
     const isNew = options.perScope !== this.options.perScope;
-    const live = isNew ? [...this.roster.calls, ...this.fastPath] : [];
+    const live = isNew ? this.liveCalls() : [];
     const named = new Map(
       live.map(({ terms }) => [`${terms.scope} ${terms.request?.model}`, terms]),
     );
@@ -150,8 +156,23 @@ export class Driver implements ports.Runtime, ports.Stepper {
     return all;
   }
 
+  running(batch?: number): RunningCall[] {
+    return runningOf(this, this.liveCalls(), batch);
+  }
+
   report(): Report {
-    return reportOf(this.books(), this.clock.now, this.stats(), this.options.concurrency);
+    const { clock, options, timesheets } = this;
+    const report = reportOf(this.books(), clock.now, this.stats(), options.concurrency);
+    const ms = { task: timesheets.task.totalMs, request: timesheets.request.totalMs };
+    for (const call of this.liveCalls()) ms[call.lane] += call.ownMs(clock.now);
+    const slowdown = timesheets[ms.request > ms.task ? "request" : "task"].slowdown(
+      options.concurrency,
+    );
+    return { ...report, workerMs: ms.task, requestMs: ms.request, slowdown };
+  }
+
+  private liveCalls(): ports.Submission[] {
+    return [...this.roster.calls, ...this.fastPath];
   }
 
   private books(): Books {
@@ -180,10 +201,13 @@ export class Driver implements ports.Runtime, ports.Stepper {
   }
 
   submit(call: ports.Submission): void {
-    if (call.terms === this.terms && this.fastPath.admit(call)) return this.schedule();
-    this.order(call.terms);
-    this.events().submit(this.enter(call));
-    this.host.retain?.(call.context!);
+    if (call.terms === this.terms && this.fastPath.admit(call)) this.schedule();
+    else {
+      this.order(call.terms);
+      this.events().submit(this.enter(call));
+      this.host.retain?.(call.context!);
+    }
+    call.onSubmitted();
   }
 
   succeed(call: ports.Submission): void {
@@ -213,6 +237,9 @@ export class Driver implements ports.Runtime, ports.Stepper {
   emit(detail: EventDetail): boolean {
     const call = this.roster.calls.values.find((call) => call?.terms.listeners.length);
     if (call) within(call.context, () => call.emit(detail), call);
+    if (detail.type === "warning" && detail.code === "STORE_UNAVAILABLE") {
+      (this.troubles ??= new Troubles(this)).onFailure(undefined, () => detail.message, !!call);
+    }
     return this.roster.calls.size > 0;
   }
 
@@ -251,7 +278,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
       this.isScheduled = isInTurn = false;
       if (hasStarted || fastPath.waiting || this.needsStep(outbox)) return this.schedule();
       this.wasQuiet = true;
-      this.host.wakeAt(this.due);
+      this.host.wakeAt(this.troubles ? this.troubles.watch(this.due) : this.due);
       if (this.hasNoCallers) this.closing?.onIdle();
       if (this.due === Infinity) this.rest();
     } catch (cause) {

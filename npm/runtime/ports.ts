@@ -5,6 +5,7 @@
 import type { PacelineError } from "../api/errors.ts";
 import type { EventDetail, Listener } from "../api/events.ts";
 import type { Report } from "../api/report.ts";
+import type { RunningCall } from "../api/running.ts";
 import type { Stats } from "../api/stats.ts";
 import type { Call, CallOptions, Fetch, LimiterOptions, Store, Task } from "../api/types.ts";
 import type { Budget, Usage } from "../api/usage.ts";
@@ -13,6 +14,7 @@ import type { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
 import type { Offspring } from "./offspring.ts";
 import type { Pool, Seat } from "./pool.ts";
+import type { InnerTime, Timesheet } from "./timesheet.ts";
 
 /** Puts the user's `price` on a limiter's calls. */
 export interface Till {
@@ -22,6 +24,13 @@ export interface Till {
   hasWarnedOfUsage: boolean;
   /** `NaN` if `price` fails, which the core takes as the end of all spending. */
   ring(budget: Budget | undefined, usage: Usage, model: string): number | undefined;
+}
+
+/** The scopes that have failed, and have served nothing since. */
+export interface Troubles {
+  onFailure(scope: string | undefined, reason: () => string, isObserved: boolean): void;
+  onSuccess(scope: string | undefined): void;
+  reason(): string | undefined;
 }
 
 /** One limiter, as its calls and batches see it. */
@@ -36,6 +45,9 @@ export interface Runtime {
   readonly link: StoreLink | undefined;
   readonly till: Till;
   readonly pool: Pool | undefined;
+  readonly timesheets: Record<"task" | "request", Timesheet>;
+  /** Made at the first failure. */
+  troubles: Troubles | undefined;
   /** As of the last step: a slot that comes free goes to someone else, unless it is asked for. */
   readonly isContested: boolean;
   /** The tasks that have lately succeeded within their turn, one after another. */
@@ -52,6 +64,7 @@ export interface Runtime {
   /** Has the batch told when the commands at hand are done. False if there are none at hand. */
   afterCommands(batch: Feeder): boolean;
   stats(scope?: string): Stats;
+  running(batch?: number): RunningCall[];
   report(): Report;
 }
 
@@ -138,6 +151,7 @@ export interface Submission {
   readonly context: Context | undefined;
   readonly ancestor: Ancestor | undefined;
   readonly attempts: number;
+  readonly lane: "task" | "request";
   /** The member of the pool that has its latest attempt. */
   readonly seat: Seat | undefined;
   /** In the core, while it knows of the call. */
@@ -152,6 +166,15 @@ export interface Submission {
   /** Counts it for this call and those above it. */
   addUsage(added: Usage, model: string): void;
   idempotencyKey(): string;
+  /** The key of the item that it is, or is inside, as it may be shown. */
+  shownKey(): RunningCall["key"];
+  /** Of its running attempt. */
+  innerTime(): InnerTime;
+  /** The time that its running attempt has taken, outside the calls inside it. */
+  ownMs(now: number): number;
+  /** `undefined` unless it is at work. */
+  asRunning(now: number): RunningCall | undefined;
+  onSubmitted(): void;
   emit(detail: EventDetail): void;
   /** Where to write an event about it, after which its `id` is good. None once it is forgotten. */
   events(): wire.EventWriter | undefined;

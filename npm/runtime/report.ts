@@ -44,7 +44,7 @@ export function reportOf(
   now: number,
   totals: Omit<Spending, "tokens">,
   concurrency: number,
-): Report {
+): Omit<Report, "workerMs" | "requestMs" | "slowdown"> {
   const elapsedMs = run ? now - run.beganAt : 0;
   const timesOf = ({ heldMs = [], unheldMs = 0 }: Partial<wire.Tally> = {}): Times => ({
     heldMs: named(wire.OBSTACLES, heldMs),

@@ -24,9 +24,10 @@ scenario("a batch at its cap is told to raise it, in a log and on a terminal", a
   };
   for (const terminal of [{}, { isTTY: true }]) {
     assert.deepEqual(await summary(13, 4, worker, {}, terminal), [
+      "1 failed: HTTP 404",
       "Time: 75% at the cap, 25% with room to spare.",
-      "Failed: 1 permanent.",
-      "To go faster: raise concurrency above 4; nothing was refused.",
+      "Calls: all in the workers' own code; no request went through this limiter.",
+      "To go faster: raise concurrency above 4, if what the workers use can take more.",
     ]);
   }
 });
@@ -54,7 +55,7 @@ scenario("an outage that the rest of a pool has covered is still told of", async
 scenario("a scope's own cap is named, and its name cannot move the cursor", async () => {
   const limit = { concurrency: 50, perScope: () => ({ concurrency: 2 }) };
   const lines = await summary(20, limit, () => sleep(100), { scope: "a\x1b[2J\nb" });
-  assert.equal(lines.at(-1), "To go faster: raise concurrency above 2 for a\ufffd[2J\ufffdb.");
+  assert.match(lines.at(-1), /^To go faster: raise concurrency above 2 for a\ufffd\[2J\ufffdb,/);
 });
 
 scenario("a later batch on a limiter says that the figures are not its alone", async () => {
