@@ -8,11 +8,8 @@ export interface Checkpoint {
 
 /** A checkpoint in the hands of one batch. Any method may throw, which stops the batch. */
 export interface OpenCheckpoint {
-  /**
-   * What an earlier run last stored for `key`, or `undefined` if the item has yet to succeed. A batch
-   * with a `version` passes `stamp`, which a record from before there were stamps should take on.
-   */
-  read(key: string, stamp?: string): Stored | undefined | PromiseLike<Stored | undefined>;
+  /** What an earlier run last stored for `key`, or `undefined` if the item has yet to succeed. */
+  read(key: string): Stored | undefined | PromiseLike<Stored | undefined>;
   /** `read` without the value, if that is quicker. An array's items are all checked before any call. */
   peek?(key: string): Stamped | undefined | PromiseLike<Stamped | undefined>;
   /** Stores how an item ended. Its slot is held until this returns; writes may overlap. */
@@ -22,7 +19,7 @@ export interface OpenCheckpoint {
 }
 
 export interface Stamped {
-  /** A short digest of the item, or of its `version`. A result without one counts as unchanged. */
+  /** A short digest of the item, or of its `version`. Under a `version`, a result needs one to count. */
   stamp?: string | undefined;
 }
 
@@ -31,7 +28,11 @@ export interface Stored extends Stamped {
   value: unknown;
 }
 
-export type CheckpointRecord = (Stored & { key: string }) | DeadLetter;
+/** What a batch stores besides results: a step's value, the items that one added, or what it spent. */
+export type Part = "step" | "added" | "budget";
+
+/** A record with a `part` is no item's result, and has a key that starts with `paceline:`. */
+export type CheckpointRecord = (Stored & { key: string; part?: Part }) | DeadLetter;
 
 /** An item that ran and did not succeed. Plain JSON, with credentials taken out. */
 export interface DeadLetter extends Stamped {

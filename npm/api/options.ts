@@ -147,6 +147,14 @@ export function isThenable<Value>(value: Value | PromiseLike<Value>): value is P
   return typeof (value as PromiseLike<Value> | undefined)?.then === "function";
 }
 
+/** `next` of what is given: in this same turn, unless that is a promise. */
+export function andThen<Value, Next>(
+  given: Value | PromiseLike<Value>,
+  next: (value: Value) => Next | PromiseLike<Next>,
+): Next | PromiseLike<Next> {
+  return isThenable(given) ? Promise.resolve(given).then(next) : next(given);
+}
+
 function unknownOption(name: string, rules: Rules): TypeError {
   const advice =
     Object.hasOwn(LIMITER_RULES, name) && "maxItems" in rules

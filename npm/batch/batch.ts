@@ -1,6 +1,5 @@
 import { internalError, type PacelineError } from "../api/errors.ts";
-import { check, FUNCTION } from "../api/options.ts";
-import type { BatchOptions, Worker } from "../api/types.ts";
+import type { BatchOptions } from "../api/types.ts";
 import type { Ending } from "../generated/wire.ts";
 import { attemptsStarted } from "../runtime/call.ts";
 import { type Context, within } from "../runtime/context.ts";
@@ -9,23 +8,27 @@ import { randomName } from "../runtime/names.ts";
 import type { Ancestor, Feeder, Runtime, StandIn, Terms } from "../runtime/ports.ts";
 import { unwatch, type Watcher, watch } from "../runtime/signals.ts";
 import { override } from "../runtime/terms.ts";
-import { Feed, RESTORED } from "./feed.ts";
+import { RESTORED } from "./feed.ts";
 import { ItemCall, type Owner, Unfinished } from "./item.ts";
-import { type Job, type Plan, plan } from "./plan.ts";
-import { Recorder } from "./recorder.ts";
-import { Reporter } from "./reporter.ts";
-import { NOWHERE, type Sink, type Stop } from "./sink.ts";
-import { ENDED, PENDING, sourceOf } from "./source.ts";
-import { type Skipping, Stops, skipping } from "./stops.ts";
+import { Line } from "./line.ts";
+import { type Job, termsOf } from "./plan.ts";
+import {
+  NOWHERE,
+  neverSent,
+  type Sink,
+  type Skipping,
+  type Stop,
+  skipping,
+  unfit,
+} from "./sink.ts";
+import { ENDED, PENDING } from "./source.ts";
 
 /** Pulls items as the limiter has room for them, and puts what becomes of each in a sink. */
 export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   readonly runtime: Runtime;
-  readonly worker: Worker<Item, unknown>;
   readonly options: BatchOptions<Item>;
   readonly terms: Terms;
-  readonly size: number | undefined;
-  readonly recorder: Recorder<Item> | undefined = undefined;
+  readonly line: Line<Item>;
   context: Context | undefined = undefined;
   ancestor: Ancestor | undefined;
   standIn: StandIn | undefined = undefined;
@@ -33,8 +36,6 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   next: Feeder | undefined = undefined;
   /** Settles once a source that was cut short has closed. */
   closing: Promise<void> | undefined = undefined;
-  private readonly perItem: Plan<Item>["perItem"];
-  private readonly feed: Feed<Item>;
   private sink: Sink<Item>;
   private readonly hasReader: boolean;
   private readonly unfinished = new Unfinished<Item>();
@@ -44,7 +45,10 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   /** The distance of the scout that the core is waiting for. */
   private scoutAt: number | undefined = undefined;
   private state: "new" | "pulling" | "filling" | "exhausted" | "ended" = "new";
-  private readonly stops = new Stops();
+  /** Why it starts nothing more. The first reason stands. */
+  stopped: Skipping | undefined = undefined;
+  /** The last stop that an item ended with, which the core may find to hold for the rest. */
+  private lastStop: Skipping | undefined = undefined;
   private cut: Stop | undefined = undefined;
   private isRefillDue = false;
   private isAbandoned = false;
@@ -53,23 +57,28 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   private name: string | undefined;
 
   constructor(job: Job<Item>, sink: Sink<Item>) {
-    const { items, target, worker, options } = job;
-    let source = sourceOf(items, () => this.fill());
+    const { target, options } = job;
     this.runtime = target.runtime;
     this.ancestor = currentAncestor(target.through);
-    ({ terms: this.terms, perItem: this.perItem } = plan(job, this.ancestor));
-    check("worker", worker, FUNCTION);
-    this.size = source.size;
+    this.terms = termsOf(job, this.ancestor);
     this.terms.keepsRecords = !sink.ignoresRecords;
     this.hasReader = sink.hasReader === true;
-    this.worker = worker;
     this.options = options;
-    this.sink = options.onProgress ? new Reporter(this, options.onProgress, sink) : sink;
     this.name = options.job;
-    if (options.checkpoint) {
-      source = this.sink = this.recorder = new Recorder(this, source, this.sink);
-    }
-    this.feed = new Feed(source, options.maxItems);
+    this.line = new Line(this, job, sink);
+    this.sink = this.line.sink;
+  }
+
+  get size(): number | undefined {
+    return this.line.feed.source.size;
+  }
+
+  get worker() {
+    return this.line.worker;
+  }
+
+  stopFor(): Stop | undefined {
+    return this.stopped;
   }
 
   get job(): string {
@@ -77,7 +86,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   }
 
   census(): { total: number | undefined; pulled: number; running: number } {
-    const { pulled, isOver, cut } = this.feed;
+    const { pulled, isOver, cut } = this.line.feed;
     const running = this.unfinished.countAttempting();
     return { total: this.size ?? (isOver && !cut ? pulled : undefined), pulled, running };
   }
@@ -126,8 +135,8 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   /** Starts nothing new. With `isAbort`, running calls end now too. */
   stop(stop: Stop, isAbort = false): void {
-    if (this.state === "ended" || (this.stops.all && !isAbort)) return;
-    const { cause } = this.stops.stopAll(stop);
+    if (this.state === "ended" || (this.stopped && !isAbort)) return;
+    const { cause } = (this.stopped ??= skipping(stop));
     for (const call of this.unfinished) {
       if (isAbort) call.abort(stop.cause);
       else call.withdraw(cause);
@@ -143,10 +152,6 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     this.fill();
   }
 
-  stopFor(terms: Terms): Skipping | undefined {
-    return this.stops.of(terms.scope);
-  }
-
   onAbort(signal: AbortSignal): void {
     const isAbort = this.terms.signals.includes(signal);
     const code = isAbort ? "ABORTED" : "STOPPED";
@@ -156,7 +161,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   /** Ends at once, as nothing that it would wait for can be relied on. */
   onBroken(cause: unknown): void {
     const error = internalError(cause);
-    this.cut = this.stops.all = skipping({ code: error.code, cause: error, kind: "permanent" });
+    this.cut = this.stopped = skipping({ code: error.code, cause: error, kind: "permanent" });
     for (const call of this.unfinished) call.withdraw(error);
     if (this.state !== "ended") this.end();
   }
@@ -182,7 +187,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   }
 
   onStopFound(): void {
-    within(this.context, () => this.stop(this.stops.suspected!), this);
+    within(this.context, () => this.stop(this.lastStop!), this);
   }
 
   onClosed(cause: PacelineError): void {
@@ -190,7 +195,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   }
 
   onDropped(cause: PacelineError): void {
-    this.stops.stopAll({ code: cause.code, cause, kind: "transient" });
+    this.stopped ??= skipping({ code: cause.code, cause, kind: "transient" });
     this.leaveRuntime();
     within(this.context, this.fill, this);
   }
@@ -234,7 +239,8 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   private refill(): void {
     // On a shared limiter this may be anyone's turn, and a generator must not run as them.
-    const isInStrangersTurn = this.runtime.isShared && (this.size === undefined || this.perItem);
+    const isInStrangersTurn =
+      this.runtime.isShared && (this.size === undefined || this.line.perItem);
     if (isInStrangersTurn) within(this.context, this.fill, this);
     else this.fill();
   }
@@ -245,29 +251,29 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     ending: Ending | undefined,
     cause: PacelineError | undefined,
   ): void {
-    const stop = cause && (this.stops.suspected = { code: cause.code, cause, kind: call.kind });
-    const stopsScope = stop && ending?.inBatch === "stops";
-    if (stopsScope && call.attempts === 0) this.stopScope(call.terms, stop);
-    const isTurnedAway = stop && ending?.inBatch === "skipped" && call.rejected;
-    const reason = isTurnedAway ? skipping(stop) : call.attempts === 0 && this.stopFor(call.terms);
-    if (reason) this.skip(call.item, call.index, reason, call);
+    const stop = cause && (this.lastStop = skipping({ code: cause.code, cause, kind: call.kind }));
+    const meetsStop = stop && ending?.inBatch === "stops";
+    const stopsAll = meetsStop && !(isFunction(this.options.scope) && cause.retryAt);
+    if (stopsAll && call.attempts === 0) this.stop(stop);
+    const isTurnedAway =
+      ending?.inBatch === "skipped" ? call.rejected : meetsStop && !call.attempts;
+    const reason = (call.attempts === 0 && this.stopped) || (isTurnedAway && stop);
+    if (reason) this.sink.put(neverSent(call, reason, call.records()));
     else this.sink.put(call);
-    if (stopsScope && call.attempts > 0) this.stopScope(call.terms, stop);
-  }
-
-  private stopScope(terms: Terms, stop: Stop): void {
-    const isOfOneScope = isFunction(this.options.scope) && (stop.cause as PacelineError).retryAt;
-    if (!isOfOneScope) this.stop(stop);
-    else this.stops.stopScope(terms.scope, stop);
+    if (reason) call.endDraining();
+    if (stopsAll) this.stop(stop);
   }
 
   // Pulling.
 
   /** Pulls while there is room. False once there will be no more. */
   private pull(): boolean {
-    const { feed, sink } = this;
+    const {
+      line: { feed },
+      sink,
+    } = this;
     if (this.scoutAt !== undefined) this.sendScout();
-    while (!this.stops.all) {
+    while (!this.stopped) {
       if (feed.isEmpty) return feed.cut ? this.cutShort(feed.cut) : false;
       if (this.active >= this.runtime.options.concurrency + this.lookahead) return true;
       if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
@@ -275,12 +281,15 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
       if (item === PENDING) return true;
       if (item !== ENDED && item !== RESTORED) this.submit(item, feed.index);
     }
-    return this.skipRest(this.stops.all);
+    return this.skipRest(this.stopped);
   }
 
   /** Accounts for the items that are at hand. As `pull`, it is false once there are no more. */
   private skipRest(stop: Skipping): boolean {
-    const { feed, sink } = this;
+    const {
+      line: { feed },
+      sink,
+    } = this;
     for (;;) {
       const isAtHand = this.size !== undefined || feed.hasPassedOver || feed.source.isHolding;
       if (this.isAbandoned || !isAtHand) return this.cutShort(stop);
@@ -289,13 +298,13 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
       const item = feed.next();
       if (item === PENDING) return true;
       if (item !== ENDED && item !== RESTORED)
-        this.skip(item, feed.index, this.stopFor(this.terms)!);
+        sink.put(neverSent({ item, index: feed.index }, stop));
     }
   }
 
   private reportIfDrained(): void {
     const isDrained =
-      this.state === "exhausted" || (this.sink.isJammed && !this.feed.hasPassedOver);
+      this.state === "exhausted" || (this.sink.isJammed && !this.line.feed.hasPassedOver);
     if (isDrained && this.terms.batch !== undefined)
       this.runtime.events().drained(this.terms.batch);
   }
@@ -307,62 +316,44 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   private sendScout(): void {
     const distance = this.scoutAt!;
-    const scout = this.stops.all ? undefined : this.feed.scout(distance);
+    const scout = this.stopped ? undefined : this.line.feed.scout(distance);
     if (scout === PENDING) return;
     this.scoutAt = undefined;
     const call = scout && this.submit(scout.item, scout.index);
     if (this.terms.batch === undefined) return;
     const events = this.runtime.events();
-    events.scouted(this.terms.batch, call?.id, !scout || this.feed.endsWithin(distance));
+    events.scouted(this.terms.batch, call?.id, !scout || this.line.feed.endsWithin(distance));
   }
 
   private submit(item: Item, index: number): ItemCall<Item> | undefined {
-    const terms = this.perItem ? this.termsOf(item, index) : this.terms;
+    const terms = this.line.perItem ? this.termsOf(item, index) : this.terms;
     if (!terms) return undefined;
     // Outside the `try`, in which the engine does not inline a constructor's call to `super`.
     const call = new ItemCall(this, terms, item, index);
     try {
       this.runtime.submit(call);
     } catch (error) {
-      return void this.reject(item, index, error);
+      return void this.sink.put(unfit(item, index, error));
     }
     this.unfinished.add(call);
     this.active++;
     return call;
   }
 
-  /** Ends the item if its own options show that it is not to run. */
+  /** Ends the item if one of its own options will not do. */
   private termsOf(item: Item, index: number): Terms | undefined {
-    let terms: Terms;
     try {
-      terms = override(this.terms, this.perItem!(item, index));
+      return override(this.terms, this.line.perItem!(item, index));
     } catch (error) {
-      return void this.reject(item, index, error);
+      return void this.sink.put(unfit(item, index, error));
     }
-    const stop = this.stopFor(terms);
-    return stop ? void this.skip(item, index, stop) : terms;
-  }
-
-  /** An option's function has thrown, or given a value that will not do. */
-  private reject(item: Item, index: number, result: unknown): void {
-    this.sink.put({ item, index, result, rejected: true, kind: "permanent", records: () => [] });
-  }
-
-  private skip(
-    item: Item,
-    index: number,
-    { skipped, kind }: Skipping,
-    call?: ItemCall<Item>,
-  ): void {
-    const records = () => call?.records() ?? [];
-    this.sink.put({ item, index, result: skipped, rejected: true, kind, isSkipped: true, records });
-    call?.endDraining();
   }
 
   private cutShort(stop: Stop): false {
     this.cut = stop;
-    if (this.feed.cut?.code !== "SOURCE_FAILED") this.closing = this.feed.source.close();
-    if (stop !== this.stops.all) this.sink.onStop?.(stop);
+    const { cut, source } = this.line.feed;
+    if (cut?.code !== "SOURCE_FAILED") this.closing = source.close();
+    if (stop !== this.stopped) this.sink.onStop?.(stop);
     return false;
   }
 

@@ -84,7 +84,7 @@ class Values<Item, Result> implements Sink<Item> {
 
   private fail(cause: unknown): void {
     // A rejection may end the process, so a checkpoint first gets the calls that are still running.
-    if (this.batch!.recorder) this.failure ??= { cause };
+    if (this.batch!.line.recorder) this.failure ??= { cause };
     else this.reject(cause);
     this.batch!.abandon(cause);
   }

@@ -1,15 +1,10 @@
 import { type ErrorCode, PacelineError } from "../api/errors.ts";
 import { Fifo } from "./fifo.ts";
-import type { Stop } from "./sink.ts";
+import type { Numbered, Stop } from "./sink.ts";
 import { ENDED, PENDING, type Source } from "./source.ts";
 
 /** What `next` gives for an item that an earlier run has finished. */
 export const RESTORED = Symbol("restored");
-
-export interface Numbered<Item> {
-  item: Item;
-  index: number;
-}
 
 /** Numbers a source's items, and keeps those that a scout has been taken from behind. */
 export class Feed<Item> {

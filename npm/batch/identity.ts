@@ -48,9 +48,9 @@ export function identifier<Item>(
 
 /** Whether a result with the stamp `stored` is still the item's. Throws if only the user can say. */
 export function isCurrent({ index, key, stamp }: Identity, stored: string | undefined): boolean {
-  if (stamp.startsWith(OF_VERSION)) {
-    if (!stored) throw new Error("version needs a checkpoint that keeps the stamp of each record");
-  } else if (stored && stored !== stamp && !stored.startsWith(OF_VERSION)) {
+  // Nothing says what version a record with no stamp was made under.
+  if (stamp.startsWith(OF_VERSION)) return stored === stamp;
+  if (stored && stored !== stamp && !stored.startsWith(OF_VERSION)) {
     throw new Error(
       `item ${index} has changed since the key ${quoted(key)} was recorded. To run it again, ` +
         "delete its record or give it a new key. To say yourself what counts as a change, set version",

@@ -40,32 +40,33 @@ export interface BatchPort<Item> {
 
 const PER_ITEM: readonly PerItemOption[] = ["scope", "cost", "priority", "tenant", "affinity"];
 
-export interface Plan<Item> {
-  /** The batch's own, which it may change. */
-  terms: Terms;
-  /** The options that are functions of the item, if there are any. */
-  perItem: ((item: Item, index: number) => CallOptions) | undefined;
-}
-
-export function plan<Item>(
+/** The batch's own terms, which it may change. They leave out what varies from item to item. */
+export function termsOf<Item>(
   { target, options }: Job<Item>,
   ancestor: Ancestor | undefined,
-): Plan<Item> {
-  const names = PER_ITEM.filter((name) => typeof options[name] === "function");
+): Terms {
+  const names = varying(options);
   const base = taskTerms(target.runtime, ancestor, target.through);
-  if (names.length === 0) {
-    return { terms: override(base, options as CallOptions), perItem: undefined };
-  }
-  const common = {
-    ...copyOptions(options, CALL_RULES),
-    ...Object.fromEntries(names.map((name) => [name, undefined])),
-  };
-  const perItem = (item: Item, index: number): CallOptions => {
+  if (names.length === 0) return override(base, options as CallOptions);
+  const unset = Object.fromEntries(names.map((name) => [name, undefined]));
+  return override(base, { ...copyOptions(options, CALL_RULES), ...unset } as CallOptions);
+}
+
+export type PerItem<Item> = (item: Item, index: number) => CallOptions;
+
+/** The options that are functions of the item, if there are any. */
+export function perItemOf<Item>(options: BatchOptions<Item>): PerItem<Item> | undefined {
+  const names = varying(options);
+  if (names.length === 0) return undefined;
+  return (item, index) => {
     const own: Record<string, unknown> = {};
     for (const name of names)
       own[name] = (options[name] as (i: Item, n: number) => unknown)(item, index);
     checkOptions(own, CALL_RULES);
     return own;
   };
-  return { terms: override(base, common as CallOptions), perItem };
+}
+
+function varying<Item>(options: BatchOptions<Item>): PerItemOption[] {
+  return PER_ITEM.filter((name) => typeof options[name] === "function");
 }

@@ -2,10 +2,13 @@ import { type ErrorCode, PacelineError } from "../api/errors.ts";
 import type { AttemptRecord, Kind, Outcome } from "../api/outcome.ts";
 import type { Usage } from "../api/usage.ts";
 
-/** An item that has its result. */
-export interface Ended<Item> {
+export interface Numbered<Item> {
   readonly item: Item;
   readonly index: number;
+}
+
+/** An item that has its result. */
+export interface Ended<Item> extends Numbered<Item> {
   readonly result: unknown;
   readonly rejected: boolean;
   readonly kind: Kind;
@@ -27,6 +30,11 @@ export interface Stop {
   kind: Kind;
   /** In words, if `cause` does not say it all. */
   reason?: string;
+}
+
+/** A stop, with the one error that all its skipped items share. */
+export interface Skipping extends Stop {
+  skipped: PacelineError;
 }
 
 /** Where a batch's results go. */
@@ -111,9 +119,24 @@ function reasonOf({ code, cause, reason }: Stop): string {
   return reason ?? REASONS[code] ?? (cause as PacelineError).message;
 }
 
-export function skippedError(stop: Stop): PacelineError {
+export function skipping(stop: Stop): Skipping {
   const message = `the item was skipped, because its batch stopped: ${reasonOf(stop)}`;
-  return new PacelineError("SKIPPED", message, { cause: stop.cause });
+  const skipped = new PacelineError("SKIPPED", message, { cause: stop.cause });
+  // Nothing is wrong with an item that was only stopped, and it is worth running again.
+  return { ...stop, kind: stop.kind === "permanent" ? "transient" : stop.kind, skipped };
+}
+
+export function neverSent<Item>(
+  { item, index }: Numbered<Item>,
+  { skipped: result, kind }: Skipping,
+  records: readonly AttemptRecord[] = [],
+): Ended<Item> {
+  return { item, index, result, rejected: true, kind, isSkipped: true, records: () => records };
+}
+
+/** For an item that cannot be run, as when an option's function throws for it. */
+export function unfit<Item>(item: Item, index: number, result: unknown): Ended<Item> {
+  return { item, index, result, rejected: true, kind: "permanent", records: () => [] };
 }
 
 export function cutShortError(stop: Stop, outcomes?: Outcome[]): PacelineError {

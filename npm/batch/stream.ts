@@ -55,7 +55,7 @@ export class Stream<Item, Result> implements Sink<Item> {
     this.finish("left", undefined);
     if (wasOpen) this.batch.abandon(new Error("the stream's reader has left"));
     await this.batch.closing;
-    const failure = wasOpen && (await this.batch.recorder?.closed);
+    const failure = wasOpen && (await this.batch.line.recorder?.records.closed);
     if (failure) throw cutShortError(failure);
     return { value: undefined, done: true };
   }

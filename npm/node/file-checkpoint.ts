@@ -10,9 +10,9 @@ import type {
   Stamped,
   Stored,
 } from "../api/checkpoint.ts";
-import { badValue, checkOptions, FUNCTION, isThenable } from "../api/options.ts";
+import { andThen, badValue, checkOptions, FUNCTION } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
-import { formatLine, headerLine, scan } from "./format.ts";
+import { formatLine, type Header, headerLine, scan, versionOf } from "./format.ts";
 import { Journal, openRegular } from "./journal.ts";
 import { type Result, Results } from "./results.ts";
 
@@ -60,6 +60,7 @@ class OpenFile implements OpenCheckpoint {
   readonly #journal: Journal;
   readonly #results: Results;
   readonly #hooks: Hooks;
+  #header!: Header;
   #reads = 0;
 
   static async open(path: string, job: string, hooks: Hooks): Promise<OpenFile> {
@@ -84,24 +85,18 @@ class OpenFile implements OpenCheckpoint {
     return this.#results.byKey.get(key);
   }
 
-  read(key: string, stamp?: string): Stored | undefined | PromiseLike<Stored> {
+  read(key: string): Stored | undefined | PromiseLike<Stored> {
     const result = this.#results.byKey.get(key);
     if (result === undefined) return undefined;
-    if (stamp !== undefined && result.stamp === undefined) {
-      // It counts as made under this version, and so as out of date under the next.
-      this.#journal.append(formatLine({ key, stamp }));
-      result.stamp = stamp;
-    }
-    // Its value will not be used, and may be in a form that `decode` no longer knows.
-    if (stamp !== undefined && result.stamp !== stamp) return undefined;
     if (++this.#reads % READS_PER_TURN > 0) return this.#restore(key, result);
     return nextTurn().then(() => this.#restore(key, result));
   }
 
   write(record: CheckpointRecord): void | PromiseLike<void> {
-    if (!("value" in record)) return this.#journal.append(formatLine(record));
+    this.#raiseVersion(versionOf(record));
+    if (!("value" in record) || record.part) return this.#journal.append(formatLine(record));
     const { key, stamp } = record;
-    return after(this.#hooks.encode(record.value), (value) =>
+    return andThen(this.#hooks.encode(record.value), (value) =>
       this.#journal.append(formatLine({ key, stamp, value })),
     );
   }
@@ -112,22 +107,37 @@ class OpenFile implements OpenCheckpoint {
 
   async #load(job: string): Promise<void> {
     const { file, path } = this.#journal;
+    let version = 0;
     const tail = await scan(file, path, {
       job(found) {
         if (found === job) return;
         const [theirs, ours] = [found, job].map(quoted);
         throw new Error(`${path} belongs to job ${theirs}, not ${ours}. Use a file per job`);
       },
-      line: (line, span) => this.#results.add(line, span),
+      line: (line, span) => {
+        version = Math.max(version, versionOf(line));
+        return this.#results.add(line, span);
+      },
     });
-    await this.#journal.keep(tail.size);
-    if (!tail.hasHeader) this.#journal.append(headerLine(job));
+    const fresh = headerLine(job);
+    this.#header = tail.header ?? fresh.header;
+    await this.#journal.keep(tail.size, this.#header.versionAt + 1);
+    if (!tail.header) this.#journal.append(fresh.line);
     if (tail.needsNewline) this.#journal.append(Buffer.from("\n"));
+    this.#raiseVersion(version);
+  }
+
+  /** A release that does not know a kind of record has to refuse the file, and not misread it. */
+  #raiseVersion(version: number): void {
+    if (version <= this.#header.version) return;
+    this.#journal.overwrite(this.#header.versionAt, `${version}`);
+    this.#header.version = version;
   }
 
   #restore(key: string, result: Result): Stored | PromiseLike<Stored> {
     const data = this.#results.read(key, result);
-    return after(this.#hooks.decode(data), (value) => ({ value, stamp: result.stamp }));
+    const value = result.isPart ? data : this.#hooks.decode(data);
+    return andThen(value, (value) => ({ value, stamp: result.stamp }));
   }
 }
 
@@ -139,7 +149,7 @@ async function* results<Value>(path: string, decode: (data: unknown) => Value) {
     let reads = 0;
     for (const [key, result] of found.byKey) {
       if (++reads % READS_PER_TURN === 0) await nextTurn();
-      yield { key, value: await decode(found.read(key, result)) };
+      if (!result.isPart) yield { key, value: await decode(found.read(key, result)) };
     }
   } finally {
     await file.close();
@@ -161,11 +171,6 @@ async function deadLetters(path: string): Promise<DeadLetter[]> {
     await file.close();
   }
   return [...letters.values()];
-}
-
-/** In this same turn, unless a hook has given a promise. */
-function after<Next>(given: unknown, next: (value: unknown) => Next): Next | PromiseLike<Next> {
-  return isThenable(given) ? Promise.resolve(given).then(next) : next(given);
 }
 
 function same(value: unknown): unknown {

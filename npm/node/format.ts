@@ -1,21 +1,22 @@
 // The checkpoint file: a header line, then one line for each time an item ended.
 
 import type { FileHandle } from "node:fs/promises";
-import type { CheckpointRecord, DeadLetter } from "../api/checkpoint.ts";
+import type { CheckpointRecord, DeadLetter, Part } from "../api/checkpoint.ts";
 import { isObject } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
 import { decode } from "./decode.ts";
 import { encode } from "./encode.ts";
 
-/** Version 2 added stamps. Every line of version 1 is a line of version 2. */
-const VERSION = 2;
-const READABLE = [1, VERSION];
+/** Version 2 added stamps, and 3 parts. Every line of one version is a line of the next. */
+const VERSIONS = [1, 2, 3];
+/** A header this far down is still recognised, so as to say that it is out of place. */
+const MOST_STRAY_LINES = 100;
 /** Half of the longest string V8 can hold. */
 const MAX_LINE = 256 * 2 ** 20;
 export const CHUNK = 2 ** 20;
 const NEWLINE = 0x0a;
 
-/** A record, or the stamp that an earlier record without one has taken on. */
+/** A record or, as release 0.1.0 wrote, the stamp that an earlier record without one has taken on. */
 export type Line = CheckpointRecord | { key: string; stamp: string };
 
 /** Where a line is in its file. */
@@ -30,16 +31,28 @@ export interface Visitor {
   line(line: Line, span: Span): boolean;
 }
 
+export interface Header {
+  version: number;
+  /** Where in the file the version's one digit is. */
+  versionAt: number;
+}
+
 /** What a writer must know to carry on. */
 export interface Tail {
   /** The bytes worth keeping: all but a torn last line. */
   size: number;
-  hasHeader: boolean;
+  header: Header | undefined;
   needsNewline: boolean;
 }
 
-export function headerLine(job: string): Buffer {
-  return Buffer.from(`${JSON.stringify({ paceline: "checkpoint", version: VERSION, job })}\n`);
+/** A file has the lowest version that its records allow, so that as many releases as can will open it. */
+export function headerLine(job: string): { line: Buffer; header: Header } {
+  const line = Buffer.from(`${JSON.stringify({ paceline: "checkpoint", version: 2, job })}\n`);
+  return { line, header: { version: 2, versionAt: versionAt(line) } };
+}
+
+export function versionOf(line: Line): number {
+  return "part" in line ? 3 : line.stamp === undefined ? 1 : 2;
 }
 
 export function formatLine(record: Line): Buffer {
@@ -58,10 +71,13 @@ export function parseLine(line: Uint8Array): Line {
 
 /** Reads and checks a whole file in one pass, holding one line at a time. */
 export async function scan(file: FileHandle, path: string, visit: Visitor): Promise<Tail> {
-  const tail: Tail = { size: 0, hasHeader: false, needsNewline: false };
+  const tail: Tail = { size: 0, header: undefined, needsNewline: false };
   let number = 0;
   /** A line that is not JSON: torn if it proves to be the last, and damage otherwise. */
   let broken: Error | undefined;
+  /** Lines before any header that are not records, and whether there are any at all. */
+  let strays = 0;
+  let isHeaderLate = false;
 
   const damaged = (why: string) =>
     new Error(`${path}, line ${number} is damaged (${why}). Delete the line to run its item again`);
@@ -78,15 +94,19 @@ export async function scan(file: FileHandle, path: string, visit: Visitor): Prom
       if (text === "") return;
       json = JSON.parse(text);
     } catch {
-      if (broken) throw broken;
-      if (!tail.hasHeader && !isTornHeader(line)) throw foreign();
-      broken = tail.hasHeader ? damaged("it is not JSON") : foreign();
-      if (!isUnfinished(line.toString(), ended)) throw broken;
-      return;
+      if (tail.header) {
+        if (broken) throw broken;
+        broken = damaged("it is not JSON");
+        if (!isUnfinished(line.toString(), ended)) throw broken;
+        return;
+      }
+      if (!broken && isTornHeader(line) && isUnfinished(line.toString(), ended)) {
+        return void (broken = foreign());
+      }
     }
     if (broken) throw broken;
 
-    if (tail.hasHeader) {
+    if (tail.header) {
       let record: Line;
       try {
         record = toLine(json);
@@ -98,10 +118,18 @@ export async function scan(file: FileHandle, path: string, visit: Visitor): Prom
         throw new Error(`${path}, line ${number} has the duplicate key ${key}. Delete one of them`);
       }
     } else {
-      const job = jobOf(json, path);
-      if (job === undefined) throw foreign();
-      visit.job?.(job);
-      tail.hasHeader = true;
+      const header = headerOf(json, path);
+      if (!header) {
+        isHeaderLate = true;
+        // A file that has been sorted has its header after all its records.
+        if (!("key" in Object(json)) && ++strays > MOST_STRAY_LINES) throw foreign();
+        return;
+      }
+      if (isHeaderLate) {
+        throw new Error(`${path} has its header on line ${number}. Move it to the first line`);
+      }
+      visit.job?.(header.job);
+      tail.header = { version: header.version, versionAt: start + versionAt(line) };
     }
     tail.size = start + line.length + Number(ended);
     tail.needsNewline = !ended;
@@ -109,8 +137,9 @@ export async function scan(file: FileHandle, path: string, visit: Visitor): Prom
 
   await eachLine(file, take, () => {
     number++;
-    return tail.hasHeader ? damaged("it is longer than 256 MiB") : foreign();
+    return tail.header ? damaged("it is longer than 256 MiB") : foreign();
   });
+  if (isHeaderLate) throw foreign();
   return tail;
 }
 
@@ -162,22 +191,29 @@ function isTornHeader(line: Buffer): boolean {
   return opening.startsWith(line.toString("utf8", 0, 64).trim().slice(0, opening.length));
 }
 
-function jobOf(header: unknown, path: string): string | undefined {
+function headerOf(header: unknown, path: string): { job: string; version: number } | undefined {
   const { paceline, version, job } = Object(header) as Record<string, unknown>;
   if (paceline !== "checkpoint") return undefined;
-  if (typeof version === "number" && version > VERSION) {
+  if (typeof version === "number" && version > VERSIONS.length) {
     throw new Error(
-      `${path} has format version ${version}, newer than the ${VERSION} this release reads. ` +
+      `${path} has format version ${version}, newer than the ${VERSIONS.length} this release reads. ` +
         "Upgrade paceline",
     );
   }
-  return READABLE.includes(version as number) && typeof job === "string" ? job : undefined;
+  const isWhole = VERSIONS.includes(version as number) && typeof job === "string";
+  return isWhole ? { job, version: version as number } : undefined;
+}
+
+function versionAt(header: Buffer): number {
+  return /^.*?"version"\s*:\s*/s.exec(header.toString("latin1"))![0].length;
 }
 
 function toLine(json: unknown): Line {
-  const { key, stamp, value, failure } = Object(json) as Record<string, unknown>;
+  const { key, stamp, part, value, failure, paceline } = Object(json) as Record<string, unknown>;
+  if (paceline) throw new Error("it is a second header");
   if (typeof key !== "string") throw new Error("it has no key");
   if (stamp !== undefined && typeof stamp !== "string") throw new Error("its stamp is not text");
+  if (part && value !== undefined) return { key, stamp, part: part as Part, value: decode(value) };
   if (value !== undefined) return { key, stamp, value: decode(value) };
   if (isObject(failure)) return { key, failure, ...(stamp && { stamp }) } as DeadLetter;
   if (stamp && Object.keys(json as object).length === 2) return { key, stamp };

@@ -1,6 +1,15 @@
 // A file that one process appends to, and that notices when anyone else has touched it.
 
-import { constants, fstatSync, readSync, statSync, truncateSync, writeSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  openSync,
+  readSync,
+  statSync,
+  truncateSync,
+  writeSync,
+} from "node:fs";
 import { type FileHandle, mkdir, open, realpath } from "node:fs/promises";
 import { dirname } from "node:path";
 import { clearInterval, setInterval } from "node:timers";
@@ -27,7 +36,9 @@ export class Journal {
   readonly #flusher = setInterval(() => this.#flush(), FLUSH_EVERY).unref();
   /** Of the whole lines. */
   #size = 0;
+  /** Of those past the opening, which is the part that may be overwritten. */
   #checksum = 0;
+  #opening = 0;
   /** The bytes after those, from a write that stopped short. They go before anything follows them. */
   #torn = 0;
   #lookedAt = -Infinity;
@@ -56,7 +67,8 @@ export class Journal {
   }
 
   /** Takes the first `size` bytes for whole lines, and any others for torn. */
-  async keep(size: number): Promise<void> {
+  async keep(size: number, opening: number): Promise<void> {
+    this.#opening = opening;
     this.#size = size;
     this.#torn = fstatSync(this.file.fd).size - size;
     this.#checksum = await this.#checksumOnDisk();
@@ -64,8 +76,7 @@ export class Journal {
 
   append(line: Buffer): void {
     if (this.#torn > 0 || performance.now() - this.#lookedAt >= LOOK_EVERY) this.#look();
-    if (this.#failure) throw this.#failure;
-    if (!this.#lock.isHeld()) throw new Error(`the lock on ${this.path} was taken away`);
+    this.#checkWritable();
     try {
       // By its path, as Windows does not let a file be cut through a handle that appends.
       if (this.#torn > 0) truncateSync(this.path, this.#size);
@@ -76,9 +87,23 @@ export class Journal {
       throw this.#cannotWrite(cause);
     }
     this.#torn = 0;
+    const left = this.#opening - this.#size;
+    this.#checksum = crc32(left > 0 ? line.subarray(left) : line, this.#checksum);
     this.#size += line.length;
-    this.#checksum = crc32(line, this.#checksum);
     this.#needsFlush = true;
+  }
+
+  /** Changes bytes of the opening. */
+  overwrite(position: number, text: string): void {
+    this.#look();
+    this.#checkWritable();
+    // A handle that appends does so wherever it is told to write.
+    const fd = openSync(this.path, "r+");
+    try {
+      writeSync(fd, text, position);
+    } finally {
+      closeSync(fd);
+    }
   }
 
   /** Throws if the file is not as it was left. */
@@ -105,6 +130,11 @@ export class Journal {
     }
   }
 
+  #checkWritable(): void {
+    if (this.#failure) throw this.#failure;
+    if (!this.#lock.isHeld()) throw new Error(`the lock on ${this.path} was taken away`);
+  }
+
   #look(): void {
     this.#lookedAt = performance.now();
     const found = statSync(this.path, { bigint: true, throwIfNoEntry: false });
@@ -125,7 +155,7 @@ export class Journal {
   async #checksumOnDisk(): Promise<number> {
     const buffer = Buffer.allocUnsafe(CHUNK);
     let checksum = 0;
-    for (let at = 0; at < this.#size; ) {
+    for (let at = this.#opening; at < this.#size; ) {
       const { bytesRead } = await this.file.read(buffer, 0, Math.min(CHUNK, this.#size - at), at);
       if (bytesRead === 0) break;
       checksum = crc32(buffer.subarray(0, bytesRead), checksum);

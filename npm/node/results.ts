@@ -3,7 +3,9 @@ import type { Stamped } from "../api/checkpoint.ts";
 import { type Line, parseLine, type Span } from "./format.ts";
 import { changed, readSpan } from "./journal.ts";
 
-export interface Result extends Span, Stamped {}
+export interface Result extends Span, Stamped {
+  isPart?: true;
+}
 
 /** Where a file has the result that stands for each key. Values stay on disk until they are asked for. */
 export class Results {
@@ -20,8 +22,9 @@ export class Results {
   add(line: Line, { start, length }: Span): boolean {
     const { key, stamp } = line;
     const earlier = this.byKey.get(key);
-    if (earlier && earlier.stamp === stamp) return false;
-    if ("value" in line) this.byKey.set(key, { start, length, stamp });
+    if ("part" in line) this.byKey.set(key, { start, length, stamp, isPart: true });
+    else if (earlier && earlier.stamp === stamp) return false;
+    else if ("value" in line) this.byKey.set(key, { start, length, stamp });
     // The item ran again because that result was out of date.
     else if ("failure" in line) this.byKey.delete(key);
     else if (earlier) earlier.stamp = stamp;

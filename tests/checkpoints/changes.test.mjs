@@ -74,11 +74,11 @@ for (const [store, make] of Object.entries(STORES)) {
   });
 }
 
-test("a store that keeps only values resumes, and says why it cannot serve a version", async () => {
+test("a store that keeps only values resumes, but under a version runs its items again", async () => {
   const checkpoint = table(({ value }) => ({ value }));
   await ran(tickets("a"), named(checkpoint));
   assert.deepEqual(await ran(tickets("a", "b"), named(checkpoint)), ["t1"]);
-  await assert.rejects(ran(tickets("a"), named(checkpoint, { version: "2" })), /keeps the stamp/);
+  assert.deepEqual(await ran(tickets("a"), named(checkpoint, { version: "2" })), ["t0"]);
 });
 
 test("an item that fails under a new version is not given its old result", async (t) => {
@@ -175,9 +175,9 @@ test("stamps never change between releases", async () => {
   assert.deepEqual(stamps, ["1718380276290717", "v8114190953871290"]);
 });
 
-function released(t) {
+function released(t, format = 1) {
   const path = scratchPath(t);
-  copyFileSync(new URL("../fixtures/checkpoint-1.jsonl", import.meta.url), path);
+  copyFileSync(new URL(`../fixtures/checkpoint-${format}.jsonl`, import.meta.url), path);
   return path;
 }
 
@@ -203,11 +203,56 @@ test("a file that 0.1.0 wrote resumes whole", async (t) => {
     ["failed", "deep", []],
   );
   assert.deepEqual(await ran([{ id: "failed" }], named(checkpoint)), ["failed"]);
-  assert.ok(readFileSync(path, "utf8").startsWith(before));
+  assert.ok(readFileSync(path, "utf8").startsWith(before.replace('"version":1', '"version":2')));
 });
 
-test("its records count as made under the first version that they meet", async (t) => {
+test("under a version, its records run again, as nothing says what made them", async (t) => {
   const checkpoint = fileCheckpoint(released(t));
   const run = (version) => ran([{ id: "date" }], named(checkpoint, { version }));
-  assert.deepEqual([await run("1"), await run("1"), await run("2")], [[], [], ["date"]]);
+  assert.deepEqual([await run("1"), await run("1"), await run("2")], [["date"], [], ["date"]]);
 });
+
+const versionOf = (path) => JSON.parse(readFileSync(path, "utf8").split("\n")[0]).version;
+
+test("a header gives the version of the file's newest kind of record", async (t) => {
+  const path = released(t);
+  const checkpoint = fileCheckpoint(path);
+  await ran([{ id: "date" }], named(checkpoint));
+  assert.equal(versionOf(path), 1);
+  await ran(tickets("a"), named(checkpoint));
+  assert.equal(versionOf(path), 2);
+  const opened = await checkpoint.open("job");
+  opened.write({ key: "paceline:budget:[]", part: "budget", value: 1 });
+  await opened.close();
+  assert.equal(versionOf(path), 3);
+  assert.deepEqual(await ran(tickets("a"), named(checkpoint)), []);
+});
+
+test("a file of format 2 resumes whole, even under the header of format 1", async (t) => {
+  const path = released(t, 2);
+  const checkpoint = fileCheckpoint(path);
+  for (const header of ['"version":2', '"version":1']) {
+    writeFileSync(path, readFileSync(path, "utf8").replace('"version":2', header));
+    assert.deepEqual(await mapLimit(tickets("a"), 1, never, named(checkpoint)), ["A"]);
+    const versioned = named(checkpoint, { version: "2" });
+    const values = await mapLimit([{ id: "redone" }, { id: "old" }], 1, never, versioned);
+    assert.deepEqual(values, ["second", "unstamped"]);
+    assert.equal((await checkpoint.deadLetters())[0].key, "t1");
+    assert.equal(versionOf(path), 2);
+  }
+});
+
+for (const [name, rearrange, line] of [
+  ["sorted", (lines) => lines.sort(), 301],
+  ["given a title", (lines) => ["Results of Monday", ...lines], 2],
+]) {
+  test(`a file that was ${name} is refused for the place of its header`, async (t) => {
+    const path = scratchPath(t);
+    const options = named(fileCheckpoint(path));
+    await ran(tickets(...range(300)), options);
+    const text = rearrange(readFileSync(path, "utf8").trim().split("\n")).join("\n");
+    writeFileSync(path, text);
+    await assert.rejects(ran(tickets("a"), options), new RegExp(`header on line ${line}\\. Move`));
+    assert.equal(readFileSync(path, "utf8"), text);
+  });
+}

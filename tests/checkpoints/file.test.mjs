@@ -107,7 +107,7 @@ for (const [name, content, message] of [
   ["a duplicate key", `${HEADER}\n${A}\n${B}\n${A}\n`, /line 4 has the duplicate key "a"/],
   ["a record that has lost its value", `${HEADER}\n{"key":"a","stamp":"1","valeu":1}`, /neither/],
   ["another job", `${HEADER.replace(':"job"', ':"old"')}\n${A}\n{"ke`, /job "old", not "job"/],
-  ["a newer format", `${HEADER.replace("2", "3")}\n???`, /version 3.*Upgrade paceline/],
+  ["a newer format", `${HEADER.replace("2", "4")}\n???`, /version 4.*Upgrade paceline/],
   ["somebody's JSON", '{"name":"x"}', /not a paceline checkpoint/],
   ["somebody's one line of text", "do not lose this", /not a paceline checkpoint/],
   ["somebody's indented JSON", '{\n  "name": "x"\n}\n', /not a paceline checkpoint/],
