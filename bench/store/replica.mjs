@@ -1,12 +1,14 @@
 // One process of a fleet. It keeps `concurrency` calls submitted until the time is up.
 import { once } from "node:events";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Bottleneck from "bottleneck";
 import { Redis } from "ioredis";
 import { createLimiter } from "paceline";
+import { fileStore } from "paceline/node";
 import { redisStore } from "paceline/redis";
 
-const { contender, port, name, concurrency, latency } = JSON.parse(process.argv[2]);
+const { contender, port, folder, name, concurrency, latency } = JSON.parse(process.argv[2]);
 
 const contenders = {
   alone: () => createLimiter({ concurrency }).run,
@@ -14,6 +16,7 @@ const contenders = {
     const store = redisStore(new Redis(port, "127.0.0.1"), { name });
     return createLimiter({ concurrency, store }).run;
   },
+  file: () => createLimiter({ concurrency, store: fileStore(join(folder, name)) }).run,
   bottleneck() {
     const redis = { datastore: "ioredis", clientOptions: { port, host: "127.0.0.1" } };
     const limiter = new Bottleneck({ id: name, maxConcurrent: concurrency, ...redis });
@@ -26,6 +29,7 @@ const task = latency ? () => sleep(latency) : async () => {};
 await run(task);
 process.send("ready");
 const [endsAt] = await once(process, "message");
+const before = process.cpuUsage();
 let calls = 0;
 const loop = async () => {
   while (Date.now() < endsAt) {
@@ -34,4 +38,5 @@ const loop = async () => {
   }
 };
 await Promise.all(Array.from({ length: concurrency }, loop));
-process.send(calls);
+const { user, system } = process.cpuUsage(before);
+process.send({ calls, micros: user + system });

@@ -1,6 +1,6 @@
+import { type Account, Ledger, type StoredHold } from "../store/ledger.ts";
 import { isNotes } from "../store/notes.ts";
 import { FORMAT, type Request as StoreRequest } from "../store/protocol.ts";
-import { type Account, Ledger, type StoredHold } from "./ledger.ts";
 
 /** What is used of a `DurableObjectState`. */
 export interface ObjectState {

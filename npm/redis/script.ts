@@ -1,7 +1,7 @@
 import { FORMAT, RESOURCES } from "../store/protocol.ts";
 
 /**
- * The operation of `store/protocol.ts`, as `cloudflare/ledger.ts` has it, step for step.
+ * The operation of `store/protocol.ts`, as `store/ledger.ts` has it, step for step.
  *
  * KEYS[1] is a hash of each replica's leases, with their totals under `state`: one key, so that
  * eviction cannot part them. KEYS[2] is a sorted set of holds, in the order of their arrival.

@@ -1,4 +1,4 @@
-// The one atomic operation that a store offers. `redis/script.ts` and `cloudflare/ledger.ts` each
+// The one atomic operation that a store offers. `redis/script.ts` and `ledger.ts` each
 // carry it out, on the store's own clock. What to ask, and when, is up to `crates/core/src/fleet`.
 // Times are spans in milliseconds, so no two clocks are ever compared.
 

@@ -18,7 +18,8 @@ const NAME: Rule = [
   "a string of 1 to 200 characters",
   (value) => typeof value === "string" && value.length > 0 && value.length <= 200,
 ];
-const LEASE: Rule = [
+/** @internal */
+export const LEASE: Rule = [
   "a whole number of milliseconds from 1000 to 3600000",
   (value) => Number.isInteger(value) && Number(value) >= 1000 && Number(value) <= 3_600_000,
 ];

@@ -1,14 +1,25 @@
 // One process of a fleet. It runs a batch when told to, reports, and has to exit by itself.
 import { once } from "node:events";
 import { createLimiter, mapSettled } from "paceline";
+import { fileStore } from "paceline/node";
 import { redisStore } from "paceline/redis";
 
-const { id, library, url, store, limits } = JSON.parse(process.argv[2]);
-const { createClient, Redis } = await import(library);
-const client = library === "redis" ? createClient({ url }) : new Redis(url, { lazyConnect: true });
-client.on("error", () => {});
-await client.connect();
-const limiter = createLimiter({ ...limits, store: redisStore(client, store) });
+const { id, library, url, folder, store, limits } = JSON.parse(process.argv[2]);
+
+async function connect() {
+  const { createClient, Redis } = await import(library);
+  const client =
+    library === "redis" ? createClient({ url }) : new Redis(url, { lazyConnect: true });
+  client.on("error", () => {});
+  await client.connect();
+  return client;
+}
+
+const client = folder ? undefined : await connect();
+const limiter = createLimiter({
+  ...limits,
+  store: folder ? fileStore(folder, store) : redisStore(client, store),
+});
 
 // The first use of `fetch` takes long enough to blur the tests' timing.
 await (await fetch("data:,")).text();
@@ -19,6 +30,6 @@ const outcomes = await mapSettled(Array(count).keys(), limiter, async (item, _, 
   await response.text();
   return response.status;
 });
-await client.quit();
+await client?.quit();
 const results = outcomes.map(({ value, reason }) => value ?? String(reason));
 process.send(results, () => process.disconnect());

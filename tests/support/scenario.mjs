@@ -15,7 +15,7 @@ export function scenario(name, body) {
     assertBackend();
     const clock = fakeClock();
     t.after(clock.restore);
-    await clock.run(body(clock), { within: YEAR });
+    await clock.run(body(clock, t), { within: YEAR });
     await clock.advance(0);
     assert.equal(clock.pendingTimers, 0, "timers left");
   });

@@ -5,7 +5,7 @@ import {
   RESOURCES,
   type Reply,
   type Request,
-} from "../store/protocol.ts";
+} from "./protocol.ts";
 
 interface Lease {
   pool: number;
@@ -29,13 +29,28 @@ export interface StoredHold {
 interface Pool {
   held: number;
   members: number;
-  first?: Said<{ since: number; lacks: number; isOutsized: boolean }> | undefined;
+  first?: First | undefined;
 }
+
+type First = Said<{ since: number; lacks: number; isOutsized: boolean }>;
 
 /** What one replica said, and until when it counts. */
 type Said<Facts> = Facts & { replica: string; expiresAt: number };
 
-/** The operation of `store/protocol.ts`, as `redis/script.ts` has it, step for step. */
+/** A ledger as JSON. `fileStore` keeps this, so a change to it is a new version of that format. */
+export interface Snapshot {
+  accounts: [replica: string, account: Account][];
+  holds: StoredHold[];
+  firsts: [pool: number, first: First][];
+  lowest: Said<{ limit: number }>[];
+  last?: Said<{ settings: string }> | undefined;
+  serial: number;
+  heardAt: number;
+  resumedAt: number;
+  closedUntil: number;
+}
+
+/** The operation of `protocol.ts`, as `redis/script.ts` has it, step for step. */
 export class Ledger {
   readonly accounts = new Map<string, Account>();
   /** In the order of their arrival. */
@@ -43,12 +58,26 @@ export class Ledger {
   /** Nothing expires sooner. */
   sweepAt = 0;
   private readonly pools: Pool[] = [];
-  private readonly lowest: Said<{ limit: number }>[] = [];
-  private last: Said<{ settings: string }> | undefined = undefined;
+  private readonly lowest: Snapshot["lowest"] = [];
+  private last: Snapshot["last"] = undefined;
   private serial = 0;
   private heardAt = 0;
   private resumedAt = 0;
   private closedUntil = 0;
+
+  static from({ accounts = [], firsts = [], ...rest }: Partial<Snapshot>): Ledger {
+    const ledger = Object.assign(new Ledger(), rest, { accounts: new Map(accounts) });
+    for (const [pool, first] of firsts) ledger.poolAt(pool).first = first;
+    return ledger;
+  }
+
+  snapshot(): Snapshot {
+    const { holds, lowest, last, serial, heardAt, resumedAt, closedUntil } = this;
+    const firsts: Snapshot["firsts"] = [];
+    this.pools.forEach(({ first }, pool) => void (first && firsts.push([pool, first])));
+    const accounts = [...this.accounts];
+    return { accounts, holds, firsts, lowest, last, serial, heardAt, resumedAt, closedUntil };
+  }
 
   exchange(request: Request, now: number): Reply {
     const { replica, sequence, claims } = request;
