@@ -1,4 +1,5 @@
 export { type ChartOptions, type ChartSeries, type ChartStep, chart } from "../chart/chart.ts";
+export { type MemoryCheckpoint, memoryCheckpoint } from "./checkpoint.ts";
 export { type FakeClock, type FakeClockOptions, fakeClock, type RunOptions } from "./clock.ts";
 export type { DialectName } from "./dialects.ts";
 export type { VendorLimit } from "./limits.ts";
