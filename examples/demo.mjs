@@ -1,5 +1,5 @@
-// Sends one batch to a local rate-limited vendor over real HTTP: with Promise.all, and then with
-// mapLimit on each backend. Run it with `npm start`.
+// Sends one batch over real HTTP to a local vendor that has a rate limit, and one to a vendor that
+// goes down: with Promise.all, and then with mapLimit on each backend. Run it with `npm start`.
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { styleText } from "node:util";
@@ -8,7 +8,16 @@ import { mockVendor } from "paceline/testing";
 
 const ITEMS = 200;
 const CAP = 8;
-const VENDOR = { latency: 80, limits: [{ requests: 50 }], dialect: "openai" };
+const SCENES = [
+  {
+    title: "allows 50 a second",
+    vendor: { limits: [{ requests: 50 }], dialect: "openai" },
+  },
+  {
+    title: "goes down after 50 of them, and answers 502 for 3 seconds",
+    vendor: { faults: outage({ after: 50, ms: 3000 }) },
+  },
+];
 
 const ids = Array.from({ length: ITEMS }, (_, id) => id);
 
@@ -18,26 +27,34 @@ const clients = {
   mapLimit: (getItem) => mapLimit(ids, CAP, (id, _index, call) => getItem(id, call.fetch)),
 };
 
-const COLUMNS = ["peak in flight", "429s", "items lost", "time"];
+const COLUMNS = ["peak in flight", "429s and 502s", "items lost", "time"];
 
 if (process.send) await runClient(...process.argv.slice(2));
 else await compare();
 
+function outage({ after, ms }) {
+  let endsAt = 0;
+  return ({ index, startedAt }) => {
+    if (index === after) endsAt = startedAt + ms;
+    return index >= after && startedAt < endsAt ? 502 : 200;
+  };
+}
+
 async function compare() {
-  console.log(
-    `\n${ITEMS} calls to a local vendor that allows ${VENDOR.limits[0].requests} a second.`,
-  );
-  console.log(`mapLimit is told only to keep at most ${CAP} in flight.\n`);
-  console.log(styleText("dim", row("", COLUMNS)));
-  await report("Promise.all");
-  await report("mapLimit", "native");
-  await report("mapLimit", "wasm");
+  console.log(`\nmapLimit is told only to keep at most ${CAP} calls in flight.`);
+  for (const scene of SCENES) {
+    console.log(`\n${ITEMS} calls to a local vendor that ${scene.title}.\n`);
+    console.log(styleText("dim", row("", COLUMNS)));
+    await report(scene, "Promise.all");
+    await report(scene, "mapLimit", "native");
+    await report(scene, "mapLimit", "wasm");
+  }
   console.log("\nThe code is in examples/demo.mjs.\n");
 }
 
 /** Each client gets a fresh vendor, and a process of its own, since a process has one backend. */
-async function report(client, wanted = "") {
-  const vendor = mockVendor(VENDOR);
+async function report(scene, client, wanted = "") {
+  const vendor = mockVendor({ latency: 80, ...scene.vendor });
   const server = await vendor.listen();
   const child = fork(import.meta.filename, [client, server.url], {
     env: { ...process.env, PACELINE_BACKEND: wanted },
@@ -52,7 +69,8 @@ async function report(client, wanted = "") {
 
   const lost = ITEMS - result.received;
   const label = wanted ? `${client}, ${result.backend}` : client;
-  const figures = [vendor.peak, vendor.count(429), lost, `${(result.ms / 1000).toFixed(2)} s`];
+  const failed = vendor.count(429) + vendor.count(502);
+  const figures = [vendor.peak, failed, lost, `${(result.ms / 1000).toFixed(2)} s`];
   console.log(styleText(lost > 0 ? "red" : "green", row(label, figures)));
 }
 

@@ -1,4 +1,4 @@
-// Runs a batch that meets a 429, a 503 and a 404, and prints the metrics that OpenTelemetry
+// Runs a batch that meets a rate limit, a 503 and a 404, and prints the metrics that OpenTelemetry
 // gathered. In production, give the reader an OTLP exporter instead.
 import {
   AggregationTemporality,
@@ -13,18 +13,24 @@ import { instrument } from "./instrument.ts";
 const exporter = new InMemoryMetricExporter(AggregationTemporality.CUMULATIVE);
 const provider = new MeterProvider({ readers: [new PeriodicExportingMetricReader({ exporter })] });
 
-const vendor = mockVendor({ faults: [{ status: 429, waitMs: 1_000 }, 503, 404] });
+const vendor = mockVendor({
+  latency: 20,
+  limits: [{ requests: 20 }],
+  dialect: "openai",
+  faults: [503, 404],
+});
 const limiter = createLimiter({ concurrency: 4, fetch: vendor.fetch });
 instrument(limiter, provider.getMeter("paceline"));
 
-const ids = Array.from({ length: 20 }, (_, id) => id);
+const ids = Array.from({ length: 60 }, (_, id) => id);
 await mapSettled(ids, limiter, (id, _index, call) => call.fetch(`${vendor.url}/items/${id}`));
 await provider.forceFlush();
 
 for (const { descriptor, dataPoints } of exporter.getMetrics().at(-1)!.scopeMetrics[0]!.metrics) {
   for (const { attributes, value } of dataPoints) {
     const labels = Object.entries(attributes).map(([name, label]) => `${name}=${label}`);
-    console.log(descriptor.name, labels.join(" "), typeof value === "number" ? value : value.sum);
+    const figure = typeof value === "number" ? value : `count=${value.count} sum=${value.sum}`;
+    console.log(descriptor.name, labels.join(" "), figure);
   }
 }
 await provider.shutdown();

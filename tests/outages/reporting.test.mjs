@@ -54,7 +54,10 @@ for (const way of WAYS) {
     scenario("the progress bar says outage and when the next test is, while it lasts", async () => {
       const { lines, onProgress } = logged();
       await troubledBatch(way, DOWN, { batch: { onProgress } }).outcomes;
-      assert.match(lines.slice(2, 7).join(""), /^(160\/600, .*outage(, next test in \ds)?, .* 502\n){5}$/);
+      assert.match(
+        lines.slice(2, 7).join(""),
+        /^(160\/600, .*outage(, next test in \ds)?, .* 502\n){5}$/,
+      );
       assert.match(lines.join(""), /outage, next test in \ds/);
       // The last line is followed by the summary, which does speak of it.
       const [first, beforeLast, last] = [lines[0], lines.at(-2), lines.at(-1).split("\n")[0]];
