@@ -48,7 +48,8 @@ const flexible = (points, duration, blockDuration) => ({
 const IETF = { standardHeaders: "draft-8", legacyHeaders: false };
 
 await runRaces({
-  "nginx-burst": nginx(20, 10, 429),
+  // The README quotes this one.
+  "nginx-burst": { ...nginx(20, 10, 429), runs: 5 },
   "nginx-no-burst": nginx(20, 0, 429),
   "express-5s": express(100, 5, "default headers"),
   "express-5s-ietf": express(100, 5, "IETF headers", IETF),

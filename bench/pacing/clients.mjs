@@ -6,7 +6,7 @@ import pMap from "p-map";
 import pRetry from "p-retry";
 import { createLimiter, mapSettled } from "paceline";
 
-/** The peers get far more attempts than paceline's 3. */
+/** That is p-retry's default. */
 const PEER_ATTEMPTS = 11;
 
 const range = (length) => Array.from({ length }, (_, index) => index);

@@ -1,5 +1,6 @@
 // Races clients against real servers, and prints a table. The command line may name the races to
-// run, and change their `--count`, `--cap`, `--latency` or `--timeout`.
+// run, and change their `--count`, `--cap`, `--latency` or `--timeout`. Each race is run `--runs` times,
+// and each client's row is its median run by time, as one run of a backoff with jitter proves little.
 
 import { once } from "node:events";
 import { parseArgs } from "node:util";
@@ -20,7 +21,9 @@ export async function runRaces(
   clients = Object.keys(CLIENTS),
   { together = false, close } = {},
 ) {
-  const options = Object.fromEntries(NUMBERS.map((name) => [name, { type: "string" }]));
+  const options = Object.fromEntries(
+    [...NUMBERS, "runs"].map((name) => [name, { type: "string" }]),
+  );
   const { values, positionals } = parseArgs({ options, allowPositionals: true });
   const changes = Object.fromEntries(Object.entries(values).map(([name, n]) => [name, Number(n)]));
   const unknown = positionals.find((name) => !Object.hasOwn(races, name));
@@ -30,14 +33,20 @@ export async function runRaces(
   }
 
   console.log(`Node ${process.versions.node}\n`);
-  console.log("| Server | Batch | Client | Time over ideal | Failed sends | Lost |");
-  console.log("|---|---|---|---|---|---|");
+  console.log("| Server | Batch | Client | Time over ideal | Range | Failed sends | Lost in all |");
+  console.log("|---|---|---|---|---|---|---|");
   async function run(name) {
-    const race = { ...races[name], ...changes };
+    const race = { runs: 1, ...races[name], ...changes };
     const batch = `${race.count} of ${race.latency} ms, cap ${race.cap}`;
     // The clients run side by side, each with a server of its own, as they mostly wait.
-    const results = await Promise.all(clients.map((client) => measure(race, client)));
-    for (const result of results) console.log(`| ${[race.title, batch, ...result].join(" | ")} |`);
+    const rounds = [];
+    for (let round = 0; round < race.runs; round++) {
+      rounds.push(await Promise.all(clients.map((client) => measure(race, client))));
+    }
+    clients.forEach((client, at) => {
+      const cells = cellsOf(rounds.map((round) => round[at]));
+      console.log(`| ${[race.title, batch, client, ...cells].join(" | ")} |`);
+    });
   }
   const names = positionals.length > 0 ? positionals : Object.keys(races);
   if (together) await Promise.all(names.map(run));
@@ -45,6 +54,15 @@ export async function runRaces(
   await close?.();
   // A client that was stopped may still be backing off.
   process.exit();
+}
+
+function cellsOf(results) {
+  const sorted = results.toSorted((a, b) => a.ratio - b.ratio);
+  const median = sorted[Math.floor(sorted.length / 2)];
+  const time = ({ ratio, isStopped }) => `${isStopped ? "over " : ""}${ratio.toFixed(2)}x`;
+  const range = sorted.length > 1 ? `${time(sorted[0])} to ${time(sorted.at(-1))}` : "one run";
+  const lost = median.isStopped ? "unfinished" : results.reduce((sum, it) => sum + it.lost, 0);
+  return [time(median), range, median.failed, lost];
 }
 
 function idealTime({ count, cap, latency, workers = cap, admitsAt = () => 0 }) {
@@ -72,9 +90,9 @@ async function measure(race, client) {
   }
   const startedAt = performance.now();
   const batch = CLIENTS[client]({ ...race, fetch: counting, url });
-  const lost = await Promise.race([batch, once(deadline, "abort").then(() => "unfinished")]);
-  const ratio = ((performance.now() - startedAt) / ideal).toFixed(2);
-  const result = [client, `${deadline.aborted ? "over " : ""}${ratio}x`, failed, lost];
+  const lost = await Promise.race([batch, once(deadline, "abort").then(() => 0)]);
+  const ratio = (performance.now() - startedAt) / ideal;
+  const result = { ratio, isStopped: deadline.aborted, failed, lost };
   await close();
   return result;
 }
