@@ -1,4 +1,5 @@
-# A tag such as v1.2.3 publishes to npm. A run by hand stops at the tarball.
+# A tag such as v1.2.3 publishes to npm. A run by hand stops at the tarball, which is how
+# the first version is published: see docs/contributing.md.
 name: Release
 
 on:
@@ -51,6 +52,8 @@ jobs:
           pattern: addon-*
           merge-multiple: true
           path: dist/native
+      # npm's trusted publishing refuses a package that does not name the repository it comes from.
+      - run: npm pkg set repository.type=git repository.url="git+$GITHUB_SERVER_URL/$GITHUB_REPOSITORY.git"
       # With scripts, `prepare` would build again and replace this platform's addon.
       - run: npm pack --ignore-scripts
       - uses: actions/upload-artifact@v4

@@ -28,7 +28,10 @@ const MAX_SHOWN = 60;
 
 export const meta = {
   type: "problem" as const,
-  docs: { description: "Disallow starting a request for every item of a list of unknown length" },
+  docs: {
+    description: "Disallow starting a request for every item of a list of unknown length",
+    url: "https://www.npmjs.com/package/paceline#lint",
+  },
   hasSuggestions: true,
   schema: [],
   messages: {

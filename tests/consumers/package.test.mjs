@@ -92,3 +92,13 @@ test("the browser bundle of mapLimit, wasm included, is at most 150 KB gzipped",
   t.diagnostic(`${length} bytes`);
   assert.ok(length <= 150_000, `${length} bytes`);
 });
+
+test("sideEffects names every module that chooses a loader, so that no bundler drops it", async () => {
+  const loaders = [];
+  for (const path of files.filter((name) => /^dist\/esm\/.*\.js$/.test(name))) {
+    const code = await readFile(project.path(`node_modules/paceline/${path}`), "utf8");
+    if (/^provide\w*Binding\(/m.test(code)) loaders.push(`./${path}`);
+  }
+  const named = manifest.sideEffects.filter((path) => !path.includes("*"));
+  assert.deepEqual(named.sort(), loaders.sort());
+});
