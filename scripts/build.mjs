@@ -31,7 +31,7 @@ if (!values.js) {
   const settings = `${ask("rustc", ["-vV"])} ${!!values.quick}`;
   const outputs = ["dist/native", "npm/generated"];
   await unlessUnchanged("core", { inputs: coreInputs, outputs, settings }, () => {
-    console.error("Building the Rust core. The first build takes about 4 minutes on two cores.");
+    console.error("Building the Rust core. The first build takes a minute or two on two cores.");
     buildAddon(values);
     buildWasm(values);
   });

@@ -7,7 +7,7 @@ import { reasonOf } from "../api/reason.ts";
 import type { Awaited, RunningCall } from "../api/running.ts";
 import { Attempt, callOf } from "./attempt.ts";
 import type { Details } from "./details.ts";
-import type { Submission } from "./ports.ts";
+import type { Submission, Terms } from "./ports.ts";
 import { shownScope } from "./shown.ts";
 import { Troubles } from "./troubles.ts";
 
@@ -29,6 +29,10 @@ let lastCallId = 0;
 export function identityOf(call: Active): Pick<RunningCall, "callId" | "lane" | "scope"> {
   const callId = (call.details().eventId ??= ++lastCallId);
   return { callId, lane: call.lane, scope: shownScope(call.seat?.name ?? call.terms.scope ?? "") };
+}
+
+export function wantsOutcomes({ listeners }: Terms): boolean {
+  return listeners.some((listener) => !listener.skipsRoutine);
 }
 
 export function outcomeEventOf(call: Active): EventDetail {
@@ -74,7 +78,7 @@ function awaitedBy({
 
 export function onSubmitted(call: Active): void {
   const { ancestor, terms, runtime, lane } = call;
-  if (terms.listeners.length > 0) call.details().submittedAt = runtime.clock.read();
+  if (wantsOutcomes(terms)) call.details().submittedAt = runtime.clock.read();
   if (ancestor instanceof Attempt && callOf(ancestor).isRunning(ancestor)) {
     (call.details().outer = callOf(ancestor).innerTime()).begin(lane);
   }
@@ -95,7 +99,9 @@ export function endWork(call: Active, isSuccess: boolean): void {
 /** The call has its result, and its body, if it has one, has ended. */
 export function onOver(call: Active): void {
   const { someDetails } = call;
-  endWork(call, call.kind === "ok");
+  // Most tasks that end within their turn have taken no time that the clock has seen.
+  if (someDetails || call.runtime.clock.now > call.startedAt) endWork(call, call.kind === "ok");
+  call.isAtWork = false;
   if (!someDetails?.outer) return;
   someDetails.outer.end(call.lane);
   someDetails.outer = undefined;
