@@ -65,7 +65,7 @@ test("a 429 of a worker's request is counted, with the wait and its end", async 
 
 test("only ok is done, and two batches on one limiter count apart", async (t) => {
   const { clock, reports, onProgress } = setUp(t);
-  const limiter = createLimiter({ concurrency: 4, idempotent: true });
+  const limiter = createLimiter({ concurrency: 4, idempotent: true, maxAttempts: 3 });
   const answer = (status) => sleep(10).then(() => new Response("", { status }));
   const other = mapSettled([503, 503], limiter, answer);
   await clock.run(Promise.all([mapLimit([200, 404, 503], limiter, answer, { onProgress }), other]));

@@ -21,7 +21,12 @@ function network(answer) {
 /** A limiter that is installed for the hosts `names`. `calls` counts the requests that it has had. */
 function installed(concurrency, names, options) {
   const it = { calls: 0 };
-  it.limiter = createLimiter({ concurrency, perRequest: () => void it.calls++, ...options });
+  it.limiter = createLimiter({
+    concurrency,
+    maxAttempts: 3,
+    perRequest: () => void it.calls++,
+    ...options,
+  });
   it.undo = it.limiter.install({ origins: names.map((name) => urlOf(name)) });
   undos.push(it.undo);
   return it;
@@ -174,7 +179,7 @@ for (const [name, wrap] of Object.entries(WRAPPERS)) {
       const it = installed(1, ["a"]);
       globalThis.fetch = wrap(fetch);
       await it.limiter.fetch(urlOf("a"));
-      await createLimiter({ concurrency: 1 }).fetch(urlOf("a"));
+      await createLimiter({ concurrency: 1, maxAttempts: 3 }).fetch(urlOf("a"));
       assert.deepEqual([it.calls, world.sends.length], [1, 6]);
     },
   );

@@ -12,7 +12,10 @@ const SPENT = { status: 429, body: { error: { code: "insufficient_quota" } } };
 
 /** How often a request is sent to a vendor that always fails with `fault`. */
 async function sends(fault, init, options) {
-  const { vendor, get } = limitedVendor({ faults: () => fault }, { timeout: 1000, ...options });
+  const { vendor, get } = limitedVendor(
+    { faults: () => fault },
+    { timeout: 1000, maxAttempts: 3, ...options },
+  );
   await get("", init).catch(() => {});
   return vendor.count();
 }

@@ -102,7 +102,7 @@ for (const [hint, fault] of Object.entries({ no: 429, a: { status: 429, waitMs: 
     async (clock) => {
       const { vendor, limiter, get } = limitedVendor({ faults: () => fault }, { maxWait: 60_000 });
       const outcomes = await mapSettled(range(1000), limiter, (id) => get(id));
-      const stop = outcomes.at(-1).reason.cause;
+      const stop = outcomes[500].reason.cause;
       assert.equal(stop.code, "WAIT_TOO_LONG");
       assert.ok(clock.elapsed < 120_000, `${clock.elapsed} ms`);
       assert.ok(vendor.count() < 100, `${vendor.count()} calls`);

@@ -7,7 +7,7 @@ import { hosts, reply, spent, urlOf } from "../support/hosts.mjs";
 import { httpError, range, scenario, sleep } from "../support/scenario.mjs";
 import { withoutAsyncContext } from "../support/subprocess.mjs";
 
-const idempotent = { idempotent: true };
+const idempotent = { idempotent: true, maxAttempts: 3 };
 
 const LIMITS = { "a number": () => 1, "a limiter": () => createLimiter({ concurrency: 2 }) };
 
@@ -77,7 +77,7 @@ scenario(
   "after a thousand cached items, a plain batch still owns its workers' requests",
   async () => {
     const world = hosts(() => reply(503));
-    const { fetch } = createLimiter({ concurrency: 1, fetch: world.fetch });
+    const { fetch } = createLimiter({ concurrency: 1, maxAttempts: 3, fetch: world.fetch });
     const worker = async (item) =>
       item < 1000 || Promise.reject(new Error("failed", { cause: await fetch(urlOf("a")) }));
     await mapSettled(range(1001), 4, worker, idempotent);
@@ -140,7 +140,7 @@ test("without async context, identity, the mark and the signal still give one ow
   const output = withoutAsyncContext(`
     const clock = fakeClock();
     let sends = 0;
-    const limiter = createLimiter({ concurrency: 2, fetch: async () => (sends++, new Response("", { status: 429 })) });
+    const limiter = createLimiter({ concurrency: 2, maxAttempts: 3, fetch: async () => (sends++, new Response("", { status: 429 })) });
     const url = "http://a.invalid/";
     const workers = [
       () => limiter.fetch(url),

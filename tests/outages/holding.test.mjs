@@ -53,12 +53,6 @@ for (const way of WAYS) {
       assertWithin(Math.max(...gaps), 7000, 8500, "the longest gap");
     });
 
-    scenario("no item spends its last attempt on 4 minutes of tests", async () => {
-      const { outcomes, sentIn } = troubledBatch(way, down(502, 10_000, 250_000));
-      await outcomes;
-      assertWithin(mostSends({ requests: sentIn(10_000, 250_000) }), 1, 2);
-    });
-
     for (const [length, delay] of [
       [3000, 1500],
       [20_000, 4500],
@@ -100,7 +94,7 @@ for (const way of WAYS) {
     });
 
     scenario("one that goes down for the last 10 items loses none of them", async () => {
-      const { outcomes } = troubledBatch(way, down(500, 1500, 90_000), { count: 34 });
+      const { outcomes } = troubledBatch(way, down(502, 1500, 90_000), { count: 34 });
       assert.deepEqual(lostOf(await outcomes), []);
     });
 

@@ -157,11 +157,11 @@ scenario("a budget that is spent for an hour fails calls at once, unsent", async
   assert.ok(clock.elapsed < 3000);
 });
 
-scenario("a lone call that is always refused makes its 3 attempts within 3 s", async (clock) => {
+scenario("a lone call that is always refused ends after one to two minutes", async (clock) => {
   const world = setUp({ dialect: "none", faults: () => 429, latency: 20 });
   assert.equal((await world.post()).status, 429);
-  assert.equal(world.vendor.count(), 3);
-  assert.ok(clock.elapsed < 3000, `${clock.elapsed} ms`);
+  assert.ok(world.vendor.count() <= 20, `${world.vendor.count()} sends`);
+  assert.ok(clock.elapsed > 60_000 && clock.elapsed < 120_000, `${clock.elapsed} ms`);
 });
 
 scenario("a lone 429 with Retry-After: 2 costs one wait of 2 s and no slowing", async () => {

@@ -39,7 +39,7 @@ for (const fault of [500, "reset", "hang"]) {
 scenario("a 400 is not tried elsewhere, and maxAttempts bounds the sends", async () => {
   const rejected = pooled({ a: always(400), b: {} }, SAFE);
   assert.deepEqual([(await rejected.post()).status, sends(rejected.vendors)], [400, [1, 0]]);
-  const refused = pooled({ a: always(429), b: always(429) }, SAFE);
+  const refused = pooled({ a: always(429), b: always(429) }, { ...SAFE, maxAttempts: 3 });
   assert.deepEqual([(await refused.post()).status, sends(refused.vendors)], [429, [2, 1]]);
 });
 

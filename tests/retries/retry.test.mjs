@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { createLimiter, mapLimit, mapSettled } from "paceline";
 import {
+  assertWithin,
   failure,
   gauge,
   httpError,
@@ -11,7 +12,7 @@ import {
   tally,
 } from "../support/scenario.mjs";
 
-const idempotent = { idempotent: true };
+const idempotent = { idempotent: true, maxAttempts: 3 };
 
 /** The times at which a worker that always throws `error` is called. */
 async function callTimes(error, options) {
@@ -32,7 +33,7 @@ scenario("a wrapper error whose cause has status 400 is tried once", async () =>
   assert.equal((await callTimes(new Error("w", { cause: httpError(400) }), idempotent)).length, 1);
 });
 
-scenario("a 503 is sent 3 times in all, counting the first call", async () => {
+scenario("with maxAttempts: 3, a 503 is sent 3 times in all, counting the first call", async () => {
   assert.equal((await callTimes(httpError(503), idempotent)).length, 3);
 });
 
@@ -75,9 +76,20 @@ async function spendBudget(limiter) {
   return server.starts.length;
 }
 
-scenario("1,000 items that always fail are not all sent three times", async () => {
-  const calls = await spendBudget(createLimiter({ concurrency: 16, ...idempotent }));
-  assert.ok(calls < 3200, `${calls} calls`);
+scenario("1,000 items that always fail are sent 3 to 4 times, and lose no other", async () => {
+  const server = gauge();
+  const worker = (item) => server.work(20).then(() => item % 2 && Promise.reject(httpError(500)));
+  const outcomes = await mapSettled(range(2000), 16, worker, { idempotent: true });
+  assert.deepEqual(tally(outcomes), { fulfilled: 1000, rejected: 1000 });
+  assertWithin(server.starts.length, 4000, 5000);
+});
+
+scenario("a spent retry budget delays retries, and drops none", async (clock) => {
+  const worker = (item, _index, { attempt }) =>
+    sleep(20).then(() => item % 8 && attempt < 4 && Promise.reject(httpError(500)));
+  const outcomes = await mapSettled(range(800), 16, worker, { idempotent: true });
+  assert.deepEqual(tally(outcomes), { fulfilled: 800 });
+  assert.ok(clock.elapsed > 20_000, `${clock.elapsed} ms`);
 });
 
 scenario("retries that work do not use up the budget", async () => {
@@ -163,34 +175,7 @@ scenario("one paused scope does not hold up the rest of a batch", async () => {
   assert.ok(healthy.starts.at(-1) < 1000);
 });
 
-scenario("a throttled item's last attempt comes after the others, one at a time", async () => {
-  const [order, last] = [[], gauge()];
-  const worker = async (item, _index, { attempt }) => {
-    order.push(attempt);
-    if (item < 3 && attempt < 3) throw httpError(429, { "retry-after-ms": "10" });
-    await (attempt === 3 ? last.work(500) : sleep(500));
-  };
-  const outcomes = await mapSettled(range(60), 4, worker, idempotent);
-  assert.deepEqual([order.indexOf(3), last.peak], [order.length - 3, 1]);
-  assert.deepEqual(
-    outcomes[0].attempts.map(({ kind }) => kind),
-    ["throttled", "throttled", "ok"],
-  );
-});
-
-scenario("the items held back are bounded", async () => {
-  let [held, mostHeld] = [0, 0];
-  const worker = (item, _index, { attempt }) => {
-    if (item % 2) return;
-    held += attempt === 1 ? 1 : -1;
-    mostHeld = Math.max(mostHeld, held);
-    if (attempt === 1) throw httpError(429, { "retry-after-ms": "1" });
-  };
-  await mapSettled(range(6000), 4, worker, { ...idempotent, maxAttempts: 2 });
-  assert.ok(mostHeld >= 1024 && mostHeld < 1400, `${mostHeld} held`);
-});
-
-scenario("an endless source does not hold a last attempt back for ever", async (clock) => {
+scenario("an endless source does not hold a retry back", async (clock) => {
   const controller = new AbortController();
   function* source() {
     for (let item = 0; ; item++) yield item;
@@ -278,7 +263,7 @@ for (const [name, headers] of [
     const outcomes = await mapSettled(range(5000), limiter, () =>
       Promise.reject(httpError(429, headers)),
     );
-    assert.equal(outcomes[4999].reason.cause.code, "WAIT_TOO_LONG");
+    assert.equal(outcomes[3000].reason.cause.code, "WAIT_TOO_LONG");
     assert.ok(clock.elapsed < 120_000, `took ${clock.elapsed}`);
     await sleep(120_000);
     assert.equal(await limiter.run(() => "again"), "again");

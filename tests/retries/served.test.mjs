@@ -30,7 +30,11 @@ const STARTS = {
 for (const [what, start] of Object.entries(STARTS)) {
   /** How often it runs on an idempotent limiter. */
   async function runs(request, fail, options, vendorOptions) {
-    const { limiter, get } = limitedVendor(vendorOptions, { idempotent: true, timeout: 5000 });
+    const { limiter, get } = limitedVendor(vendorOptions, {
+      idempotent: true,
+      timeout: 5000,
+      maxAttempts: 3,
+    });
     let count = 0;
     async function task(call) {
       count++;

@@ -3,7 +3,7 @@ import { createLimiter, mapSettled } from "paceline";
 import { httpError, scenario } from "../support/scenario.mjs";
 import { limitedVendor } from "../support/vendor.mjs";
 
-const idempotent = { idempotent: true };
+const idempotent = { idempotent: true, maxAttempts: 3 };
 
 const outcomeOf = async (limit, worker, options) =>
   (await mapSettled([0], limit, worker, options))[0];
@@ -82,7 +82,7 @@ for (const [way, relay] of Object.entries(RELAYS)) {
   scenario(`a 429 that fetch gave up on, ${way}, is not retried or counted again`, async () => {
     for (const isSameLimiter of [true, false]) {
       const faults = () => ({ status: 429, headers: { "set-cookie": "a=1" } });
-      const { vendor, limiter, get } = limitedVendor({ faults });
+      const { vendor, limiter, get } = limitedVendor({ faults }, { maxAttempts: 3 });
       const outer = isSameLimiter ? limiter : createLimiter({ concurrency: 4 });
       const outcome = await outcomeOf(outer, () => get().then(relay), idempotent);
       assert.deepEqual([outcome.kind, vendor.count()], ["throttled", 3]);
@@ -92,7 +92,7 @@ for (const [way, relay] of Object.entries(RELAYS)) {
 }
 
 scenario("a network failure that fetch gave up on is not retried through a wrapper", async () => {
-  const { vendor, get } = limitedVendor({ faults: () => "reset" });
+  const { vendor, get } = limitedVendor({ faults: () => "reset" }, { maxAttempts: 3 });
   const worker = () => get().catch((cause) => Promise.reject(new Error("Wrapped", { cause })));
   const outcome = await outcomeOf(4, worker, idempotent);
   assert.deepEqual([outcome.kind, vendor.count()], ["transient", 3]);
@@ -100,7 +100,7 @@ scenario("a network failure that fetch gave up on is not retried through a wrapp
 
 scenario("one limiter's fetch inside another's sends 3 times, not 9", async () => {
   for (const fault of [429, 503, "reset"]) {
-    const { vendor, limiter } = limitedVendor({ faults: () => fault });
+    const { vendor, limiter } = limitedVendor({ faults: () => fault }, { maxAttempts: 3 });
     const outer = createLimiter({ concurrency: 4, fetch: limiter.fetch });
     await outer.fetch(vendor.url).catch(() => {});
     assert.equal(vendor.count(), 3, `${fault}`);

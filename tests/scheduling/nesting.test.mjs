@@ -108,7 +108,7 @@ scenario("a parent's timeout aborts what it submitted through its call", async (
 });
 
 scenario("what an inner task gave up on, the outer does not retry", async () => {
-  const limiter = createLimiter({ concurrency: 2, idempotent: true });
+  const limiter = createLimiter({ concurrency: 2, idempotent: true, maxAttempts: 3 });
   let calls = 0;
   const refused = () => ++calls && Promise.reject(httpError(429, { "retry-after": "1" }));
   const [outcome] = await mapSettled([0], limiter, () => limiter.run(refused));

@@ -20,7 +20,7 @@ const failing = (status, code = "slow_down") => ({
   headers: { "retry-after": 0 },
   body: { error: { message: "No.", code } },
 });
-const limited = (options) => createLimiter({ concurrency: 4, ...options }).fetch;
+const limited = (options) => createLimiter({ concurrency: 4, maxAttempts: 3, ...options }).fetch;
 const langChain = (baseURL, fetch) => ({ apiKey, model: "m", configuration: { baseURL, fetch } });
 
 const CALLS = {

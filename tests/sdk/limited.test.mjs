@@ -66,7 +66,9 @@ for (const [name, call] of Object.entries(AT_DEFAULTS)) {
     ]) {
       test(`always getting ${answer}, sends ${sends} in all and is ${kind}`, async (t) => {
         const { url, requests } = await scriptedServer(t, reply);
-        const error = await errorOf(call(url, createLimiter({ concurrency: 4 }).fetch));
+        const error = await errorOf(
+          call(url, createLimiter({ concurrency: 4, maxAttempts: 3 }).fetch),
+        );
         assert.deepEqual([error.status, error.error !== undefined], [reply.status, true]);
         assert.deepEqual([requests.length, (await classify(error)).kind], [sends, kind]);
       });
@@ -78,7 +80,7 @@ for (const [name, call] of Object.entries(AT_DEFAULTS)) {
     ]) {
       test(`always reset, sends ${sends} in all when idempotent is ${idempotent}`, async (t) => {
         const { url, requests } = await scriptedServer(t, reset);
-        const { fetch } = createLimiter({ concurrency: 4, idempotent });
+        const { fetch } = createLimiter({ concurrency: 4, maxAttempts: 3, idempotent });
         const { kind } = await classify(await errorOf(call(url, fetch)));
         assert.deepEqual([requests.length, kind], [sends, "transient"]);
         await errorOf(call(url, fetch));
@@ -93,7 +95,7 @@ describe("in an idempotent batch on the same limiter", { concurrency: true }, ()
   for (const [name, call] of Object.entries(withFetch)) {
     test(`${name} sends a refused call 3 times, and each 429 counts once`, async (t) => {
       const { url, requests } = await scriptedServer(t, refusal(429));
-      const limiter = createLimiter({ concurrency: 4, idempotent: true });
+      const limiter = createLimiter({ concurrency: 4, maxAttempts: 3, idempotent: true });
       const [outcome] = await mapSettled([0], limiter, () => call(url, { fetch: limiter.fetch }));
       const { throttled } = limiter.stats();
       assert.deepEqual([outcome.kind, requests.length, throttled], ["throttled", 3, 3]);
@@ -125,7 +127,7 @@ describe("streaming", { concurrency: true }, () => {
 
     test(`a stream from ${name} that passes its deadline is a timeout, not a short text`, async (t) => {
       const { url } = await listening(t, { stream: { chunks: 2, every: 60_000 } });
-      const limiter = createLimiter({ concurrency: 1, timeout: 300 });
+      const limiter = createLimiter({ concurrency: 1, maxAttempts: 3, timeout: 300 });
       const error = await errorOf(limiter.run(({ signal }) => stream(url, limiter.fetch, signal)));
       assert.equal(error.code, "TIMEOUT");
     });

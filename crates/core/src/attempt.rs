@@ -41,14 +41,6 @@ fn as_size(tokens: f64) -> f32 {
     (tokens as f32).min(f32::MAX)
 }
 
-/// What a failure would cost a call. Providers are tested only with calls that can afford one.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum AttemptRisk {
-    #[default]
-    Fresh,
-    Last,
-}
-
 /// The facts of a start, which gates are shown again with its answer.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ticket {
@@ -61,7 +53,6 @@ pub struct Ticket {
     pub beside: u32,
     /// An earlier attempt of the call has failed.
     pub is_retry: bool,
-    pub risk: AttemptRisk,
     /// Its [`Cost::size`] and [`Cost::input`], and the tokens that were reserved for it.
     pub size: f32,
     pub input: f32,

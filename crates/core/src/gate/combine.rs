@@ -1,6 +1,6 @@
 //! Several gates as one.
 
-use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, Used, View};
+use super::{Admission, Candidate, Gate, Observation, Reaction, Used, View};
 use crate::attempt::Ticket;
 use crate::pace::Pace;
 use crate::protocol::{Lane, PerLane, ScopeLimits};
@@ -51,8 +51,8 @@ macro_rules! gates {
             }
 
             #[inline]
-            fn testing(&mut self, view: &View) -> Testing {
-                Testing::Nothing$(.max(self.$name.testing(view)))*
+            fn is_testing(&self, view: &View) -> bool {
+                $(self.$name.is_testing(view))||*
             }
 
             fn tighten(&self, lane: Lane, pace: &mut Pace) {
@@ -98,8 +98,8 @@ impl<G: Gate> Gate for PerLane<G> {
     }
 
     #[inline]
-    fn testing(&mut self, view: &View) -> Testing {
-        self[view.lane].testing(view)
+    fn is_testing(&self, view: &View) -> bool {
+        self[view.lane].is_testing(view)
     }
 
     fn tighten(&self, lane: Lane, pace: &mut Pace) {

@@ -16,7 +16,7 @@ mod stop;
 
 pub use ceilings::Ceilings;
 
-use crate::attempt::{AttemptRisk, Cost, Ticket};
+use crate::attempt::{Cost, Ticket};
 use crate::classify::{PublishedLimit, Signal};
 use crate::pace::Pace;
 use crate::protocol::{Failure, Lane, Obstacle, PerLane, ScopeLimits};
@@ -57,8 +57,9 @@ pub trait Gate {
 
     fn configure(&mut self, _limits: &ScopeLimits) {}
 
-    fn testing(&mut self, _view: &View) -> Testing {
-        Testing::Nothing
+    /// Whether calls go one at a time, to find out if an outage is over.
+    fn is_testing(&self, _view: &View) -> bool {
+        false
     }
 
     /// Lowers the pace that `stats()` reports to what this gate allows.
@@ -86,28 +87,10 @@ pub struct Candidate {
     pub input: f32,
     pub tokens: f64,
     pub is_retry: bool,
-    /// Its last attempt was turned away by a limit.
-    pub was_refused: bool,
-    pub risk: AttemptRisk,
-    /// The attempts that calls like it can spend on tests, before their last ones.
-    pub spare_attempts: u32,
     /// The scope's slots in use, less one that this call would take over from its parent.
     pub slots_in_use: u32,
     /// A `verdict` is waiting for it.
     pub is_for_verdict: bool,
-}
-
-/// What the next call would find out. Whatever it is, it is best one with attempts to spare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Testing {
-    Nothing,
-    /// Where a limit is. Retries that are at risk let fresh calls go first, for a while.
-    Limit,
-    /// Whether some failures are the provider's. Last attempts let other calls go first for as long
-    /// as it takes, and no retry is dropped for the budget.
-    Health,
-    /// Whether an outage is over. Every retry lets other calls go first, unless it is chosen.
-    Outage(Tester),
 }
 
 /// How an attempt ended, as far as its scope is concerned.
@@ -163,21 +146,8 @@ pub enum Reaction {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Down {
     pub test_at: Instant,
-    pub tester: Tester,
     /// The failures are known to be the provider's, and not the items'.
     pub is_confirmed: bool,
-}
-
-/// The call to test with. If there is no such call, the next will do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tester {
-    Next,
-    /// In case the next items are at fault.
-    FarAhead,
-    Furthest,
-    /// In case every call fails at first.
-    Retry,
-    LastAttempt,
 }
 
 impl Admission {

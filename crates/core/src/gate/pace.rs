@@ -2,7 +2,7 @@
 //! them out from one history of calls, so here they are one gate.
 
 use super::pause::within_max_wait;
-use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, Used, View};
+use super::{Admission, Candidate, Gate, Observation, Reaction, Used, View};
 use crate::attempt::Ticket;
 use crate::classify::Signal;
 use crate::fleet::{FleetBox, SharedPace};
@@ -34,7 +34,7 @@ impl Gate for Paced {
     #[inline]
     fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
         if let Some(shared) = &mut self.shared
-            && let Some(at) = shared.turn_at(next.risk)
+            && let Some(at) = shared.turn_at()
         {
             return match shared.has_waited_out(&self.pacer, view.now, view.max_wait) {
                 true => Admission::Stop(FailureCode::WaitTooLong.until(self.pacer.paused_until())),
@@ -96,14 +96,6 @@ impl Gate for Paced {
 
     fn on_usage(&mut self, _: &View, _: &Ticket, used: &Used) {
         self.pacer.calibrate(used);
-    }
-
-    #[inline]
-    fn testing(&mut self, view: &View) -> Testing {
-        if !self.takes_turns() {
-            self.pacer.in_view(view).review(view.now);
-        }
-        self.pacer.next_test()
     }
 
     fn tighten(&self, _: Lane, pace: &mut Pace) {

@@ -3,7 +3,7 @@
 
 use super::Limiter;
 use crate::classify::Kind;
-use crate::gate::{Admission, Candidate, Gate, Testing, View, Wait};
+use crate::gate::{Admission, Candidate, Gate, Wait};
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Command, Failure, Lane, Obstacle};
 use crate::schedule::{Phase, Slot, Track};
@@ -97,44 +97,61 @@ impl Limiter {
     /// Starts the scope's next call, or moves whatever is in the way of the others.
     #[inline]
     fn admit_from(&mut self, scope: ScopeId, lane: Lane, track: Track) {
-        if self.pool.scope == Some(scope) {
-            return self.admit_from_pool(scope, lane, track);
-        }
-        let view = self.view(scope, lane);
-        let mut testing = self.scopes[scope].gates.testing(&view);
+        let is_testing = self.is_testing(scope, lane);
         let line = &self.scopes[scope].lines[lane];
-        let chosen = match (testing, track) {
-            (Testing::Outage(tester), Track::Open) => line.find(tester),
-            _ => None,
-        };
-        let id = chosen.or(line.next(track)).expect("a listed scope's next call");
-        if self.trial_for(id).is_some() {
-            if self.conclude_trial(self.calls[id].terms.route.home) {
-                return;
-            }
-            testing = testing.max(Testing::Limit);
-        }
-        if self.makes_way(id, &view, testing) || self.refuses_at_turn(id) {
+        let id = line.choose(track, &self.calls, is_testing).expect("a listed scope's next call");
+        if self.trial_for(id).is_some() && self.conclude_trial(self.calls[id].terms.route.home) {
             return;
         }
-        let lender = self.lender_of(id);
-        let next = self.candidate(id, scope, lender);
-        let mut admission = self.wait_for_slot(id, lender);
-        if admission == Admission::Start {
-            admission = self.scopes[scope].gates.admit(&view, &next);
+        if self.holds_retry(id, is_testing)
+            || self.steps_aside(id, lane)
+            || self.refuses_at_turn(id)
+        {
+            return;
         }
-        if admission == Admission::Start {
-            admission = self.wait_for_trial(id, &next).and(self.ask_hosts(scope, &view, &next));
+        if let Admission::Wait(wait) = self.wait_for_slot(id, self.lender_of(id)) {
+            return self.hold(scope, lane, track, wait);
         }
-        match admission {
-            Admission::Stop(failure) => self.stop_for(scope, lane, failure),
-            Admission::Wait(wait) => self.hold(scope, lane, track, wait),
-            Admission::Start if testing < Testing::Health && self.is_over_retry_budget(id) => {
-                self.give_up(id);
-            }
-            Admission::Start if self.pauses_fleet_for(id) => {}
-            Admission::Start => self.try_start(id, scope, track),
+        let chosen = match self.pool.scope == Some(scope) {
+            true => self.choose_member(id),
+            false => Some((scope, self.ask_scope(id, scope))),
+        };
+        match chosen {
+            Some((to, Admission::Start)) => self.try_start(id, to, track),
+            Some((to, Admission::Stop(failure))) => self.stop_for(to, lane, failure),
+            Some((_, Admission::Wait(wait))) => self.hold(scope, lane, track, wait),
+            None => {}
         }
+    }
+
+    /// Whether `scope` and its hosts would take the call now.
+    #[inline]
+    pub(super) fn ask_scope(&mut self, id: CallId, scope: ScopeId) -> Admission {
+        let view = self.view(scope, self.calls[id].terms.lane);
+        let next = self.candidate(id, scope, self.lender_of(id));
+        match self.scopes[scope].gates.admit(&view, &next) {
+            Admission::Start => self.wait_for_trial(id).and(self.ask_hosts(scope, &view, &next)),
+            admission => admission,
+        }
+    }
+
+    /// Ends a retry whose patience has run out, or has it rest while the retry budget is spent.
+    #[inline]
+    fn holds_retry(&mut self, id: CallId, is_testing: bool) -> bool {
+        let call = &self.calls[id];
+        if call.attempts.tries() == 0 {
+            return false;
+        }
+        let scope = &self.scopes[self.outer_scope(id)];
+        let room_at = scope.retry_budget.room_at(self.now);
+        if !call.attempts.are_left(&scope.lines[call.terms.lane].faring, self.limits.max_wait) {
+            self.give_up(id);
+        } else if call.attempts.kind == Kind::Transient && !is_testing && room_at > self.now {
+            self.place(id, Phase::BackingOff, room_at);
+        } else {
+            return false;
+        }
+        true
     }
 
     /// For a stop that one of the scope's gates has asked for.
@@ -186,22 +203,6 @@ impl Limiter {
         }
     }
 
-    /// Moves a call that should not be next after all, and says whether it did.
-    #[inline]
-    fn makes_way(&mut self, id: CallId, view: &View, testing: Testing) -> bool {
-        let call = &self.calls[id];
-        let yielding = self.scopes[call.scope].lines[view.lane].next_yielding();
-        let yields_for = call.attempts.yields_for(testing, call.is_one_of_many(), view.max_wait);
-        let yields_for = yields_for.filter(|_| call.phase == Phase::Queued);
-        if let Some(yielding) = yielding.filter(|_| testing == Testing::Nothing) {
-            self.stop_yielding(yielding);
-        } else if !self.steps_aside(id, view.lane) {
-            let Some(span) = yields_for else { return false };
-            self.place(id, Phase::YieldingToFresh, self.now + span);
-        }
-        true
-    }
-
     /// The same, for a call that has lost its claim to a slot or whose cohort is full.
     #[inline]
     pub(super) fn steps_aside(&mut self, id: CallId, lane: Lane) -> bool {
@@ -219,11 +220,6 @@ impl Limiter {
         true
     }
 
-    pub(super) fn stop_yielding(&mut self, id: CallId) {
-        self.calls[id].wants_tester = false;
-        self.place(id, Phase::Queued, Instant::NEVER);
-    }
-
     #[inline]
     pub(super) fn candidate(&self, id: CallId, to: ScopeId, lender: Option<CallId>) -> Candidate {
         let call = &self.calls[id];
@@ -234,10 +230,6 @@ impl Limiter {
             input: call.terms.cost.input(),
             tokens: scope.tokens(lane, call.terms.cost),
             is_retry: call.attempts.tries() > 0,
-            risk: call.attempts.risk(),
-            was_refused: call.attempts.was_refused(),
-            spare_attempts: self.scopes[call.scope].lines[lane]
-                .spare_attempts(&call.attempts, self.limits.concurrency),
             slots_in_use: scope.lines[lane].slots.in_use().saturating_sub(takes_over.into()),
             is_for_verdict: self
                 .calls
@@ -261,13 +253,6 @@ impl Limiter {
             return Admission::Start;
         }
         self.wait_to_resume(id, lender)
-    }
-
-    #[inline]
-    fn is_over_retry_budget(&self, id: CallId) -> bool {
-        let call = &self.calls[id];
-        call.attempts.kind == Kind::Transient
-            && !self.scopes[call.scope].retry_budget.has_room(self.now)
     }
 
     #[inline]
@@ -296,7 +281,7 @@ impl Limiter {
         self.counters.starts = self.counters.starts.wrapping_add(1);
         self.lanes[lane].ceilings.on_start(&view, &call.ticket);
         self.lanes[lane].totals.retries += u64::from(call.ticket.is_retry);
-        (call.is_in_flight, call.wants_tester) = (true, false);
+        call.is_in_flight = true;
         self.step.starting.push((id, call.scope));
         let (scope, ticket, is_nested) = (call.scope, call.ticket, call.terms.parent.is_some());
         self.charge_hosts(scope, &view, &ticket);

@@ -4,10 +4,10 @@
 use super::Limiter;
 use crate::classify::{Kind, Mark, PublishedLimit, Signal, Unit, Verdict};
 use crate::classify::{classify, classify_as, published_limits, resource};
-use crate::gate::{Down, Gate, Observation, Testing};
+use crate::gate::{Down, Gate, Observation};
 use crate::ids::CallId;
 use crate::protocol::{AnswerReport, Failure, FailureCode, Handoff, Lane, Notice, RawAnswer};
-use crate::retry::{Repeat, Setback, Symptoms, backoff};
+use crate::retry::{Repeat, Setback, Symptoms};
 use crate::schedule::Phase;
 use crate::time::{DAY, Millis};
 
@@ -194,7 +194,10 @@ impl Limiter {
             signal == Signal::Unreachable && lane == Lane::Request && is_news && !redirected;
         let is_member_at_fault = matches!(signal, Signal::Exhausted | Signal::Unauthorized);
         let may_move = is_member_at_fault && is_news && stop.is_none() && self.is_pooled(id);
-        let setback = Setback { kind, status, is_unsent, redirected, may_move, was_served: false };
+        let may_be_own = status == Some(500) || signal == Signal::None;
+        let (hint, was_served) = (wait, false);
+        let setback =
+            Setback { kind, status, is_unsent, redirected, may_move, was_served, may_be_own, hint };
         let (may_retry, owns_retries) = self.on_failure(id, setback);
         let may_retry = may_retry && !inner.is_spent;
         // One member's wait holds only that member.
@@ -225,61 +228,60 @@ impl Limiter {
     /// Records a failed attempt. Says whether the call may have another, and whether the retries
     /// were its to make: not if it only declined to repeat what an outer layer may know to be safe.
     pub(super) fn on_failure(&mut self, id: CallId, mut setback: Setback) -> (bool, bool) {
-        let testing = self.testing(id);
-        let call = &mut self.calls[id];
-        let budget = &mut self.scopes[call.scope].retry_budget;
-        let is_transient = setback.kind == Kind::Transient;
-        if is_transient && call.attempts.kind == Kind::Transient && testing <= Testing::Health {
-            budget.on_failed_retry(self.now);
+        if setback.kind == Kind::Permanent && setback.status.is_some_and(|it| it != 401) {
+            self.note_served(id);
         }
+        let outer = self.outer_scope(id);
+        let (call, scope) = (&mut self.calls[id], &mut self.scopes[outer]);
         setback.was_served = call.family.as_ref().is_some_and(|it| it.children.was_any_served());
-        call.attempts.on_failure(&setback, testing);
+        if setback.kind == Kind::Transient && call.attempts.kind == Kind::Transient {
+            scope.retry_budget.on_failed_retry(self.now);
+        }
+        let faring = &mut scope.lines[call.terms.lane].faring;
+        call.attempts.on_failure(faring, call.ticket.sent_at, &setback);
+        if call.attempts.blame.is_at_fault() {
+            scope.retry_budget.refund(call.attempts.tries() - 1);
+        }
         let is_safe = call.terms.repeat.allows(&setback);
-        let may_retry = is_safe
-            && call.attempts.are_left()
-            && !call.is_withdrawn
-            && (!is_transient || testing >= Testing::Health || budget.has_room(self.now));
-        (may_retry, is_safe || call.ticket.is_retry || call.terms.repeat == Repeat::Forbidden)
+        let may_retry =
+            is_safe && !call.is_withdrawn && call.attempts.are_left(faring, self.limits.max_wait);
+        let owns_retries =
+            is_safe || call.ticket.is_retry || call.terms.repeat == Repeat::Forbidden;
+        if setback.is_trouble() && faring.wants_witness(self.now, &call.attempts.blame) {
+            self.ask_for_far_item(id);
+        }
+        (may_retry, owns_retries)
     }
 
-    pub(super) fn testing(&mut self, id: CallId) -> Testing {
-        let call = &self.calls[id];
-        let view = self.view(call.scope, call.terms.lane);
-        self.scopes[call.scope].gates.testing(&view)
+    /// The provider has dealt with the running attempt, if only to reject it.
+    #[inline]
+    pub(super) fn note_served(&mut self, id: CallId) {
+        let (outer, call) = (self.outer_scope(id), &self.calls[id]);
+        let scope = &mut self.scopes[outer];
+        scope.retry_budget.on_success(call.attempts.kind == Kind::Transient);
+        scope.lines[call.terms.lane].faring.on_served(call.ticket.sent_at, call.ticket.is_retry);
     }
 
     pub(super) fn retry(&mut self, id: CallId, hint: Option<Millis>, jitter: f64) {
         self.vacate(id);
-        let (testing, can_move) = (self.testing(id), self.has_other_member(id));
         let (call, is_pooled) = (&self.calls[id], self.is_pooled(id));
-        let (scope, lane) = (&self.scopes[call.scope], call.terms.lane);
-        if let Some(stop) = scope.stop(self.now).filter(|_| !is_pooled) {
+        if let Some(stop) = self.scopes[call.scope].stop(self.now).filter(|_| !is_pooled) {
             return self.fail(id, stop);
         }
-        let is_paced = scope.gates.pace[lane].pacer.expects_refusals();
+        let attempts = &call.attempts;
+        // What a member has not acted on goes to each of the others at once.
+        let is_untouched = attempts.kind != Kind::Transient || attempts.was_unsent;
+        let delay = match self.has_other_member(id) {
+            true if is_untouched && (attempts.tries() as usize) < self.pool.members.len() => 0.0,
+            true => attempts.backoff(jitter),
+            false => attempts.backoff(jitter).max(hint.unwrap_or(0.0)),
+        };
         if is_pooled {
             self.assign(id, call.terms.route.home);
         }
-        let call = &mut self.calls[id];
-        let backoff = backoff(call.attempts.tries(), jitter);
-        call.retry_at = self.now + backoff.max(hint.filter(|_| !can_move).unwrap_or(0.0));
-        // What a member has not acted on goes to another at once.
-        let was_acted_on = call.attempts.kind == Kind::Transient && !call.attempts.was_unsent;
-        let delay = match can_move {
-            true if was_acted_on => backoff,
-            true => 0.0,
-            false => backoff.max(hint.unwrap_or(0.0)),
-        };
-        let has_tester =
-            testing > Testing::Health && self.scopes[call.scope].lines[lane].queue.len() > 0;
-        call.wants_tester = lane == Lane::Request
-            && !has_tester
-            && (!can_move || testing > Testing::Health)
-            && call.attempts.asks_for_tester(testing, is_paced, hint.is_some());
+        self.calls[id].retry_at = self.now + delay;
         self.notify(id, Notice::Retry { delay });
-        if !(is_paced && !can_move && self.defer(id)) {
-            self.place(id, Phase::BackingOff, self.now + delay);
-        }
+        self.place(id, Phase::BackingOff, self.now + delay);
     }
 
     /// Tells the scope how the running attempt ended, once for each attempt. Returns the stop that
@@ -314,12 +316,8 @@ impl Limiter {
         if let Some(until) = effect.paused_until.filter(|_| effect.stop.is_none()) {
             self.notify(id, Notice::Paused { until });
         }
-        if let Some(Down { test_at, tester, .. }) = effect.down {
+        if let Some(Down { test_at, .. }) = effect.down {
             self.notify(id, Notice::Down { test_at });
-            // No item is to blame for a request that never connected.
-            if (signal != Signal::Unreachable || lane == Lane::Task) && !self.has_other_member(id) {
-                self.ask_for_far_item(id, tester);
-            }
         }
         if was_down {
             self.spread_outage(scope_id, lane, signal, effect.down);

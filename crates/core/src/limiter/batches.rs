@@ -1,8 +1,7 @@
-//! What a batch needs of the core beyond its calls: how far to read ahead, when its deferred items
-//! may go, and whether a stop ends it.
+//! What a batch needs of the core beyond its calls: how far to read ahead, and
+//! whether a stop ends it.
 
 use super::Limiter;
-use crate::gate::Tester;
 use crate::ids::{BatchId, CallId, CohortId};
 use crate::protocol::{BatchFacts, Command, Handoff, InBatch, Lane};
 use crate::schedule::{Move, Phase};
@@ -25,7 +24,6 @@ impl Limiter {
 
     #[inline]
     pub(super) fn on_batch_submit(&mut self, id: BatchId, cohort: CohortId, is_nested: bool) {
-        self.batches.on_submit(id);
         let batch = self.batches.quietly(id);
         let old = batch.cohort.replace(cohort);
         if old != Some(cohort) {
@@ -52,10 +50,10 @@ impl Limiter {
 
     /// Has the batch that a failed call belongs to, or runs inside, send an item from far ahead.
     /// If that is served, the failures were the items' and not the provider's.
-    pub(super) fn ask_for_far_item(&mut self, failed: CallId, from: Tester) {
+    pub(super) fn ask_for_far_item(&mut self, failed: CallId) {
         let mut calls = std::iter::successors(Some(failed), |&id| self.calls.parent_of(id));
         let Some(id) = calls.find_map(|id| self.calls[id].terms.batch) else { return };
-        if let Some(distance) = self.batches[id].far_item(from) {
+        if let Some(distance) = self.batches.quietly(id).far_item() {
             self.send_for_scout(id, distance);
         }
     }
@@ -73,8 +71,6 @@ impl Limiter {
         end: &Handoff,
         is_own_stop: bool,
     ) -> InBatch {
-        self.batches.on_finished(id);
-        self.batches.quietly(id).deferred.on_finished(call);
         let call = &self.calls[call];
         if end.stop.is_none() && call.family.is_none() && !call.is_scout {
             return InBatch::GoesOn;
@@ -98,45 +94,6 @@ impl Limiter {
             search.on_served(scope, call.is_scout);
         }
         InBatch::GoesOn
-    }
-
-    /// Keeps a last attempt until the rest of its batch is done, if that is the rule for it.
-    pub(super) fn defer(&mut self, id: CallId) -> bool {
-        let call = &mut self.calls[id];
-        let batch = call.terms.batch.map(|batch| &self.batches[batch]);
-        let Some(batch) = batch.filter(|it| it.deferred.takes(&call.attempts)) else {
-            return false;
-        };
-        let deadline =
-            if batch.facts.is_lazy { self.now + self.limits.max_wait } else { Instant::NEVER };
-        // Having yielded for long is no reason to go ahead of the batch.
-        call.attempts.is_out_of_patience = false;
-        self.place(id, Phase::DeferredToBatchEnd, deadline);
-        true
-    }
-
-    pub(super) fn on_deferred_too_long(&mut self, id: CallId) {
-        self.calls[id].attempts.is_out_of_patience = true;
-        self.set_deadline(id, Instant::NEVER);
-        self.calls[id].terms.batch.into_iter().for_each(|batch| _ = self.batches.change(batch));
-    }
-
-    #[inline]
-    pub(super) fn release_deferred(&mut self) {
-        for index in 0.. {
-            let Some(id) = self.batches.changed(index) else { return };
-            // One that meets a stop ends at once, and makes way for the next.
-            while let Some(next) = self.batches[id].deferred.next()
-                && (self.calls[next].attempts.is_out_of_patience
-                    || self.batches[id].is_down_to_deferred())
-            {
-                self.batches.quietly(id).deferred.release(next);
-                match self.calls[next].retry_at {
-                    at if self.now < at => self.place(next, Phase::BackingOff, at),
-                    _ => self.enqueue(next),
-                }
-            }
-        }
     }
 
     /// Tells each batch that has changed what to do next.

@@ -2,7 +2,6 @@
 
 use super::Limiter;
 use crate::classify::{Kind, Signal};
-use crate::gate::Testing;
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Command, Deadline, Failure, FailureCode, Lane, Notice};
 use crate::retry::Setback;
@@ -89,21 +88,7 @@ impl Limiter {
                 self.fail(id, FailureCode::TotalTimeout.into());
             }
             Phase::Running => self.on_timeout(id),
-            Phase::BackingOff => {
-                self.enqueue(id);
-                let is_queued = self.calls.phase(id) == Some(Phase::Queued);
-                // So that the queue holds only fresh calls, and a retry is easy to find.
-                if is_queued && self.testing(id) > Testing::Health {
-                    self.place(id, Phase::YieldingToFresh, Instant::NEVER);
-                } else if is_queued && self.is_pooled(id) {
-                    self.place(id, Phase::YieldingToFresh, self.now + self.limits.max_wait);
-                }
-            }
-            Phase::DeferredToBatchEnd => self.on_deferred_too_long(id),
-            Phase::YieldingToFresh => {
-                self.calls[id].attempts.is_out_of_patience = true;
-                self.stop_yielding(id);
-            }
+            Phase::BackingOff => self.enqueue(id),
             // The earlier attempt never settled, so its retry is dropped. The alarm then rings again.
             Phase::Expired => self.give_up(id),
             Phase::Abandoned if call.slot == Slot::Taken => self.on_overdue(id),

@@ -1,10 +1,9 @@
 //! Where a limiter meets the [`Division`] of an origin into its budgets.
 
 use super::{Answer, Limiter};
-use crate::attempt::AttemptRisk;
 use crate::classify::Signal;
 use crate::content::Labels;
-use crate::gate::{Admission, Candidate};
+use crate::gate::Admission;
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Failure, FailureCode, Lane, Obstacle};
 use crate::schedule::Call;
@@ -105,14 +104,10 @@ impl Limiter {
     }
 
     #[inline]
-    pub(super) fn wait_for_trial(&mut self, id: CallId, next: &Candidate) -> Admission {
+    pub(super) fn wait_for_trial(&mut self, id: CallId) -> Admission {
         let now = self.now;
         match self.trial_for(id) {
-            Some(it)
-                if !it.has_room(now) || (next.risk == AttemptRisk::Last && !it.is_for_stop) =>
-            {
-                Admission::after_a_call(Obstacle::Throttled, it.due())
-            }
+            Some(it) if !it.has_room(now) => Admission::after_a_call(Obstacle::Throttled, it.due()),
             _ => Admission::Start,
         }
     }
@@ -147,8 +142,7 @@ impl Limiter {
         let Some(refused) = self.scopes.get(denial.scope) else { return };
         let rate = refused.gates.pace[Lane::Request].pacer.recent_rate(now);
         for aspect in aspects {
-            let mut trial = Trial::new(now, aspect, &denial, rate);
-            trial.is_for_stop = is_stop;
+            let trial = Trial::new(now, aspect, &denial, rate);
             let can_probe = |call: &&Call| {
                 call.scope == denial.scope
                     && call.phase.is_waiting()

@@ -13,8 +13,8 @@ impl Limiter {
     #[inline]
     pub(super) fn succeed(&mut self, id: CallId) {
         self.calls[id].has_succeeded = true;
+        self.note_served(id);
         let call = &self.calls[id];
-        self.scopes[call.scope].retry_budget.on_success(call.attempts.kind == Kind::Transient);
         if let Some(family) = call.family.as_ref().filter(|_| call.terms.lane == Lane::Task) {
             self.cohorts.on_success(call.cohort, family.scopes());
         }
@@ -97,7 +97,7 @@ impl Limiter {
                 Lane::Request => Some(self.scope_key(id)),
                 Lane::Task => source.and_then(|child| child.request),
             },
-            was_sent: match call.attempts.made() {
+            was_sent: match call.attempts.sends() {
                 0 => false,
                 1 => children.is_none_or(|it| it.may_have_sent()),
                 _ => true,

@@ -62,6 +62,7 @@ impl Limiter {
             scope.on_answer(&scope.view(now, lane, limits), &seen);
             scope.lines[lane].leave_flight();
             scope.retry_budget.on_success(false);
+            scope.lines[lane].faring.on_served(now, false);
         }
         self.lanes[lane].totals.succeeded += u64::from(count);
         self.rank(terms.route.home);

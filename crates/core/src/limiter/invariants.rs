@@ -68,8 +68,7 @@ impl Limiter {
             assert_eq!(scope.gates.pending.count(), count(own(), |it| it.is_pending_refusal));
             for lane in Lane::BOTH {
                 let (line, own) = (&scope.lines[lane], || own().filter(|it| it.terms.lane == lane));
-                let is_elsewhere =
-                    |phase| matches!(phase, Phase::SetAside | Phase::DeferredToBatchEnd);
+                let is_elsewhere = |phase| phase == Phase::SetAside;
                 assert_eq!(
                     line.waiting(),
                     count(own(), |it| it.phase.is_waiting() && !is_elsewhere(it.phase))
@@ -105,11 +104,9 @@ impl Limiter {
         let tasks = || calls.iter().map(|(_, call)| call).filter(|it| it.terms.lane == Lane::Task);
         for (id, batch) in self.batches.iter() {
             let own = || tasks().filter(move |call| call.terms.batch == Some(id));
-            let is_resting = |phase| matches!(phase, Phase::BackingOff | Phase::YieldingToFresh);
             let expected = [
-                count(own(), |it| !it.phase.is_finished()),
                 count(own(), |it| it.phase.is_queued()),
-                count(own(), |it| is_resting(it.phase)),
+                count(own(), |it| it.phase == Phase::BackingOff),
             ];
             assert_eq!(batch.counts(), expected);
         }
@@ -118,7 +115,6 @@ impl Limiter {
             let expected = [
                 count(own(), |it| it.slot != Slot::None),
                 count(own(), |it| it.slot == Slot::Parked),
-                count(own(), |it| it.family.as_ref().is_some_and(|family| family.wants_tester())),
             ];
             assert_eq!(cohort.counts(), expected);
         }

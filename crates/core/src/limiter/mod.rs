@@ -173,7 +173,7 @@ impl Limiter {
             Event::Close => self.on_close(),
 
             Event::OpenBatch { batch, facts } => self.open_batch(batch, facts),
-            Event::Drained { batch } => self.batches.change(batch).is_drained = true,
+            Event::Drained { .. } => {}
             Event::Scouted { batch, call, is_last } => self.on_scouted(batch, call, is_last),
 
             Event::Order { order } => self.on_order(&order),
@@ -237,14 +237,12 @@ impl Limiter {
     /// Each of these can make work for the others, so they go round until none does.
     #[inline]
     fn start_what_can(&mut self) -> Instant {
-        self.release_deferred();
         loop {
             self.review_cohorts();
             self.name_heirs();
             let wake_at = self.admit();
             self.judge_arrivals();
             self.refuse_surplus();
-            self.release_deferred();
             // Only then is it known that a child which has not started is really held up.
             if !self.has_changes() {
                 self.count_waiting_children();

@@ -108,10 +108,7 @@ impl Limiter {
     /// The attempt is over, and any children that it leaves are on their own. It is left `slot`.
     pub(super) fn dissolve_family(&mut self, id: CallId, slot: Slot) {
         self.set_slot(id, slot);
-        let call = &mut self.calls[id];
-        if call.family.take().is_some_and(|it| it.wants_tester()) && call.terms.lane == Lane::Task {
-            self.cohorts.on_tester_wanted(call.cohort, false);
-        }
+        self.calls[id].family = None;
     }
 
     #[inline]
@@ -139,17 +136,12 @@ impl Limiter {
             };
             let was_suspended = self.calls[id].is_deadline_suspended();
             let family = self.calls.family(id);
-            let wanted_tester = family.wants_tester();
             family.recount(lane, was, is);
             if is.is_held {
                 family.held_on = held_on;
             }
-            let wants_tester = family.wants_tester();
             if self.calls[id].is_deadline_suspended() != was_suspended {
                 self.suspend_deadline(id, !was_suspended);
-            }
-            if wants_tester != wanted_tester && self.calls[id].terms.lane == Lane::Task {
-                self.cohorts.on_tester_wanted(self.calls[id].cohort, wants_tester);
             }
             self.review_slot(id);
             child = id;
@@ -171,7 +163,6 @@ impl Limiter {
             is_waiting: call.phase.is_waiting()
                 || (call.phase == Phase::Running && call.has_waiting_children()),
             is_held: (call.phase.is_waiting() && !is_brief) || is_parked,
-            wants_tester: call.wants_tester && call.phase.is_waiting(),
         }
     }
 

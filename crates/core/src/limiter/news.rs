@@ -4,7 +4,7 @@ use super::Limiter;
 use crate::classify::Signal;
 use crate::fleet::{Hold, NOTE_LIFE, News, Note};
 use crate::gate::View;
-use crate::ids::{CallId, ScopeId};
+use crate::ids::ScopeId;
 use crate::protocol::{Failure, FailureCode, Lane, Notice};
 use crate::scope::Effect;
 use crate::time::{Instant, Millis};
@@ -50,24 +50,6 @@ impl Limiter {
         if self.scopes[scope].gates.outage[lane].announce() {
             self.tell(scope, lane, until, news);
         }
-    }
-
-    /// Pauses the whole fleet if the call's last attempt needs that. False if it may start now.
-    #[inline]
-    pub(super) fn pauses_fleet_for(&mut self, id: CallId) -> bool {
-        if self.fleet.is_none() {
-            return false;
-        }
-        let call = &mut self.calls[id];
-        let shared = &self.scopes[call.scope].gates.pace[call.terms.lane].shared;
-        if shared.as_ref().is_some_and(|it| it.sees_every_call()) {
-            return false;
-        }
-        let Some(span) = call.attempts.take_fleet_pause(self.limits.max_wait) else { return false };
-        let (scope, until) = (call.scope, self.now + span);
-        self.scopes[scope].gates.pause.extend(until);
-        self.share_hold(scope, false, until);
-        true
     }
 
     /// Bids for the fleet's next test of an outage, if the next call would be that. False if it

@@ -1,7 +1,6 @@
 //! The only code that changes a call's phase or its slot, and with them every list and count.
 
 use super::Limiter;
-use crate::attempt::AttemptRisk;
 use crate::ids::CallId;
 use crate::protocol::{Lane, PerLane};
 use crate::schedule::{Phase, Slot};
@@ -113,22 +112,15 @@ impl Limiter {
         }
         self.ready.note_change(scope);
         let (line, calls) = (&mut self.scopes[scope].lines[lane], &mut self.calls);
-        match (phase, batch) {
-            (Phase::Queued, _) => {
+        match phase {
+            Phase::Queued => {
                 if calls[id].is_far_ahead && calls[id].attempts.tries() == 0 {
                     line.scout = if joins { Some(id) } else { line.scout.filter(|&it| it != id) };
                 }
                 line.queue.set_member(calls, id, joins);
             }
-            (Phase::Entitled, _) => line.entitled.set_member(calls, id, joins),
-            (Phase::SetAside, _) => self.cohorts[cohort].set_aside.set_member(calls, id, joins),
-            (Phase::YieldingToFresh, _) if calls[id].attempts.risk() == AttemptRisk::Last => {
-                line.yielding_last.set_member(calls, id, joins);
-            }
-            (Phase::YieldingToFresh, _) => line.yielding.set_member(calls, id, joins),
-            (Phase::DeferredToBatchEnd, Some(batch)) => {
-                self.batches.change(batch).deferred.calls.set_member(calls, id, joins);
-            }
+            Phase::Entitled => line.entitled.set_member(calls, id, joins),
+            Phase::SetAside => self.cohorts[cohort].set_aside.set_member(calls, id, joins),
             _ => line.backing_off.set_member(calls, id, joins),
         }
     }

@@ -1,44 +1,30 @@
 //! Which member of the [`Pool`](crate::scope::Pool) takes each of its calls.
-//!
-//! Fresh calls wait in the pool's queue, and retries beside it. A member that is being tested takes
-//! the fresh ones, so that retries go where they are likeliest to succeed.
 
 use super::Limiter;
-use crate::attempt::AttemptRisk;
 use crate::classify::{Kind, Unit};
-use crate::gate::{Admission, Gate, Tester, Testing, Wait};
+use crate::gate::{Admission, Gate, Wait};
 use crate::ids::{CallId, MemberId, ScopeId, ScopeKey};
 use crate::pace::Pace;
 use crate::protocol::{Failure, FailureCode, Lane, MemberFacts, Notice, Obstacle};
-use crate::schedule::{Phase, Track};
+use crate::schedule::Phase;
 use crate::scope::{Member, favourite};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// No name that a user gives a scope is likely to be this.
 pub const POOL_SCOPE: &str = "\0pool";
-/// A call waits this long for the member that its affinity names, behind at most so many others.
-const AFFINITY_PATIENCE: Millis = 2.0 * SECOND;
+/// A call waits this long for a member that it prefers, behind at most so many others.
+const MEMBER_PATIENCE: Millis = 2.0 * SECOND;
 const AFFINITY_BACKLOG: u32 = 8;
-/// Long enough for a member to have refused the call before, if it was going to.
-const SILENCE: Millis = 200.0;
 
 /// A member that could start a call now. The least is the best.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 struct Offer {
+    has_failed_it: bool,
     is_unwanted: bool,
     in_flight: u32,
     /// So that members that are alike take turns.
     started: u32,
-    call: CallId,
     member: ScopeId,
-}
-
-/// How the members that are on duty stand.
-#[derive(Clone, Copy)]
-struct Outlook {
-    /// The least that any of them is being tested for.
-    calmest: Testing,
-    up: u32,
 }
 
 impl Limiter {
@@ -102,54 +88,105 @@ impl Limiter {
         pace.limit(Unit::InFlight, sums[2], 1.0, source);
     }
 
-    /// As [`admit_from`](Self::admit_from), for the pool's own scope.
-    pub(super) fn admit_from_pool(&mut self, pool: ScopeId, lane: Lane, track: Track) {
-        let head = self.scopes[pool].lines[lane].next(track).expect("a listed scope's next call");
-        if self.steps_aside(head, lane) || self.refuses_at_turn(head) {
-            return;
+    /// Whether the scope's next call would test an outage. For a pool, that of every member.
+    #[inline]
+    pub(super) fn is_testing(&self, scope: ScopeId, lane: Lane) -> bool {
+        let is_testing = |id: ScopeId| self.scopes[id].gates.is_testing(&self.view(id, lane));
+        match self.pool.scope == Some(scope) {
+            true => self.pool.able(lane).all(|member| is_testing(member.scope)),
+            false => is_testing(scope),
         }
-        if let Admission::Wait(wait) = self.wait_for_slot(head, self.lender_of(head)) {
-            return self.hold(pool, lane, track, wait);
-        }
-        let members = self.members_for(head, lane);
-        let affinity = self.calls[head].terms.affinity;
+    }
+
+    /// The best member that would take the call, or what is in the way. `None` if the call has left.
+    pub(super) fn choose_member(&mut self, id: CallId) -> Option<(ScopeId, Admission)> {
+        let call = &self.calls[id];
+        let (pool, lane, affinity) = (call.scope, call.terms.lane, call.terms.affinity);
+        let members = self.members_for(id);
         let favourite =
             favourite(self.now, &members, affinity, &self.scopes).filter(|_| affinity != 0);
-        let wanted = favourite.or(self.calls.parent_of(head).map(|it| self.calls[it].scope));
-        let calmest = members.iter().map(|it| self.testing_of(it.scope, lane)).min();
+        let wanted = favourite.or(self.calls.parent_of(id).map(|it| self.calls[it].scope));
         let up = members.iter().filter(|it| self.scopes[it.scope].is_up(self.now)).count() as u32;
-        let outlook = Outlook { calmest: calmest.unwrap_or(Testing::Nothing), up };
 
         let mut best: Option<Offer> = None;
         let mut soonest = Wait { reason: Obstacle::Pace, until: Instant::NEVER, is_for_call: true };
-        for &Member { scope: member, .. } in &members {
-            self.watch(member, pool);
-            let (call, admission) = self.ask_member(member, head, track, outlook);
-            match admission {
+        for member in &members {
+            let scope = member.scope;
+            self.watch(scope, pool);
+            match self.ask_member(id, member, up) {
                 Admission::Start => {
-                    let line = &self.scopes[member].lines[lane];
+                    let line = &self.scopes[scope].lines[lane];
                     let (in_flight, started) = (line.in_flight(), line.next_serial());
                     // One that is down and due for a test has to be given a call, or it never rejoins.
-                    let is_up = self.scopes[member].is_up(self.now);
-                    let is_unwanted = is_up && (Some(member) != wanted || call != head);
-                    let offer = Offer { is_unwanted, in_flight, started, call, member };
+                    let is_unwanted = self.scopes[scope].is_up(self.now) && Some(scope) != wanted;
+                    let has_failed_it = self.calls[id].last_member == Some(member.id);
+                    let offer =
+                        Offer { has_failed_it, is_unwanted, in_flight, started, member: scope };
                     best = best.filter(|best| *best <= offer).or(Some(offer));
                 }
-                Admission::Stop(failure) => return self.stop_for(member, lane, failure),
+                stop @ Admission::Stop(_) => return Some((scope, stop)),
                 Admission::Wait(wait)
-                    if Some(member) == favourite && self.awaits(head, member, wait) =>
+                    if Some(scope) == favourite && self.awaits(id, scope, wait) =>
                 {
-                    return;
+                    return None;
                 }
                 Admission::Wait(wait) if wait.until <= soonest.until => soonest = wait,
                 Admission::Wait(_) => {}
             }
         }
-        match (best, self.pool_stop(lane)) {
-            (Some(Offer { call, member, .. }), _) => self.try_start(call, member, track),
-            (None, Some(stop)) => self.fail(head, stop),
-            (None, None) => self.hold(pool, lane, track, soonest),
+        if let Some(stop) = self.pool_stop(lane).filter(|_| best.is_none()) {
+            self.fail(id, stop);
+            return None;
         }
+        Some(best.map_or((pool, Admission::Wait(soonest)), |it| (it.member, Admission::Start)))
+    }
+
+    /// A few calls cannot show that a member is down. So one that has failed twice, with none of
+    /// those on duty served since, may go to a standby.
+    fn members_for(&self, id: CallId) -> Vec<Member> {
+        let (call, lane) = (&self.calls[id], self.calls[id].terms.lane);
+        let on_duty = self.pool.on_duty(self.now, lane, &self.scopes);
+        let is_failing = |it: &Member| self.scopes[it.scope].lines[lane].failures_in_a_row >= 2;
+        let needs_standby = call.attempts.tries() >= 2 && on_duty.iter().all(is_failing);
+        if needs_standby { self.pool.able(lane).copied().collect() } else { on_duty }
+    }
+
+    /// `up` is how many of the members that could take the call are up.
+    fn ask_member(&mut self, id: CallId, member: &Member, up: u32) -> Admission {
+        let (call, scope) = (&self.calls[id], &self.scopes[member.scope]);
+        let (lane, is_up) = (call.terms.lane, scope.is_up(self.now));
+        let view = self.view(member.scope, lane);
+        if let Some(stop) = scope.stop(self.now) {
+            let until = stop.retry_at.unwrap_or(Instant::NEVER);
+            return Admission::at(until, &view, stop.code.obstacle());
+        }
+        let has_other = up > is_up.into();
+        // A retry waits a while for a member that is likelier to serve it.
+        let has_failed_it =
+            call.last_member == Some(member.id) && call.attempts.kind != Kind::Throttled;
+        let is_shunned = has_other && (has_failed_it || (!is_up && call.attempts.tries() > 0));
+        if is_shunned && self.now < call.retry_at + MEMBER_PATIENCE {
+            return Admission::after_a_call(Obstacle::Backoff, call.retry_at + MEMBER_PATIENCE);
+        }
+        // A task's requests are what test it, if they have found it down.
+        let is_down_for_requests =
+            lane == Lane::Task && scope.gates.outage[Lane::Request].next_test(self.now).is_some();
+        // One that hangs, or has yet to show its limit, must not take every slot.
+        let line = &scope.lines[lane];
+        let has_its_share = up > 1 && line.unproven() >= view.cap.div_ceil(up);
+        let is_busy = line.queue.len() > 0 || has_its_share || (is_down_for_requests && has_other);
+        let mut admission = self.ask_scope(id, member.scope);
+        if is_busy {
+            admission = admission.and(Admission::after_a_call(Obstacle::Pace, Instant::NEVER));
+        }
+        if let Admission::Wait(wait) = admission {
+            let scope = &mut self.scopes[member.scope];
+            scope.lines[lane].wait = Some(wait);
+            if scope.gates.pace[lane].shared.is_some() {
+                self.watch_pace(member.scope, lane);
+            }
+        }
+        admission
     }
 
     /// The stop that ends soonest, if every member that could take a call of `lane` has one.
@@ -179,135 +216,9 @@ impl Limiter {
         }
     }
 
-    /// A few calls cannot show that a member is down before they have spent their attempts. So a
-    /// last attempt may go to a standby as soon as all the others are failing.
-    fn members_for(&mut self, id: CallId, lane: Lane) -> Vec<Member> {
-        let on_duty = self.pool.on_duty(self.now, lane, &self.scopes);
-        let attempts = &self.calls[id].attempts;
-        let is_desperate = attempts.risk() == AttemptRisk::Last
-            && attempts.tries() > 0
-            && attempts.kind != Kind::Throttled
-            && on_duty.iter().all(|it| self.testing_of(it.scope, lane) >= Testing::Health);
-        if is_desperate { self.pool.able(lane).copied().collect() } else { on_duty }
-    }
-
-    /// The call that the member would take, and whether it can.
-    fn ask_member(
-        &mut self,
-        member: ScopeId,
-        head: CallId,
-        track: Track,
-        outlook: Outlook,
-    ) -> (CallId, Admission) {
-        let lane = self.calls[head].terms.lane;
-        let view = self.view(member, lane);
-        if let Some(stop) = self.scopes[member].stop(self.now) {
-            let until = stop.retry_at.unwrap_or(Instant::NEVER);
-            return (head, Admission::at(until, &view, stop.code.obstacle()));
-        }
-        let testing = self.testing_of(member, lane);
-        let id = match self.call_for(member, head, track, testing, outlook) {
-            Ok(id) => id,
-            Err(until) => return (head, Admission::after_a_call(Obstacle::Backoff, until)),
-        };
-        let mut next = self.candidate(id, member, self.lender_of(id));
-        // A test that fails costs its call little while there is another member to go to.
-        let is_any_well = outlook.calmest < Testing::Health;
-        if is_any_well {
-            next.spare_attempts = u32::MAX;
-        }
-        let scope = &mut self.scopes[member];
-        let mut admission = scope.gates.admit(&view, &next);
-        // Its own calls go first. And a task's requests are what test it, if they have found it down.
-        let is_down_for_requests =
-            lane == Lane::Task && scope.gates.outage[Lane::Request].next_test(self.now).is_some();
-        // One that hangs, or has yet to show its limit, must not take every slot.
-        let line = &scope.lines[lane];
-        let has_its_share = outlook.up > 1 && line.unproven() >= view.cap.div_ceil(outlook.up);
-        if line.queue.len() > 0 || has_its_share || (is_down_for_requests && is_any_well) {
-            admission = admission.and(Admission::after_a_call(Obstacle::Pace, Instant::NEVER));
-        }
-        let pacer = &scope.gates.pace[lane].pacer;
-        if next.risk == AttemptRisk::Last && pacer.is_free() {
-            admission =
-                admission.and(Admission::at(pacer.last_sent() + SILENCE, &view, Obstacle::Pace));
-        }
-        if let Admission::Wait(wait) = admission {
-            scope.lines[lane].wait = Some(wait);
-            if scope.gates.pace[lane].shared.is_some() {
-                self.watch_pace(member, lane);
-            }
-        }
-        (id, admission)
-    }
-
-    /// If it has none for now, when it may have.
-    fn call_for(
-        &self,
-        member: ScopeId,
-        head: CallId,
-        track: Track,
-        testing: Testing,
-        outlook: Outlook,
-    ) -> Result<CallId, Instant> {
-        let terms = &self.calls[head].terms;
-        let line = &self.scopes[terms.route.home].lines[terms.lane];
-        let id = self.pool.member(member).map(|it| it.id);
-        let is_calmest = testing <= outlook.calmest || outlook.calmest > Testing::Health;
-        let is_up = self.scopes[member].is_up(self.now);
-        let is_fresh = |id: &CallId| self.calls[*id].attempts.tries() == 0;
-        let first = Some(head).filter(|&it| self.calls[it].phase != Phase::YieldingToFresh);
-        let tester = match testing {
-            Testing::Outage(tester) if is_calmest && track == Track::Open => line.find(tester),
-            _ => None,
-        };
-        // The calmest may be the very one that has failed it.
-        let suits = |id: CallId| is_calmest || (is_up && !self.calls[id].attempts.was_refused());
-        let goes_first = |retry: &CallId| {
-            let call = &self.calls[*retry];
-            let yields = call.attempts.yields_for(testing, call.is_one_of_many(), 1.0).is_some();
-            match first {
-                Some(first) => !yields && call.terms.priority >= self.calls[first].terms.priority,
-                None => !yields || suits(*retry),
-            }
-        };
-        let retries = [line.yielding.first(), line.yielding_last.first()].into_iter().flatten();
-        let retries = retries.filter(|it| track == Track::Open && goes_first(it));
-        let first = first.filter(|it| is_fresh(it) || suits(*it) || testing < Testing::Health);
-        let mut free_at = Instant::NEVER;
-        for candidate in tester.into_iter().chain(retries).chain(first) {
-            let call = &self.calls[candidate];
-            // A retry skips its backoff only where that risks little.
-            let is_safe = call.last_member != id
-                && testing == Testing::Nothing
-                && call.attempts.risk() != AttemptRisk::Last;
-            let has_failed_it = call.last_member == id && !call.attempts.was_refused();
-            if has_failed_it && outlook.up > is_up.into() && !call.attempts.is_out_of_patience {
-                continue;
-            } else if is_safe || call.retry_at <= self.now {
-                return Ok(candidate);
-            }
-            free_at = free_at.min(call.retry_at);
-        }
-        Err(free_at)
-    }
-
-    /// One call checks on a member whose stop is over, as in an outage. And the first calls that a
-    /// member is sent may all be refused.
-    fn testing_of(&mut self, member: ScopeId, lane: Lane) -> Testing {
-        let view = self.view(member, lane);
-        let scope = &mut self.scopes[member];
-        let least = match &scope.lines[lane] {
-            _ if !scope.is_up(self.now) => Testing::Outage(Tester::Next),
-            line if line.served == 0 && line.in_flight() > 0 => Testing::Limit,
-            _ => Testing::Nothing,
-        };
-        scope.gates.testing(&view).max(least)
-    }
-
     /// Has a fresh call wait in its favourite member's own queue, if that costs little.
     fn awaits(&mut self, id: CallId, member: ScopeId, wait: Wait) -> bool {
-        let (call, until) = (&self.calls[id], self.now + AFFINITY_PATIENCE);
+        let (call, until) = (&self.calls[id], self.now + MEMBER_PATIENCE);
         let is_cheap = (wait.is_for_call || wait.until <= until)
             && self.scopes[member].lines[call.terms.lane].queue.len() < AFFINITY_BACKLOG
             && call.phase == Phase::Queued

@@ -43,7 +43,7 @@ impl Limiter {
             let (old, deadline) = (call.scope, call.deadline);
             let phase = if call.phase == Phase::Entitled { Phase::Queued } else { call.phase };
             let scope = self.scope_for(&route);
-            if scope != old && phase != Phase::DeferredToBatchEnd {
+            if scope != old {
                 self.take(id);
                 self.assign(id, scope);
                 self.row_of(id);

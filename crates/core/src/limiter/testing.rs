@@ -30,7 +30,7 @@ pub fn task(scope: &str) -> Order {
         is_timeout_own: false,
         total_timeout: f64::INFINITY,
         idle_timeout: f64::INFINITY,
-        max_attempts: 3,
+        max_attempts: None,
         idempotent: None,
         is_idempotent_own: false,
         drains: false,

@@ -14,9 +14,9 @@ mod stream;
 pub use learned::Lesson;
 pub use report::{Pace, Source};
 
-use crate::attempt::{AttemptRisk, Cost, Ticket};
+use crate::attempt::{Cost, Ticket};
 use crate::classify::{PublishedLimit, Unit};
-use crate::gate::{Candidate, Testing, Used, View};
+use crate::gate::{Candidate, Used, View};
 use crate::time::{Instant, Millis, SECOND};
 use forecast::Forecast;
 use history::History;
@@ -96,18 +96,6 @@ impl Pacer {
         if let Some(learned) = self.learned.as_mut().filter(|_| now >= self.paused_until) {
             learned.review(&self.history, now);
         }
-    }
-
-    /// What the next call would find out.
-    #[inline]
-    pub fn next_test(&self) -> Testing {
-        self.learned.as_ref().map_or(Testing::Nothing, |learned| learned.testing(&self.history))
-    }
-
-    /// Whether a limit is at work. If not, refusals are strays or follow their items.
-    pub fn expects_refusals(&self) -> bool {
-        !self.published.is_empty()
-            || self.learned.as_ref().is_some_and(|it| it.expects_refusals(&self.history))
     }
 
     #[inline]

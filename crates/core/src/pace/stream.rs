@@ -1,8 +1,7 @@
 //! A pacer that learns from the calls of a whole fleet, which it is told of before they are sent.
 
 use super::{Feedback, Lesson, Pacer};
-use crate::attempt::{AttemptRisk, Ticket};
-use crate::gate::Testing;
+use crate::attempt::Ticket;
 use crate::time::{Instant, Millis};
 
 impl Pacer {
@@ -15,10 +14,6 @@ impl Pacer {
     /// Whether the next call finds out if a run of refusals is over.
     pub fn is_shut(&self) -> bool {
         self.learned.as_ref().is_some_and(|learned| learned.is_review_due())
-    }
-
-    pub fn is_probing(&self) -> bool {
-        self.next_test() != Testing::Nothing
     }
 
     pub fn has_rate(&self) -> bool {
@@ -85,8 +80,8 @@ impl Pacer {
         }
     }
 
-    pub fn accept_turn(&mut self, serial: u32, risk: AttemptRisk) {
-        self.on_accepted(&Ticket { serial, risk, ..Ticket::default() }, false);
+    pub fn accept_turn(&mut self, serial: u32) {
+        self.on_accepted(&Ticket { serial, ..Ticket::default() }, false);
     }
 
     pub fn cancel_turn(&mut self, serial: u32) {

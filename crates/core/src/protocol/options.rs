@@ -111,7 +111,8 @@ pub struct Order {
     pub is_timeout_own: bool,
     pub total_timeout: Millis,
     pub idle_timeout: Millis,
-    pub max_attempts: u32,
+    /// `None` leaves it to blame.
+    pub max_attempts: Option<u32>,
     pub idempotent: Option<bool>,
     pub is_idempotent_own: bool,
     /// Keep the slot after the outcome, until [`Release`](super::Event::Release).

@@ -1,11 +1,8 @@
-//! Whether a call may run again, and how soon.
+//! Whether a call may run again at all.
 
 use crate::classify::Kind;
 use crate::protocol::{Order, RequestFacts};
 use crate::time::Millis;
-
-pub const FIRST_BACKOFF: Millis = 500.0;
-const LONGEST_BACKOFF: Millis = 30_000.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Repeat {
@@ -33,6 +30,21 @@ pub struct Setback {
     pub may_move: bool,
     /// A task that has had a request served.
     pub was_served: bool,
+    /// It may well be about the request and not the provider, as a plain 500 may.
+    pub may_be_own: bool,
+    /// The wait that the provider has asked for.
+    pub hint: Option<Millis>,
+}
+
+impl Setback {
+    /// Whether the same attempt could succeed later, or elsewhere.
+    pub fn is_trouble(&self) -> bool {
+        matches!(self.kind, Kind::Throttled | Kind::Transient) || self.may_move
+    }
+
+    pub fn is_refusal(&self) -> bool {
+        self.kind == Kind::Throttled || matches!(self.status, Some(503 | 529))
+    }
 }
 
 impl Repeat {
@@ -50,7 +62,7 @@ impl Repeat {
 
     pub fn allows(self, setback: &Setback) -> bool {
         let is_untouched = setback.kind == Kind::Throttled || setback.is_unsent || setback.may_move;
-        (matches!(setback.kind, Kind::Throttled | Kind::Transient) || setback.may_move)
+        setback.is_trouble()
             && match self {
                 Self::Forbidden | Self::Unsafe => false,
                 // The first hop of a redirected request may have acted on it.
@@ -68,10 +80,4 @@ impl RequestFacts {
                 .iter()
                 .any(|method| method.eq_ignore_ascii_case(&self.method))
     }
-}
-
-/// Doubles with each attempt made. Half of it is jitter, so that failures do not return together.
-pub fn backoff(attempts: u32, jitter: f64) -> Millis {
-    let doubled = FIRST_BACKOFF * f64::from(1u32 << attempts.saturating_sub(1).min(16));
-    (doubled.min(LONGEST_BACKOFF) * (1.0 + jitter) / 2.0).ceil()
 }

@@ -3,10 +3,8 @@
 use super::stop_search::StopSearch;
 use super::{Commitment, Phase};
 use crate::collections::Timetable;
-use crate::gate::Tester;
 use crate::ids::{BatchId, CohortId, Id};
 use crate::protocol::BatchFacts;
-use crate::retry::Deferred;
 use std::ops::Index;
 use std::rc::Rc;
 
@@ -21,17 +19,14 @@ pub struct Batch {
     pub facts: BatchFacts,
     /// Tells it from earlier batches with the same id.
     pub serial: u64,
-    pub deferred: Deferred,
     pub search: StopSearch,
-    /// It will submit nothing until more of its calls finish.
-    pub is_drained: bool,
     pub is_nested: bool,
     pub commitment: Option<Rc<Commitment>>,
     /// Its latest cohort, which would otherwise forget what it knows between two items.
     pub cohort: Option<CohortId>,
     /// What its cohorts may have beyond the cap.
     pub extra_workers: u32,
-    unfinished: u32,
+    looks_further: bool,
     queued: u32,
     resting: u32,
     /// Queued items that the scopes they name have held back while slots stood free.
@@ -42,26 +37,19 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn counts(&self) -> [u32; 3] {
-        [self.unfinished, self.queued, self.resting]
-    }
-
-    /// Only its deferred items are left, for now.
-    pub fn is_down_to_deferred(&self) -> bool {
-        (self.is_drained || self.search.is_on()) && self.unfinished == self.deferred.calls.len()
+    pub fn counts(&self) -> [u32; 2] {
+        [self.queued, self.resting]
     }
 
     pub fn furthest_scout(&self) -> u32 {
         if self.facts.is_lazy || self.facts.has_reader { LAZY_READ_AHEAD } else { u32::MAX }
     }
 
-    /// How far ahead to look for an item that is unlike those that are failing.
-    pub fn far_item(&self, from: Tester) -> Option<u32> {
-        let distance = match from {
-            Tester::FarAhead => LAZY_READ_AHEAD,
-            Tester::Furthest => COLLECTION_READ_AHEAD,
-            _ => return None,
-        };
+    /// How far ahead to look for an item that is unlike those that are failing: by turns, as far as
+    /// a lazy source could, and as far as this one can.
+    pub fn far_item(&mut self) -> Option<u32> {
+        self.looks_further = !self.looks_further;
+        let distance = if self.looks_further { LAZY_READ_AHEAD } else { COLLECTION_READ_AHEAD };
         (!self.search.is_on()).then(|| distance.min(self.furthest_scout()))
     }
 
@@ -83,7 +71,6 @@ impl Batch {
         };
         let items = to_choose_from
             + self.resting.min(MOST_RESTING)
-            + self.deferred.calls.len()
             + self.extra_workers
             // Its parent's deadline stands still only while an item can be seen to queue.
             + u32::from(self.is_nested);
@@ -120,25 +107,10 @@ impl Batches {
         batch
     }
 
-    /// For what cannot affect its lookahead or its deferred items.
+    /// For what cannot affect its lookahead.
     #[inline]
     pub fn quietly(&mut self, id: BatchId) -> &mut Batch {
         &mut self.entries[id.index()]
-    }
-
-    #[inline]
-    pub fn on_submit(&mut self, id: BatchId) {
-        let batch = self.quietly(id);
-        (batch.unfinished, batch.is_drained) = (batch.unfinished + 1, false);
-    }
-
-    #[inline]
-    pub fn on_finished(&mut self, id: BatchId) {
-        let batch = self.quietly(id);
-        batch.unfinished -= 1;
-        if batch.deferred.calls.len() > 0 {
-            self.change(id);
-        }
     }
 
     /// One of its calls has entered `phase` (a step of 1) or left it (-1).
@@ -150,7 +122,7 @@ impl Batches {
             if batch.is_watched() || batch.held > 0 {
                 self.change(id);
             }
-        } else if matches!(phase, Phase::YieldingToFresh | Phase::BackingOff) {
+        } else if phase == Phase::BackingOff {
             let batch = self.change(id);
             batch.resting = batch.resting.strict_add_signed(step);
         }

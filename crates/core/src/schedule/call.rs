@@ -30,7 +30,7 @@ pub struct Terms {
     pub detects_stall: bool,
     pub total_timeout: Millis,
     pub idle_timeout: Millis,
-    pub max_attempts: u32,
+    pub max_attempts: Option<u32>,
     pub repeat: Repeat,
     pub drains: bool,
 }
@@ -45,11 +45,7 @@ pub enum Phase {
     Entitled,
     /// Out of the queue, while its cohort has as many workers as it may.
     SetAside,
-    /// A retry that lets calls with more attempts to spare test the provider.
-    YieldingToFresh,
     BackingOff,
-    /// On its last attempt, which waits for the rest of its batch.
-    DeferredToBatchEnd,
 
     Running,
     /// Timed out, and to be retried once the attempt settles.
@@ -69,8 +65,7 @@ impl Phase {
 
     #[inline]
     pub fn is_waiting(self) -> bool {
-        self.is_queued()
-            || matches!(self, Self::YieldingToFresh | Self::BackingOff | Self::DeferredToBatchEnd)
+        self.is_queued() || self == Self::BackingOff
     }
 
     /// Its caller has its result.
@@ -128,8 +123,6 @@ pub struct Call {
     /// Counted in its scope's calls in flight.
     pub is_in_flight: bool,
     pub is_withdrawn: bool,
-    /// See [`Attempts::asks_for_tester`].
-    pub wants_tester: bool,
     /// Sent ahead of its batch's other items, to learn something for them.
     pub is_scout: bool,
     /// It is a scout, or a call inside one, and goes before the rest of its scope.
@@ -169,7 +162,6 @@ impl Call {
             requests_to: ScopeKey::default(),
             requests: 0,
             is_probe: false,
-            wants_tester: false,
             is_in_flight: false,
             is_withdrawn: false,
             is_scout: false,
@@ -178,11 +170,6 @@ impl Call {
             is_pending_refusal: false,
             terms,
         }
-    }
-
-    /// It belongs to a batch or a task, and so has others to wait for.
-    pub fn is_one_of_many(&self) -> bool {
-        self.terms.batch.is_some() || self.terms.parent.is_some()
     }
 
     pub fn is_deadline_suspended(&self) -> bool {

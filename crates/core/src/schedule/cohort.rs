@@ -23,7 +23,6 @@ pub struct Cohort {
     parked_by_scope: Table<CohortId, u32>,
     /// The scopes that every task that has succeeded has used. `None` before the first.
     common: Option<Vec<ScopeKey>>,
-    wanting_testers: u32,
     /// As last worked out.
     extra: u32,
     is_changed: bool,
@@ -39,8 +38,8 @@ impl Cohort {
         cap.saturating_add(self.extra).saturating_sub(self.workers)
     }
 
-    pub fn counts(&self) -> [u32; 3] {
-        [self.workers, self.parked, self.wanting_testers]
+    pub fn counts(&self) -> [u32; 2] {
+        [self.workers, self.parked]
     }
 
     /// Works out how many workers it may have beyond the cap, and returns the change.
@@ -53,7 +52,7 @@ impl Cohort {
             None if self.parked_by_scope.len() > 1 => self.parked,
             None => 0,
         };
-        let extra = avoidable.max(self.wanting_testers).min(MOST_EXTRA);
+        let extra = avoidable.min(MOST_EXTRA);
         extra.cast_signed() - std::mem::replace(&mut self.extra, extra).cast_signed()
     }
 }
@@ -112,12 +111,6 @@ impl Cohorts {
         } else if cohort.set_aside.len() == 0 {
             return;
         }
-        self.note_change(id);
-    }
-
-    pub fn on_tester_wanted(&mut self, id: CohortId, is_wanted: bool) {
-        let count = &mut self.table[id].wanting_testers;
-        *count = count.strict_add_signed(if is_wanted { 1 } else { -1 });
         self.note_change(id);
     }
 

@@ -27,8 +27,6 @@ pub struct Standing {
     pub is_waiting: bool,
     /// It may wait for long, and for reasons that other calls do not share.
     pub is_held: bool,
-    /// It is a request that wants a fresh one to test the provider in its place.
-    pub wants_tester: bool,
 }
 
 /// The request that a task's reported usage describes.
@@ -45,7 +43,6 @@ pub struct Family {
     at_work: PerLane<u32>,
     waiting: u32,
     held: u32,
-    wanting_testers: u32,
     /// Its queued children in its own lane.
     pub queued: QueuedChildren,
     /// One of them is [`Entitled`](super::Phase::Entitled) to its slot.
@@ -84,7 +81,6 @@ impl Family {
         step(&mut self.at_work[lane], was.is_at_work, is.is_at_work);
         step(&mut self.waiting, was.is_waiting, is.is_waiting);
         step(&mut self.held, was.is_held, is.is_held);
-        step(&mut self.wanting_testers, was.wants_tester, is.wants_tester);
     }
 
     pub fn has_at_work(&self, lane: Lane) -> bool {
@@ -99,18 +95,14 @@ impl Family {
         self.waiting > 0
     }
 
-    pub fn wants_tester(&self) -> bool {
-        self.wanting_testers > 0
-    }
-
     /// Nothing is being done for it, and that may last.
     pub fn is_held_up(&self) -> bool {
         self.held > 0 && !self.has_any_at_work()
     }
 
-    pub fn counts(&self) -> [u32; 5] {
+    pub fn counts(&self) -> [u32; 4] {
         let [tasks, requests] = self.at_work.0;
-        [tasks, requests, self.waiting, self.held, self.wanting_testers]
+        [tasks, requests, self.waiting, self.held]
     }
 
     pub fn scopes(&self) -> &[ScopeKey] {

@@ -10,9 +10,10 @@ const MOST_SURVEYED: usize = 64;
 /// The waiting calls of one share at one priority.
 #[derive(Debug, Default)]
 struct Flow {
-    /// Commitments that have begun go first, the earliest due first, and then nested calls, so that
-    /// work that has begun ends before more begins.
+    /// Commitments that have begun go first, the earliest due first, then retries and nested calls, so
+    /// that work that has begun ends before more begins.
     committed: List,
+    retries: List,
     nested: List,
     others: List,
     /// Its calls, less those that were queued while [arriving](Call::is_arriving) and await judgement.
@@ -39,7 +40,12 @@ impl Queue {
         self.flows[self.order.first()?.1].first()
     }
 
-    /// The latest call of the share whose turn it is.
+    /// The first call that is untried, of the share whose turn it is.
+    pub fn first_fresh(&self) -> Option<CallId> {
+        self.flows[self.order.first()?.1].first_fresh()
+    }
+
+    /// The latest such call.
     pub fn last(&self) -> Option<CallId> {
         self.flows[self.order.first()?.1].last()
     }
@@ -94,7 +100,7 @@ impl Queue {
     #[inline]
     fn remove(&mut self, calls: &mut Calls, id: CallId) {
         let flow = calls[id].link.flow;
-        let had_turn = self.first() == Some(id) || self.last() == Some(id);
+        let had_turn = self.order.first().is_some_and(|(_, first)| first == flow);
         self.flows[flow].list_for(&calls[id]).set_member(calls, id, false);
         self.flows[flow].accepted -= u32::from(calls[id].link.is_accepted);
         self.len -= 1;
@@ -128,16 +134,21 @@ impl Queue {
 
 impl Flow {
     fn first(&self) -> Option<CallId> {
-        self.committed.first().or(self.nested.first()).or(self.others.first())
+        self.committed.first().or(self.retries.first()).or(self.first_fresh())
+    }
+
+    fn first_fresh(&self) -> Option<CallId> {
+        self.nested.first().or(self.others.first())
     }
 
     fn last(&self) -> Option<CallId> {
-        self.nested.last().or(self.others.last()).or(self.committed.last())
+        self.nested.last().or(self.others.last())
     }
 
     fn list_for(&mut self, call: &Call) -> &mut List {
         match call.terms.parent {
             _ if call.goes_first => &mut self.committed,
+            _ if call.attempts.tries() > 0 => &mut self.retries,
             Some(_) => &mut self.nested,
             None => &mut self.others,
         }

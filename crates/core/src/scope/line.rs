@@ -1,10 +1,10 @@
 //! One lane's calls in one scope.
 
-use crate::gate::{Tester, Wait};
+use crate::gate::Wait;
 use crate::ids::CallId;
 use crate::pace::Pace;
-use crate::retry::Attempts;
-use crate::schedule::{List, Queue, Service, SlotCount, Track};
+use crate::retry::Faring;
+use crate::schedule::{Calls, List, Queue, Service, SlotCount, Track};
 
 #[derive(Debug, Default)]
 pub struct Line {
@@ -12,9 +12,6 @@ pub struct Line {
     pub entitled: Queue,
     /// A queued call from far ahead in its batch, which goes before the others.
     pub scout: Option<CallId>,
-    /// Retries that let fresh calls go first. Those on their last attempt let these go first too.
-    pub yielding: List,
-    pub yielding_last: List,
     pub backing_off: List,
     /// With those of the scope's guests.
     pub slots: SlotCount,
@@ -26,9 +23,11 @@ pub struct Line {
     pub served: u64,
     pub refused: u64,
     pub failed: u64,
+    pub failures_in_a_row: u32,
     /// The serial that was next when a call was last served.
     pub served_before: u32,
     pub service: Service,
+    pub faring: Faring,
     /// Its place in the ledger, once it has had a call.
     pub row: Option<usize>,
     in_flight: u32,
@@ -36,27 +35,32 @@ pub struct Line {
 }
 
 impl Line {
-    /// Who goes next on a track.
+    /// Who is first on a track.
     #[inline]
     pub fn next(&self, track: Track) -> Option<CallId> {
         match track {
-            Track::Open => self.scout.or(self.queue.first()).or_else(|| self.next_yielding()),
+            Track::Open => self.scout.or(self.queue.first()),
             Track::Entitled => self.entitled.first(),
         }
     }
 
+    /// The call to try next. While nothing has been served since a retry failed, an untried call
+    /// says more of the provider, unless that named a wait. The tests of an outage take turns: the last untried call, in case
+    /// the first are bad, then the first, and then a retry, in case every call fails once.
     #[inline]
-    pub fn next_yielding(&self) -> Option<CallId> {
-        self.yielding.first().or(self.yielding_last.first())
-    }
-
-    pub fn find(&self, tester: Tester) -> Option<CallId> {
-        match tester {
-            Tester::Next => None,
-            Tester::FarAhead | Tester::Furthest => self.scout.or(self.queue.last()),
-            Tester::Retry => self.yielding.first(),
-            Tester::LastAttempt => self.yielding_last.first().or(self.yielding.first()),
-        }
+    pub fn choose(&self, track: Track, calls: &Calls, is_testing: bool) -> Option<CallId> {
+        let first = self.next(track)?;
+        let attempts = &calls[first].attempts;
+        let other = match self.started % 3 {
+            _ if track == Track::Entitled => None,
+            0 if is_testing => self.scout.or(self.queue.last()),
+            2 if is_testing => self.queue.first(),
+            _ if attempts.tries() == 0 || calls[first].goes_first => None,
+            _ if attempts.blame.was_told_to_wait() => None,
+            _ if self.faring.has_served_since(&attempts.blame) => None,
+            _ => self.queue.first_fresh(),
+        };
+        other.or(Some(first))
     }
 
     pub fn any_waiting(&self) -> Option<CallId> {
@@ -64,23 +68,7 @@ impl Line {
     }
 
     pub fn waiting(&self) -> u32 {
-        let resting = self.yielding.len() + self.yielding_last.len() + self.backing_off.len();
-        self.queue.len() + self.entitled.len() + resting
-    }
-
-    /// How many tests the calls here can afford, going by the one that is next. Nothing is saved for
-    /// one or two calls, whose failures may well be their own, nor while fresh calls fill the cap,
-    /// as more are likely to be behind them.
-    #[inline]
-    pub fn spare_attempts(&self, next: &Attempts, cap: u32) -> u32 {
-        let (calls, is_fresh) = (self.waiting() + self.in_flight, next.made() == 0);
-        if calls <= 2 || (is_fresh && calls + 2 >= cap) || (!is_fresh && self.queue.len() > 0) {
-            return u32::MAX;
-        }
-        // A retry has used one more attempt than a fresh call.
-        let retries =
-            next.spare().saturating_sub(is_fresh.into()).saturating_mul(self.yielding.len());
-        retries.saturating_add(next.spare().saturating_mul(self.queue.len())).max(next.spare())
+        self.queue.len() + self.entitled.len() + self.backing_off.len()
     }
 
     pub fn is_used(&self) -> bool {

@@ -79,7 +79,6 @@ impl Scope {
             serial: self.lines[view.lane].enter_flight(),
             beside: view.in_flight,
             is_retry: attempts.tries() > 0,
-            risk: attempts.risk(),
             size: cost.size(),
             input: cost.input(),
             tokens: self.tokens(view.lane, cost),
@@ -99,6 +98,10 @@ impl Scope {
             Signal::None => {}
             _ => line.failed += 1,
         }
+        line.failures_in_a_row = match seen.signal {
+            Signal::Served => 0,
+            signal => line.failures_in_a_row + u32::from(signal != Signal::None),
+        };
         match self.gates.on_answer(view, seen) {
             None => Effect::default(),
             Some(Reaction::Stop(stop)) => {

@@ -206,7 +206,7 @@ impl World {
             is_timeout_own: random.bool(),
             total_timeout: if random.u8(..5) == 0 { 2000.0 } else { f64::INFINITY },
             idle_timeout: 1000.0,
-            max_attempts: random.u32(1..5),
+            max_attempts: Some(random.u32(0..5)).filter(|&most| most > 0),
             idempotent: [None, Some(true), Some(true), Some(false)][random.usize(..4)],
             is_idempotent_own: random.bool(),
             drains: is_request || random.u8(..5) == 0,
@@ -215,7 +215,7 @@ impl World {
         self.limiter.handle(Event::Order { order: order.clone().into() });
         self.limiter.handle(Event::Submit { call: CallId::at(self.calls.len()) });
         self.calls.push(Record {
-            most_attempts: if may_repeat { order.max_attempts } else { 1 },
+            most_attempts: if may_repeat { order.max_attempts.unwrap_or(30) } else { 1 },
             lane: is_request.into(),
             scope,
             drains: order.drains,

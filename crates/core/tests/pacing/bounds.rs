@@ -6,7 +6,11 @@ use paceline_core::time::{MINUTE, SECOND};
 #[track_caller]
 fn summary(seeds: u64, draw: impl Fn(u64) -> Scenario) -> Summary {
     let runs = (0..seeds).map(|seed| (draw(seed), draw(seed).run(seed)));
-    Summary::of(runs.collect::<Vec<_>>().iter())
+    let runs: Vec<_> = runs.collect();
+    for (seed, (scenario, report)) in runs.iter().enumerate().filter(|it| it.1.1.lost > 0) {
+        println!("seed {seed}: {report:?} for {scenario:?}");
+    }
+    Summary::of(runs.iter())
 }
 
 #[test]
@@ -19,7 +23,7 @@ fn on_300_ordinary_providers_19_in_20_are_within_16_percent_of_ideal_and_all_wit
 fn on_500_providers_of_every_scale_19_in_20_are_within_30_percent_of_ideal() {
     let it = summary(500, random_scenario);
     assert!(it.median <= 1.01 && it.p95 <= 1.3 && it.worst <= 4.0, "{it:?}");
-    assert!(it.refused_per_100_items < 4.0 && it.lost <= 8, "{it:?}");
+    assert!(it.refused_per_100_items < 4.0 && it.lost == 0, "{it:?}");
 }
 
 #[test]
@@ -70,4 +74,34 @@ fn refusals_at_random_of_up_to_one_call_in_7_cost_at_most_30_percent_and_90_seco
 fn outages_bad_items_and_queues_lose_nothing_in_250_random_batches() {
     let it = summary(250, |seed| Scenario { limits: Vec::new(), ..troubled_scenario(seed + 100) });
     assert!(it.lost == 0 && it.median <= 1.05 && it.p95 <= 1.35, "{it:?}");
+}
+
+#[test]
+fn in_2000_everyday_situations_nothing_is_lost_and_sends_and_time_keep_to_their_bounds() {
+    for seed in 0..2000 {
+        let scenario = everyday_scenario(seed);
+        let report = scenario.run(seed);
+        let is_patient = scenario.max_attempts.is_none() && scenario.total_timeout.is_infinite();
+        let is_met = (report.lost == 0 || !is_patient)
+            && report.most_sends <= scenario.max_attempts.unwrap_or(30)
+            && report.longest_call <= scenario.total_timeout + 1.0;
+        assert!(is_met, "seed {seed}: {report:?} for {scenario:?}");
+    }
+}
+
+#[test]
+fn where_nothing_is_ever_served_a_lone_call_ends_in_2_minutes_and_a_batch_in_6() {
+    for seed in 0..300 {
+        let drawn = Scenario { max_attempts: None, ..everyday_scenario(seed) };
+        let Some(&Outage(.., fate)) = drawn.outages.first() else { continue };
+        let (items, most) = match drawn.workload {
+            Workload::Batch => (drawn.items, 6.0 * MINUTE),
+            _ => (1, if fate == Fate::Status(500) { 30.0 * SECOND } else { 2.0 * MINUTE }),
+        };
+        let outages = vec![Outage(0.0, 60.0 * MINUTE, fate)];
+        let scenario = Scenario { outages, items, bad_items: None, ..drawn };
+        let report = scenario.run(seed);
+        let is_met = report.longest_call <= most && report.most_sends <= 30;
+        assert!(is_met, "seed {seed}: {report:?} for {scenario:?}");
+    }
 }

@@ -199,6 +199,6 @@ fn four_processes_converge_on_a_limit_that_only_refusals_reveal() {
     let scenario = limited(Limit::bucket(12.0, 30.0), Tells::Wait);
     for seed in 0..3 {
         let report = Scenario { processes: 4, cap: 16, ..scenario.clone() }.run(seed);
-        assert!(report.slowdown <= 1.4 && report.refused <= 200 && report.lost <= 2, "{report:?}");
+        assert!(report.slowdown <= 1.4 && report.refused <= 200 && report.lost == 0, "{report:?}");
     }
 }

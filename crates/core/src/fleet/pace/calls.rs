@@ -3,7 +3,7 @@
 use super::hand::Turn;
 use super::news::Refusal;
 use super::{PaceNews, SharedPace};
-use crate::attempt::{AttemptRisk, Ticket, precedes};
+use crate::attempt::{Ticket, precedes};
 use crate::classify::PublishedLimit;
 use crate::pace::{Feedback, Pacer};
 use crate::time::{Instant, Millis, SECOND};
@@ -53,8 +53,8 @@ impl Calls {
 
 impl SharedPace {
     /// When the next call may start, if it needs a turn.
-    pub fn turn_at(&mut self, risk: AttemptRisk) -> Option<Instant> {
-        self.takes_turns.then(|| self.hand.opens_at(risk == AttemptRisk::Last))
+    pub fn turn_at(&self) -> Option<Instant> {
+        self.takes_turns.then(|| self.hand.opens_at())
     }
 
     pub fn on_held(&mut self, until: Instant) {
@@ -98,11 +98,10 @@ impl SharedPace {
         let (calls, refusal) = (&mut self.calls, Refusal::of(&sent, now - sent.sent_at, feedback));
         if let Some(index) = calls.on_turns.iter().position(|it| it.0 == sent.serial) {
             let (_, Turn { number, is_test, .. }) = calls.on_turns.swap_remove(index);
-            let is_last_attempt = sent.risk == AttemptRisk::Last;
             if let Some(refusal) = refusal {
                 self.say(pacer, now, sent.sent_at, PaceNews::Refused { number, refusal });
-            } else if (is_test || is_last_attempt) && feedback == Feedback::Accepted {
-                self.say(pacer, now, now, PaceNews::Passed { number, is_last_attempt });
+            } else if is_test && feedback == Feedback::Accepted {
+                self.say(pacer, now, now, PaceNews::Passed { number, is_last_attempt: false });
             }
             return false;
         }

@@ -21,7 +21,6 @@ const BUSY: f64 = 2.0;
 pub struct Turn {
     pub number: u32,
     pub at: Instant,
-    pub is_safe: bool,
     pub is_test: bool,
 }
 
@@ -32,23 +31,20 @@ pub struct Hand {
     recent: f64,
     recent_at: Instant,
     /// What the leader still owes, as far as is known here, and when it was last told.
-    owed: (u32, bool),
+    owed: u32,
     asked_at: Instant,
     behind_until: Instant,
-    /// The call that is next is on its last attempt.
-    is_last_attempt: bool,
 }
 
 impl Hand {
     pub fn add(&mut self, turn: Turn) {
-        self.owed.0 = self.owed.0.saturating_sub(1);
+        self.owed = self.owed.saturating_sub(1);
         self.turns.push_back(turn);
     }
 
     /// When the next call may start.
-    pub fn opens_at(&mut self, is_last_attempt: bool) -> Instant {
-        self.is_last_attempt = is_last_attempt;
-        self.position().map_or(Instant::NEVER, |index| self.turns[index].at)
+    pub fn opens_at(&self) -> Instant {
+        self.turns.front().map_or(Instant::NEVER, |turn| turn.at)
     }
 
     pub fn count(&self) -> usize {
@@ -56,14 +52,12 @@ impl Hand {
     }
 
     pub fn has_next(&self) -> bool {
-        self.position().is_some()
+        !self.turns.is_empty()
     }
 
     pub fn take(&mut self, now: Instant) -> Option<Turn> {
         (self.recent, self.recent_at) = (self.recent(now) + 1.0, now);
-        let turn = self.turns.remove(self.position()?);
-        self.is_last_attempt = false;
-        turn
+        self.turns.pop_front()
     }
 
     /// Gives up a turn from before `time`, if there is one.
@@ -73,13 +67,12 @@ impl Hand {
 
     /// For when a new leader knows nothing of what was asked.
     pub fn forget_want(&mut self) {
-        self.owed = (0, false);
+        self.owed = 0;
     }
 
-    /// The turns to ask for and whether for a last attempt, if that is worth saying now.
+    /// The turns to ask for, if that is worth saying now.
     /// `cycle` is the time from asking for a turn to using it.
-    pub fn want(&mut self, now: Instant, waiting: u32, cycle: Millis) -> Option<(u32, bool)> {
-        self.is_last_attempt &= waiting > 0;
+    pub fn want(&mut self, now: Instant, waiting: u32, cycle: Millis) -> Option<u32> {
         let expected = self.recent(now) * cycle / MEMORY;
         if waiting as usize > self.turns.len() {
             self.behind_until = now + cycle;
@@ -87,15 +80,14 @@ impl Hand {
         let forecast = if now < self.behind_until { FORECAST_IF_BEHIND } else { FORECAST };
         let need = f64::from(waiting).min(FEW + 2.0 * expected) + forecast * expected;
         let want = match self.turns.front() {
-            _ if self.is_last_attempt => (self.position().is_none().into(), true),
             // Something else is holding its calls back.
-            Some(turn) if waiting > 0 && turn.at + POLL < now => (0, false),
-            _ => ((need as u32).saturating_sub(self.turns.len() as u32), false),
+            Some(turn) if waiting > 0 && turn.at + POLL < now => 0,
+            _ => (need as u32).saturating_sub(self.turns.len() as u32),
         };
-        let is_urgent = self.owed.0 == 0 && self.turns.is_empty();
-        let is_news = want != self.owed && want.0 + self.owed.0 > 0;
+        let is_urgent = self.owed == 0 && self.turns.is_empty();
+        let is_news = want != self.owed && want + self.owed > 0;
         // Said again now and then, in case the leader has missed it.
-        let is_old = want.0 > 0 && now >= self.asked_at + SECOND;
+        let is_old = want > 0 && now >= self.asked_at + SECOND;
         (is_old || (is_news && (is_urgent || now >= self.asked_at + POLL))).then(|| {
             (self.owed, self.asked_at) = (want, now);
             want
@@ -108,11 +100,7 @@ impl Hand {
 
     /// Whether the leader has to be told, if this replica leaves.
     pub fn is_owed(&self) -> bool {
-        self.owed.0 > 0
-    }
-
-    fn position(&self) -> Option<usize> {
-        self.turns.iter().position(|turn| turn.is_safe || !self.is_last_attempt)
+        self.owed > 0
     }
 
     fn recent(&self, now: Instant) -> f64 {

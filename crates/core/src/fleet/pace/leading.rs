@@ -1,6 +1,6 @@
 //! What only the leader does: giving out turns, and saying when they are no longer needed.
 
-use super::news::{Refusal, risk_of};
+use super::news::Refusal;
 use super::rota::{Rota, Want};
 use super::{PaceNews, SharedPace, Standing, TERM};
 use crate::fleet::lane::POLL;
@@ -13,9 +13,6 @@ pub const BEAT: Millis = 50.0;
 /// A turn costs its call a round trip. So they end after this long in which the pace held no call
 /// back, or no other replica had any.
 const NEEDLESS: Millis = 10.0 * SECOND;
-/// The fleet falls silent to make room for a last attempt. Those that follow within this long, with
-/// no refusal between, share that room, and only leave a double gap.
-const ROOM: Millis = 2.0 * SECOND;
 /// With nothing but 503s for this long, the replicas go by themselves again. At one test for them all,
 /// none would fail often enough to see that it is an outage.
 const LONGEST_OVERLOAD: Millis = SECOND;
@@ -27,7 +24,6 @@ pub struct Leading {
     /// When the pace last held a call back, and another replica last had one.
     pressed_at: Instant,
     company_at: Instant,
-    room_until: Instant,
     latest_refusal: Option<Refusal>,
     /// The turn whose result is awaited, and for how long.
     test: Option<(u32, Instant)>,
@@ -35,7 +31,7 @@ pub struct Leading {
 
 impl Leading {
     pub fn new(now: Instant) -> Self {
-        Self { pressed_at: now, company_at: now, room_until: now, ..Self::default() }
+        Self { pressed_at: now, company_at: now, ..Self::default() }
     }
 }
 
@@ -54,12 +50,12 @@ impl SharedPace {
             PaceNews::Stopped { refusal } => {
                 (has_calls, leading.latest_refusal) = (true, Some(refusal))
             }
-            PaceNews::Want { turns, from: unheard, is_last_attempt } => {
-                leading.rota.on_want(Want { replica: from, turns, is_last_attempt }, unheard);
+            PaceNews::Want { turns, from: unheard, .. } => {
+                leading.rota.on_want(Want { replica: from, turns }, unheard);
                 has_calls = turns > 0;
             }
             PaceNews::Refused { number, refusal } => {
-                (leading.room_until, leading.latest_refusal) = (now, Some(refusal));
+                leading.latest_refusal = Some(refusal);
                 leading.test.take_if(|test| test.0 == number);
             }
             PaceNews::Passed { number, .. } | PaceNews::Unused { number } => {
@@ -128,16 +124,8 @@ impl SharedPace {
                 return;
             }
             pacer.review(at.min(until));
-            let Some(want) = leading.rota.next(pacer.is_probing()) else { return };
-            let is_safe = want.is_last_attempt;
-            let has_room = at < leading.room_until && !pacer.is_probing();
-            let risk = risk_of(is_safe && !has_room);
-            let next = Candidate { risk, was_refused: is_safe, ..Candidate::default() };
-            let mut opens_at = pacer.admits_at(at, &next, max_wait);
-            if is_safe && has_room {
-                opens_at = opens_at + (opens_at - pacer.last_sent()).clamp(0.0, ROOM);
-            }
-            let opens_at = opens_at.max(at);
+            let Some(want) = leading.rota.next() else { return };
+            let opens_at = pacer.admits_at(at, &Candidate::default(), max_wait).max(at);
             if opens_at > until {
                 leading.pressed_at = now;
                 return;
@@ -146,15 +134,12 @@ impl SharedPace {
                 leading.rota.give(number);
                 let is_test = pacer.is_shut();
                 leading.test = is_test.then_some((number, at + patience));
-                if is_safe {
-                    leading.room_until = at + ROOM;
-                }
                 let has_hint = leading.latest_refusal.is_some_and(|it| it.wait.is_some());
                 self.say(
                     pacer,
                     now,
                     at,
-                    PaceNews::Turn { number, to: want.replica, is_safe, is_test },
+                    PaceNews::Turn { number, to: want.replica, is_safe: false, is_test },
                 );
                 if is_test && has_hint {
                     // Taken at its word, as a round trip more would leave the limit standing full.

@@ -78,11 +78,6 @@ impl SharedPace {
         (self.takes_turns, self.hand.has_next())
     }
 
-    /// Whether the pacer can make room for a last attempt, with no pause of the whole fleet.
-    pub fn sees_every_call(&self) -> bool {
-        self.takes_turns || self.leading.is_some()
-    }
-
     pub fn turns_in_hand(&self) -> usize {
         self.hand.count()
     }
@@ -153,14 +148,14 @@ impl SharedPace {
             self.say(pacer, now, now, PaceNews::Unused { number: turn.number });
         }
         let want = match is_idle {
-            true => self.hand.is_owed().then_some((0, false)),
+            true => self.hand.is_owed().then_some(0),
             false => self.hand.want(now, standing.waiting, self.cycle()),
         };
         if is_idle {
             self.hand.forget_want();
         }
-        if let Some((turns, is_last_attempt)) = want {
-            let news = PaceNews::Want { turns, from: self.next_turn, is_last_attempt };
+        if let Some(turns) = want {
+            let news = PaceNews::Want { turns, from: self.next_turn, is_last_attempt: false };
             self.say(pacer, now, now, news);
         }
     }
@@ -204,24 +199,22 @@ impl SharedPace {
             // A request that was sent again may have arrived twice.
             (PaceNews::Turn { number, .. }, None)
                 if from == self.numbered_by && precedes(number, self.next_turn) => {}
-            (PaceNews::Turn { number, to, is_safe, is_test }, _)
-                if is_leaders && self.takes_turns =>
-            {
+            (PaceNews::Turn { number, to, is_test, .. }, _) if is_leaders && self.takes_turns => {
                 if let Some(census) = self.census.take() {
                     census.replay(pacer);
                 }
                 self.shift = pacer.count_turn(at).serial.wrapping_sub(number);
                 (self.next_turn, self.numbered_by) = (number.wrapping_add(1), from);
                 if to == self.id {
-                    self.hand.add(Turn { number, at, is_safe, is_test });
+                    self.hand.add(Turn { number, at, is_test });
                 }
             }
             (PaceNews::Refused { number, refusal }, _) if is_under_way => {
                 let booked_until = now + self.reach + BEAT;
                 refusal.teach(pacer, number.wrapping_add(self.shift), at, booked_until);
             }
-            (PaceNews::Passed { number, is_last_attempt }, _) if is_under_way => {
-                pacer.accept_turn(number.wrapping_add(self.shift), news::risk_of(is_last_attempt));
+            (PaceNews::Passed { number, .. }, _) if is_under_way => {
+                pacer.accept_turn(number.wrapping_add(self.shift));
             }
             (PaceNews::Unused { number }, _) if is_under_way => {
                 pacer.cancel_turn(number.wrapping_add(self.shift));

@@ -1,11 +1,12 @@
 //! What the replicas of one pace say to each other.
 
-use crate::attempt::{AttemptRisk, Ticket};
+use crate::attempt::Ticket;
 use crate::pace::{Feedback, Lesson, Pacer};
 use crate::time::{Instant, Millis};
 use crate::wire::Wire;
 
 /// Each has the time `at` of its [`Note`](crate::fleet::Note), and is stored as that is.
+/// `is_last_attempt` and `is_safe` are always false, and only keep their places in the stored form.
 #[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub enum PaceNews {
     /// The sender leads until `at`. A bid counts only if nobody else does.
@@ -33,7 +34,7 @@ pub enum PaceNews {
         from: u32,
         is_last_attempt: bool,
     },
-    /// Replica `to` may start a call `at`. A safe turn is fit for a last attempt.
+    /// Replica `to` may start a call `at`.
     /// The leader waits to hear what becomes of a test.
     Turn {
         number: u32,
@@ -41,7 +42,7 @@ pub enum PaceNews {
         is_safe: bool,
         is_test: bool,
     },
-    /// The call of a test, or a last attempt, was accepted.
+    /// The call of a test was accepted.
     Passed {
         number: u32,
         is_last_attempt: bool,
@@ -66,10 +67,6 @@ pub struct Refusal {
     pub is_last_attempt: bool,
 }
 
-pub fn risk_of(is_last_attempt: bool) -> AttemptRisk {
-    if is_last_attempt { AttemptRisk::Last } else { AttemptRisk::Fresh }
-}
-
 impl Refusal {
     /// `None` unless the answer is one.
     pub fn of(sent: &Ticket, latency: Millis, feedback: Feedback) -> Option<Self> {
@@ -78,15 +75,13 @@ impl Refusal {
             Feedback::Overloaded => (None, true),
             Feedback::Accepted | Feedback::Ignored => return None,
         };
-        let (is_retry, is_last_attempt) = (sent.is_retry, sent.risk == AttemptRisk::Last);
-        Some(Self { latency, wait, is_overload, is_retry, is_last_attempt })
+        Some(Self { latency, wait, is_overload, is_retry: sent.is_retry, is_last_attempt: false })
     }
 
     /// `booked_until` is the time up to which turns are already given.
     pub fn teach(self, pacer: &mut Pacer, serial: u32, sent_at: Instant, booked_until: Instant) {
-        let Self { latency, wait, is_overload, is_retry, is_last_attempt } = self;
-        let risk = risk_of(is_last_attempt);
-        let ticket = Ticket { sent_at, serial, is_retry, risk, ..Ticket::default() };
+        let Self { latency, wait, is_overload, is_retry, .. } = self;
+        let ticket = Ticket { sent_at, serial, is_retry, ..Ticket::default() };
         let feedback = if is_overload { Feedback::Overloaded } else { Feedback::Refused { wait } };
         // A hint counts from its answer, but a pause of the pacer's own from when it can begin.
         let at = (sent_at + latency).max(if wait.is_none() { booked_until } else { sent_at });

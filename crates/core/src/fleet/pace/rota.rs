@@ -11,7 +11,6 @@ const REMEMBERED: usize = 2048;
 pub struct Want {
     pub replica: u32,
     pub turns: u32,
-    pub is_last_attempt: bool,
 }
 
 #[derive(Debug, Default)]
@@ -33,15 +32,8 @@ impl Rota {
         }
     }
 
-    /// While a limit `is_tested`, last attempts let the other calls go first.
-    pub fn next(&mut self, is_tested: bool) -> Option<Want> {
+    pub fn next(&mut self) -> Option<Want> {
         while self.line.pop_front_if(|it| it.turns == 0).is_some() {}
-        if is_tested && self.line.iter().any(|it| it.turns > 0 && !it.is_last_attempt) {
-            while let Some(want) = self.line.pop_front_if(|it| it.turns == 0 || it.is_last_attempt)
-            {
-                self.line.push_back(want);
-            }
-        }
         self.line.front().copied()
     }
 
@@ -61,11 +53,11 @@ mod tests {
     use super::*;
 
     fn want(replica: u32, turns: u32) -> Want {
-        Want { replica, turns, is_last_attempt: false }
+        Want { replica, turns }
     }
 
-    fn order(rota: &mut Rota, is_tested: bool) -> Vec<u32> {
-        let next = |number| rota.next(is_tested).inspect(|_| rota.give(number));
+    fn order(rota: &mut Rota) -> Vec<u32> {
+        let next = |number| rota.next().inspect(|_| rota.give(number));
         (0..).map_while(next).map(|want| want.replica).collect()
     }
 
@@ -73,23 +65,15 @@ mod tests {
     fn turns_go_round_and_what_one_does_not_want_goes_to_the_rest() {
         let mut rota = Rota::default();
         [want(1, 4), want(2, 1), want(3, 2)].into_iter().for_each(|it| rota.on_want(it, 0));
-        assert_eq!(order(&mut rota, false), [1, 2, 3, 1, 3, 1, 1]);
+        assert_eq!(order(&mut rota), [1, 2, 3, 1, 3, 1, 1]);
     }
 
     #[test]
     fn a_want_that_crossed_two_turns_on_its_way_is_two_less() {
         let mut rota = Rota::default();
         rota.on_want(want(1, 3), 0);
-        order(&mut rota, false);
+        order(&mut rota);
         rota.on_want(want(1, 3), 1);
-        assert_eq!(order(&mut rota, false), [1]);
-    }
-
-    #[test]
-    fn a_last_attempt_tests_a_limit_only_if_no_other_call_can() {
-        let mut rota = Rota::default();
-        rota.on_want(Want { is_last_attempt: true, ..want(1, 1) }, 0);
-        rota.on_want(want(2, 2), 0);
-        assert_eq!(order(&mut rota, true), [2, 2, 1]);
+        assert_eq!(order(&mut rota), [1]);
     }
 }

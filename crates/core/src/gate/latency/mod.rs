@@ -8,7 +8,7 @@ mod ceiling;
 mod sample;
 
 use super::{Admission, Candidate, Gate, Observation, Reaction, View};
-use crate::attempt::{AttemptRisk, Ticket, precedes};
+use crate::attempt::{Ticket, precedes};
 use crate::classify::{Signal, Unit};
 use crate::pace::{Pace, Source};
 use crate::protocol::{Lane, Obstacle};
@@ -24,8 +24,6 @@ const SHORT_QUEUE: f64 = 0.2;
 const NEGLIGIBLE: Millis = 100.0;
 /// Calls in flight for each that the server can work on. The rest keep it from ever standing idle.
 const HEADROOM: f64 = 1.45;
-/// Slow answers in a row that may mean a queue, before a whole sample has shown one.
-const SUSPICIOUS: u32 = 6;
 /// A cut was wrong if latency fell by less than this share of what a queue would have given.
 const LEAST_EFFECT: f64 = 0.4;
 /// After a wrong cut there is none for this many waves of calls, doubling each time.
@@ -62,8 +60,6 @@ pub struct Latency {
     served: u32,
     last_served: Option<u32>,
     timeouts: u32,
-    /// Answers in a row that were slow, and the calls in flight when the last of them was sent.
-    slow: (u32, u32),
 }
 
 #[derive(Debug, Default)]
@@ -83,8 +79,6 @@ impl Latency {
         self.served = self.served.saturating_add(1);
         self.ceiling.on_served();
         self.usual += (latency - self.usual) / f64::from(self.served.min(ANSWERS));
-        let is_slow = latency > self.least() / (1.0 - LONG_QUEUE) + NEGLIGIBLE;
-        self.slow = (if is_slow { self.slow.0.saturating_add(1) } else { 0 }, sent.beside + 1);
         if self.last_served.is_none_or(|last| precedes(last, sent.serial)) {
             (self.last_served, self.timeouts) = (Some(sent.serial), 0);
         }
@@ -207,12 +201,6 @@ impl Latency {
         self.base.unwrap_or(self.sample.least())
     }
 
-    /// A last attempt waits here until it need not wait at the server, on the least sign of a queue.
-    fn limit_for_last_attempt(&self) -> Option<u32> {
-        let suspected = (self.slow.0 >= SUSPICIOUS && self.rest == 0).then_some(self.slow.1);
-        self.limit.or(suspected).map(|calls| calls.div_ceil(2))
-    }
-
     fn time(&self, sample: &Sample) -> Millis {
         sample.mean().max(self.whole_call).max(f64::MIN_POSITIVE)
     }
@@ -234,11 +222,9 @@ impl Latency {
 
 impl Gate for Latency {
     #[inline]
-    fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
-        let is_last = next.risk == AttemptRisk::Last;
-        let limit = if is_last { self.limit_for_last_attempt() } else { self.limit };
+    fn admit(&mut self, view: &View, _: &Candidate) -> Admission {
         let stuck_at = self.active_at + STUCK * self.usual.max(self.whole_call).max(NEGLIGIBLE);
-        if limit.is_some_and(|limit| view.in_flight >= limit) && view.now < stuck_at {
+        if self.limit.is_some_and(|limit| view.in_flight >= limit) && view.now < stuck_at {
             return Admission::after_a_call(Obstacle::Latency, stuck_at);
         }
         Admission::Start

@@ -28,9 +28,8 @@ impl Bench {
         View { cap: self.cap, ..at(self.now, self.open.len() as u32) }
     }
 
-    fn admits(&mut self, risk: AttemptRisk) -> bool {
-        self.gate.admit(&self.view(), &Candidate { risk, ..Candidate::default() })
-            == Admission::Start
+    fn admits(&mut self) -> bool {
+        self.gate.admit(&self.view(), &Candidate::default()) == Admission::Start
     }
 
     fn send(&mut self, work: Millis) {
@@ -59,7 +58,7 @@ impl Bench {
     fn run(&mut self, span: Millis, work: impl Fn(u32) -> Millis) -> f64 {
         let (until, before) = (self.now + span, self.served);
         while self.now < until {
-            while self.view().in_flight < self.cap && self.admits(AttemptRisk::Fresh) {
+            while self.view().in_flight < self.cap && self.admits() {
                 self.send(work(self.sent));
             }
             self.answer_next();
@@ -191,27 +190,17 @@ fn a_limit_that_led_to_timeouts_is_kept_under_for_8_waves_and_the_next_time_for_
 }
 
 #[test]
-fn a_last_attempt_waits_until_half_the_limit_is_free() {
-    let mut bench = Bench::new(10, 200);
-    bench.run(2.0 * MINUTE, about_a_second);
-    while !bench.admits(AttemptRisk::Last) {
-        bench.answer_next();
-    }
-    assert_eq!(Some(bench.view().in_flight + 1), bench.gate.limit.map(|it| it.div_ceil(2)));
-}
-
-#[test]
 fn calls_that_take_8_times_as_long_as_usual_let_another_by() {
     let mut bench = Bench::new(4, 64);
     bench.run(2.0 * MINUTE, about_a_second);
-    while bench.admits(AttemptRisk::Fresh) {
+    while bench.admits() {
         bench.send(MINUTE);
     }
     let view = bench.view();
     let wait = opens_at(&mut bench.gate, view) - bench.now;
     assert_eq!(wait.round(), (8.0 * bench.gate.usual).round());
     bench.now += wait + 1.0;
-    assert!(bench.admits(AttemptRisk::Fresh));
+    assert!(bench.admits());
 }
 
 #[test]

@@ -2,10 +2,10 @@
 
 use super::doublings;
 use super::shared::Shared;
-use crate::attempt::{AttemptRisk, Ticket, precedes};
+use crate::attempt::{Ticket, precedes};
 use crate::classify::Signal;
 use crate::fleet::NOTE_LIFE;
-use crate::gate::{Admission, Candidate, Down, Observation, Reaction, Tester, View};
+use crate::gate::{Admission, Candidate, Down, Observation, Reaction, View};
 use crate::protocol::{FailureCode, Obstacle};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 
@@ -22,10 +22,6 @@ const TESTERS: u32 = 3;
 /// expired can be replaced, and the gap between them.
 const KEY_PATIENCE: Millis = 2.0 * SECOND;
 const KEY_GAP: Millis = 500.0;
-/// Spare attempts are made to last for `max_wait`, or this long if that is endless.
-const LONGEST_HORIZON: Millis = 60.0 * MINUTE;
-/// When fresh calls are few, the outage is taken to be this much older for each spare attempt.
-const SPREAD: Millis = 500.0;
 /// With no call waiting or answered for this long, the next failure is a new outage.
 const MEMORY: Millis = 2.0 * MINUTE;
 /// How much sooner than the scope that has just failed a test another of its origin makes the next.
@@ -42,8 +38,7 @@ pub struct Hold {
     failed_tests: u32,
     /// The serial of the test that showed the failures to be the provider's.
     confirmed_by: Option<u32>,
-    /// When a test last failed, and the soonest that the next may go.
-    tested_at: Instant,
+    /// The soonest that the next test may go.
     pub test_at: Instant,
     /// The tests in flight, the serial of their first, and when that went or anything last failed.
     tests_out: u32,
@@ -67,7 +62,6 @@ impl Hold {
             first_attempts,
             failed_tests: 0,
             confirmed_by: None,
-            tested_at: now,
             test_at: now + gap(FIRST_AGE),
             tests_out: 0,
             tests_from: from,
@@ -106,7 +100,6 @@ impl Hold {
         self.test_at = self.test_at.max(now + gap(self.age(now)).max(slowest).min(LONGEST_GAP));
     }
 
-    /// Until a test fails, no attempt is saved up.
     pub fn test_now(&mut self, now: Instant) {
         (self.test_at, self.is_hopeful) = (now, true);
     }
@@ -131,18 +124,6 @@ impl Hold {
         self.confirmed_by.is_some_and(|test| !precedes(serial, test))
     }
 
-    pub fn tester(&self, view: &View) -> Tester {
-        match (self.failed_tests % TESTERS, self.failed_tests / TESTERS + 1) {
-            _ if view.now >= self.since + view.max_wait => Tester::LastAttempt,
-            _ if !self.is_total() => Tester::Next,
-            (0, _) => Tester::FarAhead,
-            (1, _) => Tester::Furthest,
-            // Less and less often, as it leaves the call with fewer attempts.
-            (_, round) if round.is_power_of_two() => Tester::Retry,
-            _ => Tester::Next,
-        }
-    }
-
     pub fn is_stale(&self, now: Instant) -> bool {
         self.tests_out == 0 && now > self.awaited_until + self.memory
     }
@@ -152,12 +133,9 @@ impl Hold {
         if !self.is_total() && !next.is_retry {
             return Admission::Start;
         }
-        let deadline = self.since + view.max_wait;
-        // Until the outage is confirmed, fresh calls are the way to find out.
-        let is_rationed = next.is_retry || (next.spare_attempts > 0 && self.confirmed_by.is_some());
-        let is_over_elsewhere = self.is_hopeful || self.shared.is_lifted();
-        let spare = if is_rationed && !is_over_elsewhere { next.spare_attempts } else { u32::MAX };
-        let mut at = self.test_at.max(self.rationed(spare, next.is_retry, view.max_wait));
+        // A few calls that fail are no evidence against the rest.
+        let deadline = if self.is_total() { self.since + view.max_wait } else { Instant::NEVER };
+        let mut at = self.test_at;
         if self.tests_out == 0 {
             // One last test goes at the deadline.
             at = at.min(deadline);
@@ -166,8 +144,6 @@ impl Hold {
         } else if view.now >= deadline {
             // The last test may be a task that is waiting for this very call.
             at = self.quiet_since + patience.max(LONGEST_GAP) * doublings(self.tests_out);
-        } else if next.risk == AttemptRisk::Last {
-            return Admission::after_a_call(Obstacle::Outage, deadline);
         } else {
             // So a provider whose calls are slow need not wait for the first of them to end.
             at = at.max(self.quiet_since + patience * doublings(self.tests_out)).min(deadline);
@@ -207,7 +183,10 @@ impl Hold {
         if is_test {
             if was_total && self.unauthorized_since.is_some_and(|it| now >= it + KEY_PATIENCE) {
                 return Some(Reaction::Stop(FailureCode::Unauthorized.into()));
-            } else if now >= self.since + view.max_wait && self.unauthorized_since.is_none() {
+            } else if was_total
+                && now >= self.since + view.max_wait
+                && self.unauthorized_since.is_none()
+            {
                 return Some(Reaction::Stop(FailureCode::Unavailable.into()));
             }
             // Until the hold is total, tests are retries, which may fail for reasons of their own.
@@ -215,7 +194,7 @@ impl Hold {
             if self.failed_tests >= TESTERS && self.tests_out == 0 {
                 self.confirmed_by.get_or_insert(seen.sent.serial);
             }
-            (self.tested_at, self.quiet_since) = (now, now);
+            self.quiet_since = now;
         } else if was_total || !self.is_total() {
             return None;
         }
@@ -223,35 +202,12 @@ impl Hold {
         let waited = if is_test { seen.latency } else { 0.0 };
         let gap = self.unauthorized_since.map_or(gap(self.age(now)) - waited, |_| KEY_GAP);
         self.test_at = self.test_at.max(now + gap.max(0.0));
-        // A test that is still out may be the very one that is served.
-        let tester = if self.tests_out == 0 { self.tester(view) } else { Tester::Next };
         let is_confirmed = self.confirmed_by.is_some();
-        Some(Reaction::Down(Down { test_at: self.test_at, tester, is_confirmed }))
+        Some(Reaction::Down(Down { test_at: self.test_at, is_confirmed }))
     }
 
     fn age(&self, at: Instant) -> Millis {
         at - self.since + FIRST_AGE
-    }
-
-    /// When to test if only `spare` attempts are left before the calls' last ones. The gaps grow
-    /// just fast enough for the last attempts to be needed no sooner than `max_wait`.
-    fn rationed(&self, spare: u32, is_retry: bool, max_wait: Millis) -> Instant {
-        /// Enough to last the longest horizon at the usual growth.
-        const PLENTY: u32 = 64;
-        if spare >= PLENTY {
-            return Instant::LONG_AGO;
-        }
-        // Or the fresh calls would all go in the first seconds, and leave long gaps for later.
-        let head_start = if is_retry { 0.0 } else { SPREAD * f64::from(spare) };
-        let age = self.age(self.tested_at) + head_start;
-        let horizon =
-            (max_wait.min(LONGEST_HORIZON) + FIRST_AGE + head_start).max(age + LONGEST_GAP);
-        // By search and not by `powf`, which differs between backends.
-        let mut growth = 1.0;
-        while (0..=spare).fold(age, |age, _| age * growth) < horizon {
-            growth *= 1.02;
-        }
-        self.tested_at + age * (growth - 1.0)
     }
 }
 

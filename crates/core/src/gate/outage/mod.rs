@@ -1,29 +1,24 @@
 //! Holds the scope while its provider is down, so that the failures do not spend the items.
 //!
-//! A [streak](streak) of failures is met in steps. At two, last attempts let other calls go first. At a
-//! few more, retries are held. At six, every call is, and one at a time tests the provider.
+//! A [streak](streak) of failures is met in steps. At a few,
+//! retries are held. At six, every call is, and one at a time tests the provider.
 
 mod hold;
 mod shared;
 mod streak;
 
-use super::{Admission, Candidate, Gate, Observation, Reaction, Testing, View};
-use crate::attempt::{AttemptRisk, Ticket, precedes};
+use super::{Admission, Candidate, Gate, Observation, Reaction, View};
+use crate::attempt::{Ticket, precedes};
 use crate::classify::Signal;
 use crate::protocol::Obstacle;
-use crate::retry::FIRST_BACKOFF;
 use crate::time::{Instant, Millis};
 use hold::Hold;
 use streak::Streaks;
 
-/// Failures in a row that put the provider in doubt.
-const DOUBTFUL: u32 = 2;
 /// A call that has been out this many times as long as the failures took, and a grace for a busy
 /// process, is probably being served.
 const OUTLIVES: f64 = 3.0;
 const GRACE: Millis = 100.0;
-/// The longest that a worker waits after a first failure, and so keeps a fresh one from starting.
-const BACKOFF: Millis = FIRST_BACKOFF;
 /// After an outage the calls in flight may double this often, until it no longer matters.
 const RESTART_STEP: Millis = 150.0;
 const RESTART_STEPS: f64 = 16.0;
@@ -31,11 +26,8 @@ const RESTART_STEPS: f64 = 16.0;
 #[derive(Debug, Default)]
 pub struct Outage {
     streaks: Streaks,
-    /// When a first attempt last failed, and the longest that the streak's failures have taken.
-    failed_at: Instant,
+    /// The longest that the streak's failures have taken.
     slowest: Millis,
-    /// When a retry last failed.
-    retry_failed_at: Instant,
     /// When the latest call to be served was sent.
     served_at: Instant,
     hold: Option<Box<Hold>>,
@@ -126,11 +118,6 @@ impl Outage {
     }
 
     #[inline]
-    fn is_in_doubt(&self) -> bool {
-        self.streaks.latest().failures >= DOUBTFUL
-    }
-
-    #[inline]
     fn forget_if_stale(&mut self, now: Instant) {
         if self.hold.as_ref().is_some_and(|hold| hold.is_stale(now)) {
             *self = Self::default();
@@ -159,8 +146,6 @@ impl Outage {
         let streak = self.streaks.latest();
         let is_new = streak.failures == 1 && self.hold.is_none();
         self.slowest = seen.latency.max(if is_new { 0.0 } else { self.slowest });
-        *(if seen.sent.is_retry { &mut self.retry_failed_at } else { &mut self.failed_at }) =
-            view.now;
         if self.hold.is_none() && streak.first_attempts >= self.streaks.threshold() {
             let earlier = streak.first_attempts - u32::from(!seen.sent.is_retry);
             self.hold = Some(Hold::new(view.now, streak.from, earlier).into());
@@ -176,34 +161,18 @@ impl Gate for Outage {
             return Admission::Start;
         }
         let patience = self.patience();
-        // A batch takes a moment to bring the fresh call that can go in place of a last attempt.
-        let is_last = next.risk == AttemptRisk::Last && self.is_in_doubt();
-        let fresh_by = if is_last { self.retry_failed_at + GRACE } else { Instant::LONG_AGO };
         if let Some(hold) = &mut self.hold {
-            return hold.admit(view, next, patience).and(Admission::at(
-                fresh_by,
-                view,
-                Obstacle::Outage,
-            ));
+            return hold.admit(view, next, patience);
         }
         let restart = self.restart.map(|at| at + RESTART_STEP * doublings(view.in_flight));
-        let mut at = fresh_by.max(restart.unwrap_or(Instant::LONG_AGO));
-        if is_last {
-            // While other calls keep failing, it is about to be known whose fault that is.
-            at = at
-                .max(self.failed_at + BACKOFF + if view.in_flight > 0 { patience } else { GRACE });
-        }
-        Admission::at(at, view, Obstacle::Outage)
+        Admission::at(restart.unwrap_or(Instant::LONG_AGO), view, Obstacle::Outage)
     }
 
     #[inline]
     fn is_transparent(&self, now: Instant) -> bool {
         match &self.hold {
             Some(hold) => hold.is_stale(now),
-            None => {
-                !self.is_in_doubt()
-                    && self.restart.is_none_or(|at| now > at + RESTART_STEP * RESTART_STEPS)
-            }
+            None => self.restart.is_none_or(|at| now > at + RESTART_STEP * RESTART_STEPS),
         }
     }
 
@@ -226,13 +195,8 @@ impl Gate for Outage {
     }
 
     #[inline]
-    fn testing(&mut self, view: &View) -> Testing {
-        match &self.hold {
-            Some(hold) if hold.is_stale(view.now) => Testing::Nothing,
-            Some(hold) => Testing::Outage(hold.tester(view)),
-            None if self.is_in_doubt() => Testing::Health,
-            None => Testing::Nothing,
-        }
+    fn is_testing(&self, view: &View) -> bool {
+        self.next_test(view.now).is_some()
     }
 }
 

@@ -65,10 +65,6 @@ impl Shared {
             .then_some(self.test_at)
     }
 
-    pub fn is_lifted(&self) -> bool {
-        self.state == State::Lifted
-    }
-
     /// When to test, or to bid, if `at` is when this replica would by itself.
     pub fn opens_at(&self, at: Instant, failed_tests: u32) -> Instant {
         match self.state {

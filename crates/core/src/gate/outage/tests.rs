@@ -1,6 +1,6 @@
 use super::*;
+use crate::gate::Down;
 use crate::gate::testing::*;
-use crate::gate::{Down, Tester};
 use crate::protocol::FailureCode;
 use crate::time::{MINUTE, SECOND};
 
@@ -9,14 +9,10 @@ const FRESH: Candidate = Candidate {
     size: 0.0,
     tokens: 0.0,
     is_retry: false,
-    was_refused: false,
-    risk: AttemptRisk::Fresh,
-    spare_attempts: u32::MAX,
     slots_in_use: 0,
     is_for_verdict: false,
 };
 const RETRY: Candidate = Candidate { is_retry: true, ..FRESH };
-const LAST: Candidate = Candidate { risk: AttemptRisk::Last, ..RETRY };
 
 /// The gate, with the clock and the counts that its scope would keep.
 #[derive(Default)]
@@ -91,22 +87,22 @@ impl Scope {
         })
     }
 
-    /// Whether a last attempt, a retry and a fresh call would each have to wait.
-    fn holds(&mut self) -> [bool; 3] {
-        [LAST, RETRY, FRESH].map(|next| self.wait_for(&next) > 0.0)
+    /// Whether a retry and a fresh call would each have to wait.
+    fn holds(&mut self) -> [bool; 2] {
+        [RETRY, FRESH].map(|next| self.wait_for(&next) > 0.0)
     }
 }
 
 #[test]
-fn two_failures_hold_last_attempts_three_hold_retries_and_six_hold_every_call() {
+fn three_failures_hold_retries_and_six_hold_every_call() {
     let held = |failures| Scope::after(failures, Signal::Failed).holds().map(u8::from);
-    assert_eq!([1, 2, 3, 5, 6].map(held), [[0, 0, 0], [1, 0, 0], [1, 1, 0], [1, 1, 0], [1, 1, 1]]);
+    assert_eq!([1, 2, 3, 5, 6].map(held), [[0, 0], [0, 0], [1, 0], [1, 0], [1, 1]]);
 }
 
 #[test]
 fn six_of_any_trouble_hold_the_scope_and_six_of_anything_else_do_not() {
     use Signal::*;
-    let is_held = |signal| Scope::after(6, signal).holds()[2];
+    let is_held = |signal| Scope::after(6, signal).holds()[1];
     assert_eq!([Failed, Overloaded, Unreachable, TimedOut, Unauthorized].map(is_held), [true; 5]);
     assert_eq!([Served, Refused, Exhausted, None].map(is_held), [false; 4]);
 }
@@ -116,17 +112,6 @@ fn before_any_success_five_failures_do_not_hold_a_retry() {
     let mut scope = Scope::default();
     (0..5).for_each(|_| _ = scope.call(&FRESH, Signal::Failed));
     assert_eq!(scope.wait_for(&RETRY), 0.0);
-}
-
-#[test]
-fn a_last_attempt_waits_100_ms_after_a_retry_fails_for_a_fresh_call_to_come() {
-    for failures in [2, 3] {
-        let mut scope = Scope::after(failures, Signal::Failed);
-        let retry = scope.send(&RETRY);
-        scope.now += 10.0 * SECOND;
-        scope.answer(retry, Signal::Failed);
-        assert_eq!([LAST, FRESH].map(|next| scope.wait_for(&next)), [GRACE, 0.0]);
-    }
 }
 
 #[test]
@@ -140,7 +125,7 @@ fn a_thousand_calls_of_which_every_other_fails_hold_nothing() {
     let mut scope = Scope::default();
     for signal in [Signal::Served, Signal::Failed].repeat(500) {
         scope.call(&FRESH, signal);
-        assert_eq!(scope.holds(), [false; 3]);
+        assert_eq!(scope.holds(), [false; 2]);
     }
 }
 
@@ -148,7 +133,7 @@ fn a_thousand_calls_of_which_every_other_fails_hold_nothing() {
 fn a_streak_is_found_across_the_wrap_of_serials() {
     let mut scope = Scope { serial: u32::MAX - 3, ..Scope::default() };
     (0..6).for_each(|_| _ = scope.call(&FRESH, Signal::Failed));
-    assert_eq!(scope.holds(), [true; 3]);
+    assert_eq!(scope.holds(), [true; 2]);
 }
 
 #[test]
@@ -166,9 +151,7 @@ fn gaps_grow_by_a_fifth_from_100_ms_to_8_s() {
 #[test]
 fn testers_come_from_far_ahead_and_from_the_retries_before_an_outage_is_confirmed() {
     let mut scope = Scope::down();
-    assert_eq!(scope.gate.testing(&scope.view()), Testing::Outage(Tester::FarAhead));
     let downs = [(); 3].map(|()| scope.failed_test());
-    assert_eq!(downs.map(|it| it.tester), [Tester::Furthest, Tester::Retry, Tester::FarAhead]);
     assert_eq!(downs.map(|it| it.is_confirmed), [false, false, true]);
 }
 
@@ -181,7 +164,6 @@ fn a_second_test_waits_until_the_first_has_taken_three_times_as_long_as_a_failur
     scope.now += scope.wait_for(&FRESH);
     scope.send(&FRESH);
     assert_eq!(scope.wait_for(&FRESH).round(), 3.0 * SECOND + GRACE);
-    assert!(scope.wait_for(&LAST) > 4.0 * MINUTE);
 }
 
 #[test]
@@ -190,9 +172,9 @@ fn a_success_that_was_sent_before_the_failures_does_not_end_the_hold() {
     let earlier = scope.send(&FRESH);
     (0..6).for_each(|_| _ = scope.call(&FRESH, Signal::Failed));
     scope.answer(earlier, Signal::Served);
-    assert_eq!(scope.holds(), [true; 3]);
+    assert_eq!(scope.holds(), [true; 2]);
     scope.test(&FRESH, Signal::Served);
-    assert_eq!(scope.holds(), [false; 3]);
+    assert_eq!(scope.holds(), [false; 2]);
 }
 
 #[test]
@@ -235,17 +217,6 @@ fn a_test_that_is_still_unanswered_at_max_wait_does_not_put_off_the_stop() {
 }
 
 #[test]
-fn ten_spare_attempts_are_spread_so_that_no_last_one_is_needed_before_max_wait() {
-    let mut scope = Scope::down();
-    for spare_attempts in (1..=10).rev() {
-        scope.test(&Candidate { spare_attempts, ..RETRY }, Signal::Failed);
-    }
-    assert!(scope.now < MAX_WAIT);
-    let last_at = scope.now + scope.wait_for(&Candidate { spare_attempts: 0, ..LAST });
-    assert_eq!(last_at.round(), MAX_WAIT);
-}
-
-#[test]
 fn nothing_but_401s_for_2_s_is_a_bad_key() {
     let mut scope = Scope::after(6, Signal::Unauthorized);
     assert_eq!(scope.test_until_stopped(Signal::Unauthorized), Some(FailureCode::Unauthorized));
@@ -266,5 +237,5 @@ fn an_outage_that_no_call_has_waited_on_for_2_minutes_is_forgotten() {
     assert!(!scope.gate.is_transparent(Instant(2.0 * MINUTE)));
     scope.now = 2.0 * MAX_WAIT;
     assert_eq!(scope.call(&FRESH, Signal::Failed), None);
-    assert_eq!(scope.holds(), [false; 3]);
+    assert_eq!(scope.holds(), [false; 2]);
 }

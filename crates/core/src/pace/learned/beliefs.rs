@@ -118,12 +118,6 @@ impl Beliefs {
         self.steady.map(|steady| steady.gap).into_iter().chain(window).reduce(f64::max)
     }
 
-    /// The calls in flight at the last episode, if they may have been its cause.
-    pub fn suspected_slots(&self) -> Option<u32> {
-        let is_settled = self.steady.is_some_and(|steady| !steady.is_young());
-        self.slots.map(|slots| slots.limit).or(self.counts.full_at.filter(|_| !is_settled))
-    }
-
     fn is_about_slots(&mut self, history: &History, episode: &Episode, is_long: bool) -> bool {
         // A long wait is such a limit's only if it was asked for, and spreading calls has not helped.
         let may_be_long = episode.hint.is_some()

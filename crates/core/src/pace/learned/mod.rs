@@ -18,9 +18,9 @@ mod steady;
 mod window;
 
 use super::history::{History, Place};
-use super::{AttemptRisk, Source, Ticket};
+use super::{Source, Ticket};
 use crate::attempt::precedes;
-use crate::gate::{Candidate, Testing};
+use crate::gate::Candidate;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 pub use beliefs::Beliefs;
 use episode::{Episode, FIRST_PAUSE};
@@ -38,8 +38,6 @@ const REPEAT_CALLS: Place = 16;
 const NEGLIGIBLE: f64 = 0.02;
 /// Noise seldom refuses this many calls that are sent one after another.
 const SHUT_ROUNDS: u32 = 4;
-/// A provider that has been shut for this long may stay so for as long as an outage.
-const LONG_CLOSURE: Millis = 30.0 * SECOND;
 /// A call that is unanswered for this many times as long as refusals take was let in.
 const PATIENCE: f64 = 1.25;
 const TIMER_GRAIN: Millis = 2.0;
@@ -111,7 +109,7 @@ impl Learned {
         source: Source,
     ) -> Instant {
         self.echo = (now - ticket.sent_at).max(ECHO_FADING * self.echo);
-        self.noise.on_refusal(&ticket);
+        self.noise.on_refusal();
         let place = history.place_of(ticket.serial);
         let is_repeat =
             std::mem::replace(&mut self.refused_at, place) == place && ticket.is_retry && place > 0;
@@ -209,32 +207,15 @@ impl Learned {
         !self.beliefs.are_none() || self.is_shut(history) || self.noise.is_new()
     }
 
-    /// While anything is being found out, a call that has been refused lets others go first. That
-    /// includes the time after a pace has been outrun, when a deep limit may yet refuse.
-    pub fn testing(&self, history: &History) -> Testing {
-        let is_unsure = self.noise.is_new()
-            || self.beliefs.are_testing(history)
-            || self.beliefs.steady.is_some_and(|steady| steady.is_young())
-            || (self.beliefs.shelved.is_some() && self.beliefs.are_none())
-            || self.beliefs.slots.is_some_and(|slots| !slots.is_confirmed());
-        match self.is_shut(history) {
-            true if self.episode.shut_for(history) > LONG_CLOSURE => Testing::Health,
-            is_shut if is_shut || is_unsure => Testing::Limit,
-            _ => Testing::Nothing,
-        }
-    }
-
     pub fn opens_at(&self, history: &History, next: &Candidate) -> Instant {
-        let at = if self.review != Review::Due {
+        if self.review != Review::Due {
             self.beliefs.opens_at(history, next, self.echo).max(self.feel_ahead(history))
         } else if self.episode.restarted(history) == 0 {
             // The first call after the pause finds out whether the episode is over.
             self.episode.paused_until
         } else {
             self.review_at(history)
-        };
-        let at = at.max(self.wait_for_fresh(history, next));
-        if next.risk == AttemptRisk::Last { at.max(self.safe_at(history, next)) } else { at }
+        }
     }
 
     fn begin_episode(&mut self, history: &History, ticket: Ticket, is_repeat: bool) {

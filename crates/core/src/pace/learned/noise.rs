@@ -4,7 +4,7 @@
 //! refusals keep coming however much the pace is cut, the cuts are undone, and from then on that
 //! share of refusals is let pass.
 
-use crate::attempt::{AttemptRisk, Ticket};
+use crate::attempt::Ticket;
 use crate::pace::history::Place;
 use crate::time::Millis;
 
@@ -30,8 +30,6 @@ pub struct Noise {
     /// The share of calls that are refused whatever the pace, and the share refused of late.
     share: f64,
     recent: f64,
-    /// Some refusals have been put down to noise, now or earlier.
-    pub has_strays: bool,
     /// Even refusals with a hint have been shown to be noise.
     has_hints: bool,
     /// Rises by one with each refusal, and drains as calls are sent.
@@ -43,15 +41,12 @@ pub struct Noise {
     probation: u32,
     /// Verdicts that proved wrong. Each doubles the evidence that the next needs.
     mistakes: u32,
-    /// A last attempt has been refused.
-    has_lost: bool,
 }
 
 impl Noise {
     pub fn on_start(&mut self) {
         self.crowding = (self.crowding - (self.share + 1.0 / APART)).max(0.0);
         self.recent *= FADING;
-        self.has_strays |= self.is_known();
         self.probation = self.probation.saturating_sub(1);
         self.clear = self.clear.saturating_add(1);
         if self.was_let_pass && self.clear == CLEAR {
@@ -60,11 +55,10 @@ impl Noise {
         self.share = self.share.min(2.0 * self.recent).min(OVERDUE / f64::from(self.clear));
     }
 
-    pub fn on_refusal(&mut self, ticket: &Ticket) {
+    pub fn on_refusal(&mut self) {
         // So that a large wave is forgotten as soon as a small one.
         self.crowding = self.crowding.min(self.tolerated() + 1.0) + 1.0;
         (self.recent, self.clear, self.was_let_pass) = (self.recent + 1.0 - FADING, 0, false);
-        self.has_lost |= ticket.risk == AttemptRisk::Last;
     }
 
     pub fn on_let_pass(&mut self) {
@@ -99,16 +93,10 @@ impl Noise {
         self.is_known() && (self.has_hints || !has_hint) && !self.is_crowded()
     }
 
-    /// Whether waiting has failed to save last attempts before.
-    pub fn has_lost_calls(&self) -> bool {
-        self.has_lost && self.has_strays
-    }
-
     /// Whether a call that has been refused before is likely to be refused for its own sake.
-    /// A last attempt went only when that was safe. `is_alone`: calls just before it were accepted.
+    /// `is_alone`: calls just before it were accepted.
     pub fn blames_item(&self, ticket: &Ticket, is_alone: bool) -> bool {
-        (ticket.risk == AttemptRisk::Last && self.has_strays)
-            || (ticket.is_retry && is_alone && self.is_loud())
+        ticket.is_retry && is_alone && self.is_loud()
     }
 
     /// Whether there have just been more refusals than noise would give.

@@ -3,7 +3,7 @@
 //! Each episode measures the rate. The pace cruises just under it, and then speeds up until it is
 //! refused again, which measures it better or finds that the limit has risen.
 
-use super::episode::{Episode, JITTER};
+use super::episode::Episode;
 use super::estimate::{Estimate, Estimator, Opening};
 use super::lesson::Lesson;
 use crate::attempt::Ticket;
@@ -49,10 +49,6 @@ const DEEP_CALLS: f64 = 4.0;
 /// Calls wait in proportion to their size once this many more early refusals have fallen on large
 /// calls than on small ones.
 const SIZED: u32 = 2;
-/// A last attempt follows a silence of this many turns, and this many times the longest that the
-/// provider has been shut for, which fades a little with each episode.
-const LAST_TURNS: f64 = 2.0;
-const LAST_SHUTS: f64 = 3.0;
 const SHUT_FADING: f64 = 0.99;
 
 #[derive(Clone, Copy, Debug)]
@@ -218,15 +214,6 @@ impl Steady {
 
     pub fn is_bold(&self) -> bool {
         self.estimator.is_bold
-    }
-
-    /// When a last attempt can go: after a few idle turns, and once a window of a second, or the
-    /// longest time that the provider has been shut for, holds next to nothing.
-    pub fn safe_at(&self, history: &History, size: f32) -> Instant {
-        let turns = LAST_TURNS * self.weight(size).max(1.0) * self.gap;
-        let span = (self.depth * self.gap).min(SECOND + JITTER).max(LAST_SHUTS * self.longest_shut);
-        let few = (self.depth / 8.0).min(span / self.gap / 8.0) as Place;
-        (history.last_sent() + turns).max(history.time(history.end().wrapping_sub(few + 1)) + span)
     }
 
     /// A retry takes no part in a test, unless the rate may be far out.

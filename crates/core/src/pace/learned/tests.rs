@@ -106,9 +106,9 @@ fn slots_that_are_never_refused_again_are_given_up_within_200_calls() {
 fn two_refusals_within_12_calls_are_crowded_and_two_further_apart_are_not() {
     let is_crowded = |apart| {
         let mut noise = Noise::default();
-        noise.on_refusal(&Ticket::default());
+        noise.on_refusal();
         (0..apart).for_each(|_| noise.on_start());
-        noise.on_refusal(&Ticket::default());
+        noise.on_refusal();
         noise.is_crowded()
     };
     assert_eq!([1, 11, 13].map(is_crowded), [true, true, false]);

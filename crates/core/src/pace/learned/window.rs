@@ -21,7 +21,7 @@ const SAME_QUOTA: Place = 8;
 const OVERRUN: Place = 2;
 /// The first calls of a cycle, which show that the provider has opened.
 const LEADERS: Place = 4;
-/// The share of the period and of the quota that a last attempt leaves to spare.
+/// The share of the quota that has to be left for there to be room to spare.
 const LAST_MARGIN: f64 = 0.125;
 
 #[derive(Clone, Copy, Debug)]
@@ -145,15 +145,6 @@ impl Window {
     /// the two would be taken for one.
     pub fn longest_gap(&self) -> Millis {
         self.too_short / self.quota as f64 / 2.0
-    }
-
-    pub fn safe_at(&self, history: &History) -> Instant {
-        if self.is_clear(history) {
-            return self.due(history);
-        }
-        let spare = (LAST_MARGIN * self.quota as f64) as Place;
-        let earlier = history.time((history.end() + spare).wrapping_sub(self.quota));
-        earlier + self.enough * (1.0 + LAST_MARGIN)
     }
 
     /// Whether the provider has opened for this cycle, and has room to spare.

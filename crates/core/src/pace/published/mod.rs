@@ -7,7 +7,7 @@ mod reading;
 
 use super::calibration::Calibration;
 use super::history::{History, Place};
-use super::{AttemptRisk, Candidate, Ticket};
+use super::{Candidate, Ticket};
 use crate::attempt::precedes;
 use crate::classify::{PublishedLimit, Unit};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -18,8 +18,6 @@ const MARGIN: f64 = 0.02;
 const MARGIN_SPAN: Millis = SECOND;
 /// The reserve for costs that are not yet known, in multiples of their likely error.
 const CAUTION: f64 = 2.5;
-/// A last attempt waits until there is room for this many like it.
-const ROOM_FOR_LAST: f64 = 3.0;
 /// How unevenly requests may reach the provider, as when one has to open a connection.
 const JITTER: Millis = 250.0;
 /// Requests that overtake each other make the price of one seem up to this much.
@@ -221,8 +219,7 @@ impl Published {
             && self.budget.unit == Unit::Requests
             && self.scale() == 1.0;
         let error = if is_exact { 0.0 } else { self.cost.error(f64::from(history.in_flight + 1)) };
-        let price = self.price((next.size, next.input))
-            * if next.risk == AttemptRisk::Last { ROOM_FOR_LAST } else { 1.0 };
+        let price = self.price((next.size, next.input));
         let margin = match self.kind {
             Refill::Bucket => (MARGIN * self.limit).min(self.rate * MARGIN_SPAN),
             Refill::Unknown | Refill::Window => 0.0,
@@ -238,14 +235,8 @@ impl Published {
             return if is_full { Instant::NEVER } else { Instant::LONG_AGO };
         }
         let mut short = self.need(history, next) - self.level;
-        // A last attempt is not among the first of a window, which may reach the provider too soon.
-        let is_last = next.risk == AttemptRisk::Last && self.kind != Refill::Bucket;
-        let grace = if is_last { JITTER } else { 0.0 };
-        if !self.can_pace() {
+        if !self.can_pace() || short <= 0.0 {
             return Instant::LONG_AGO;
-        } else if short <= 0.0 {
-            let is_unconfirmed = is_last && self.level_at >= self.latest.reset_at;
-            return if is_unconfirmed { self.latest.reset_at + grace } else { Instant::LONG_AGO };
         } else if self.kind == Refill::Bucket {
             return self.level_at + short / self.rate;
         }
@@ -256,6 +247,6 @@ impl Published {
                 break;
             }
         }
-        at + grace
+        at
     }
 }

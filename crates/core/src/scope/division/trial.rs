@@ -28,8 +28,6 @@ pub struct Trial {
     pub aspect: Aspect,
     /// The part that was refused, which goes on as before.
     pub refused: Labels,
-    /// The other parts' calls would fail but for the trial, so even a last attempt may be a probe.
-    pub is_for_stop: bool,
     /// The probes that have to get in.
     pub needed: u32,
     /// Those that may yet be sent, and until when they would show anything.
@@ -50,7 +48,6 @@ impl Trial {
         Self {
             aspect,
             refused: denial.labels,
-            is_for_stop: false,
             needed,
             unsent: needed + if is_shut { SPARE_WHILE_SHUT } else { SPARE },
             sends_until: denial.shut_until.max(now + 1.0),

@@ -1,6 +1,6 @@
-//! One batch on one real limiter, driven as the TypeScript driver would.
+//! One workload on one real limiter, driven as the TypeScript driver would.
 
-use super::{Item, Scenario};
+use super::{Item, Scenario, Workload};
 use paceline_core::attempt::Cost;
 use paceline_core::classify::Kind;
 use paceline_core::content::Estimate;
@@ -22,7 +22,11 @@ pub struct Client {
     lookahead: Option<u32>,
     /// How many of each call's attempts have timed out. Their answers are not waited for.
     expired: HashMap<u32, u32>,
+    submitted_at: HashMap<u32, Millis>,
+    next_arrival: Millis,
+    now: Millis,
     pub served: u32,
+    pub longest_call: Millis,
 }
 
 #[derive(Clone, Copy)]
@@ -57,7 +61,11 @@ impl Client {
             unfinished: 0,
             lookahead: Some(0),
             expired: HashMap::new(),
+            submitted_at: HashMap::new(),
+            next_arrival: now,
+            now,
             served: 0,
+            longest_call: 0.0,
         }
     }
 
@@ -78,10 +86,9 @@ impl Client {
         let mut sends = Vec::new();
         loop {
             self.limiter.begin(Instant(now));
-            while self.lookahead.is_some_and(|more| self.unfinished < scenario.cap + more)
-                && self.pull(0, scenario).is_some()
-            {}
-            let wake_at = self.limiter.finish_step().0;
+            self.now = now;
+            let submit_at = self.submit_due(scenario);
+            let wake_at = self.limiter.finish_step().0.min(submit_at);
             let commands: Vec<_> = std::iter::from_fn(|| self.limiter.poll_command()).collect();
             if commands.is_empty() {
                 // Timers count whole milliseconds.
@@ -99,6 +106,28 @@ impl Client {
                 }
             }
         }
+    }
+
+    /// Says when more is due, whatever the limiter does.
+    fn submit_due(&mut self, scenario: &Scenario) -> Millis {
+        match scenario.workload {
+            Workload::Batch => {
+                while self.lookahead.is_some_and(|more| self.unfinished < scenario.cap + more)
+                    && self.pull(0, scenario).is_some()
+                {}
+            }
+            Workload::Rounds(size) if self.unfinished == 0 => {
+                (0..size).for_each(|_| _ = self.pull(0, scenario));
+            }
+            Workload::Arrivals(gap) if !self.unsent.is_empty() => {
+                while self.next_arrival <= self.now && self.pull(0, scenario).is_some() {
+                    self.next_arrival += gap;
+                }
+                return self.next_arrival;
+            }
+            _ => {}
+        }
+        f64::INFINITY
     }
 
     fn obey(&mut self, command: Command, scenario: &Scenario) {
@@ -131,9 +160,7 @@ impl Client {
         let call = CallId(2 * self.unsent.remove(place)? as u32);
         self.unfinished += 1;
         self.submit(call, task(scenario));
-        if self.unsent.is_empty() {
-            self.limiter.handle(Event::Drained { batch: BATCH });
-        }
+        self.submitted_at.insert(call.0, self.now);
         Some(call)
     }
 
@@ -151,6 +178,7 @@ impl Client {
             self.limiter.handle(Event::Succeeded { call: CallId(id.0 - 1) });
         } else {
             self.unfinished -= 1;
+            self.longest_call = self.longest_call.max(self.now - self.submitted_at[&id.0]);
             self.served += u32::from(kind == Kind::Ok);
         }
     }
@@ -167,13 +195,13 @@ fn task(scenario: &Scenario) -> Order {
         tenant: String::new(),
         priority: 0.0,
         cost: Cost::Stated { tokens: 0.0 },
-        batch: Some(BATCH),
+        batch: Some(BATCH).filter(|_| scenario.workload == Workload::Batch),
         parent: None,
         timeout: scenario.timeout,
         is_timeout_own: false,
-        total_timeout: f64::INFINITY,
+        total_timeout: scenario.total_timeout,
         idle_timeout: f64::INFINITY,
-        max_attempts: 3,
+        max_attempts: scenario.max_attempts,
         idempotent: Some(true),
         is_idempotent_own: false,
         drains: false,
@@ -196,6 +224,7 @@ fn request(scenario: &Scenario, parent: CallId, item: &Item) -> Order {
         batch: None,
         parent: Some(parent),
         idempotent: None,
+        total_timeout: f64::INFINITY,
         ..task(scenario)
     }
 }

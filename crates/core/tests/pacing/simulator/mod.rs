@@ -1,4 +1,4 @@
-//! Sends a batch through the real limiter to a simulated provider, jumping from event to event.
+//! Sends calls through the real limiter to a simulated provider, jumping from event to event.
 
 mod client;
 mod provider;
@@ -6,7 +6,9 @@ mod random;
 mod server;
 
 pub use provider::{Limit, Shape, Tells};
-pub use random::{Summary, ordinary_scenario, random_scenario, troubled_scenario};
+pub use random::{
+    Summary, everyday_scenario, ordinary_scenario, random_scenario, troubled_scenario,
+};
 pub use server::{Fate, Outage, Proxy, Workers};
 
 use client::{Client, Send};
@@ -57,6 +59,18 @@ pub struct Scenario {
     pub through_fetch: bool,
     /// Each has its own limiter and an equal part of the items.
     pub processes: usize,
+    pub workload: Workload,
+    pub max_attempts: Option<u32>,
+    pub total_timeout: Millis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Workload {
+    Batch,
+    /// So many calls at once, and as many again when they have ended. One is a plain loop.
+    Rounds(usize),
+    /// A call this often, whether or not the last has ended.
+    Arrivals(Millis),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,8 +86,9 @@ pub struct Report {
     pub refused: u32,
     /// Items that could have succeeded, and did not.
     pub lost: u32,
-    /// Items that needed their last attempt, which one stray would have lost.
-    pub last_attempts: u32,
+    /// The most that any item was sent, and the longest from submitting one to its end.
+    pub most_sends: u32,
+    pub longest_call: Millis,
     /// The median wait for a worker over the last two thirds of the batch, in latencies.
     pub queued: f64,
 }
@@ -118,6 +133,9 @@ impl Default for Scenario {
             jitter: 0.0,
             through_fetch: true,
             processes: 1,
+            workload: Workload::Batch,
+            max_attempts: None,
+            total_timeout: f64::INFINITY,
         }
     }
 }
@@ -131,7 +149,8 @@ impl Scenario {
         }
         let start = (rng.f64() * MINUTE).floor();
         let mut server = Server::new(self, start);
-        let (end, served) = self.send(&mut server, &items, start, &mut rng);
+        let (end, clients) = self.send(&mut server, &items, start, &mut rng);
+        let served: u32 = clients.iter().map(|client| client.served).sum();
         let ideal = |scenario| Server::new(scenario, start).ideal_end(&items) - start;
         let unlimited = Self { limits: Vec::new(), ..self.clone() };
         let mut waits = server.waits.split_off(server.waits.len() / 3);
@@ -143,7 +162,8 @@ impl Scenario {
             is_limited: ideal(self) > 1.05 * ideal(&unlimited),
             refused: server.refused,
             lost: items.iter().filter(|item| item.fate.is_none()).count() as u32 - served,
-            last_attempts: items.iter().filter(|item| item.sends.get() >= 3).count() as u32,
+            most_sends: items.iter().map(|item| item.sends.get()).max().unwrap_or(0),
+            longest_call: clients.iter().map(|it| it.longest_call).fold(0.0, f64::max),
             queued: waits.get(waits.len() / 2).map_or(0.0, |wait| wait / self.latency),
         }
     }
@@ -156,14 +176,14 @@ impl Scenario {
         Item { latency, tokens, bytes, fate: None, sends: Cell::new(0) }
     }
 
-    /// Returns the end, and the items that were served.
+    /// Returns the end, and the clients as they then are.
     fn send(
         &self,
         server: &mut Server,
         items: &[Item],
         start: Millis,
         rng: &mut Rng,
-    ) -> (f64, u32) {
+    ) -> (Millis, Vec<Client>) {
         let bound = |process| items.len() * process / self.processes;
         let mut clients: Vec<_> =
             (0..self.processes).map(|n| Client::new(self, bound(n)..bound(n + 1), start)).collect();
@@ -199,7 +219,7 @@ impl Scenario {
                 }
             }
         }
-        (now, clients.iter().map(|client| client.served).sum())
+        (now, clients)
     }
 
     fn answer<'a>(&self, fate: Fate, reply: &'a Reply, jitter: f64) -> Answer<'a> {

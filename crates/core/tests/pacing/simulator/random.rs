@@ -1,5 +1,6 @@
 //! Providers and batches drawn at random, over the whole range that the pacer is meant for.
 
+use super::Workload;
 use super::{Fate, Limit, MEAN_TOKENS, Outage, Proxy, Report, Scenario, Shape, Tells, Workers};
 use fastrand::Rng;
 use paceline_core::classify::Unit;
@@ -108,6 +109,50 @@ pub fn troubled_scenario(seed: u64) -> Scenario {
         latency,
         round_trip: spread(rng, 4.0, 80.0).min(latency / 2.0).round(),
         through_fetch: rng.bool(),
+        ..Scenario::default()
+    }
+}
+
+/// A limit, trouble, a workload and the user's options, all drawn together.
+pub fn everyday_scenario(seed: u64) -> Scenario {
+    let rng = &mut Rng::with_seed(seed.wrapping_mul(0xa076_1d64_78bd_642f));
+    let (latency, per_second) = (spread(rng, 50.0, 3.0 * SECOND), spread(rng, 0.5, 20.0));
+    let workloads = [
+        (Workload::Rounds(1), 1),
+        (Workload::Rounds(1), 40),
+        (Workload::Rounds(rng.usize(2..30)), 120),
+        (Workload::Arrivals(spread(rng, 1.2, 10.0) * SECOND / per_second), 200),
+        (Workload::Batch, rng.usize(2..30)),
+        (Workload::Batch, 500),
+    ];
+    let (workload, items) = pick(rng, &workloads);
+    let statuses = [500, 502, 503, 529, 429].map(Fate::Status);
+    let fate = pick(rng, &[&statuses[..], &[Fate::NoConnection, Fate::Reset]].concat());
+    // What one call alone is promised to outlast.
+    let longest = if fate == statuses[0] { 10.0 * SECOND } else { 60.0 * SECOND };
+    let from = pick(rng, &[0.0, 1.0, 10.0]) * latency;
+    let outage = Outage(from, from + spread(rng, SECOND, longest), fate);
+    let seconds = pick(rng, &[1.0, 10.0]);
+    let (quota, span) = (f64::ceil(per_second * seconds), seconds * SECOND);
+    let shapes = [Shape::Fixed { span }, Shape::Sliding { span, counts_refusals: false }];
+    let limits = [Limit::bucket(per_second, quota), Limit::of(pick(rng, &shapes), quota)];
+    Scenario {
+        limits: rng.bool().then(|| pick(rng, &limits)).into_iter().collect(),
+        tells: pick(rng, &Tells::ALL),
+        outages: rng.bool().then_some(outage).into_iter().collect(),
+        bad_items: (rng.u8(..4) == 0).then(|| ((7..items).step_by(20), statuses[0])),
+        strays: pick(rng, &[0.0, 0.0, 0.02, 0.1]),
+        max_attempts: pick(rng, &[None, None, None, Some(1), Some(3), Some(8)]),
+        total_timeout: if rng.u8(..4) == 0 {
+            spread(rng, 5.0, 120.0) * SECOND
+        } else {
+            f64::INFINITY
+        },
+        cap: 1 << rng.u32(..7),
+        through_fetch: rng.bool(),
+        workload,
+        items,
+        latency,
         ..Scenario::default()
     }
 }

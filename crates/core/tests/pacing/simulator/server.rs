@@ -54,7 +54,8 @@ impl<'a> Server<'a> {
     /// The answer, and how long it takes.
     pub fn receive(&mut self, now: Millis, item: &Item, rng: &mut Rng) -> (Fate, Reply, Millis) {
         let Scenario { refuses_with, strays, refusal_latency, .. } = *self.scenario;
-        item.sends.update(|sends| sends + 1);
+        let connects = self.outage(now).is_none_or(|it| it.2 != Fate::NoConnection);
+        item.sends.update(|sends| sends + u32::from(connects));
         let stray = (rng.f64() < strays).then_some(Fate::Status(refuses_with));
         if let Some(fate) = self.outage(now).map(|it| it.2).or(item.fate).or(stray) {
             return (fate, Reply::default(), refusal_latency);

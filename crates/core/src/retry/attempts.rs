@@ -1,0 +1,80 @@
+//! What a call has tried so far, and whether it may try again.
+
+use super::{Blame, Faring, Setback};
+use crate::classify::Kind;
+use crate::time::{Instant, Millis, SECOND};
+
+const FIRST_BACKOFF: Millis = 500.0;
+const LONGEST_BACKOFF: Millis = 30.0 * SECOND;
+/// However blameless a call is.
+const MOST_SENDS: u32 = 30;
+/// Failing to connect is not a send. But under `max_attempts`, a call that few others fail with
+/// gives up after this many such tries, or as many as it has attempts.
+const CONNECTIONS: u32 = 3;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Attempts {
+    sends: u32,
+    /// Tries that never connected, and those of them that were not part of widespread trouble.
+    unsent: u32,
+    unsent_alone: u32,
+    /// The user's `max_attempts`. Without one, blame decides.
+    most: Option<u32>,
+    pub blame: Blame,
+    /// Of the last attempt that failed.
+    pub kind: Kind,
+    pub status: Option<u16>,
+    pub was_unsent: bool,
+}
+
+impl Attempts {
+    #[inline]
+    pub fn at_most(most: Option<u32>) -> Self {
+        Self { most, ..Self::default() }
+    }
+
+    pub fn sends(&self) -> u32 {
+        self.sends
+    }
+
+    #[inline]
+    pub fn tries(&self) -> u32 {
+        self.sends + self.unsent
+    }
+
+    #[inline]
+    pub fn on_start(&mut self) {
+        self.sends += 1;
+    }
+
+    pub fn on_failure(&mut self, faring: &mut Faring, sent_at: Instant, setback: &Setback) {
+        if setback.is_trouble() {
+            faring.on_failure(&mut self.blame, sent_at, setback);
+        }
+        (self.kind, self.status) = (setback.kind, setback.status);
+        self.was_unsent = setback.is_unsent;
+        if setback.is_unsent {
+            (self.sends, self.unsent) = (self.sends - 1, self.unsent + 1);
+            self.unsent_alone += u32::from(!faring.is_widespread());
+        }
+    }
+
+    /// It can turn false while the call waits, as others fail in its place.
+    pub fn are_left(&self, faring: &Faring, max_wait: Millis) -> bool {
+        match self.most {
+            Some(most) => self.sends < most && self.unsent_alone < most.max(CONNECTIONS),
+            None => {
+                self.sends < MOST_SENDS && !faring.gives_up_on(&self.blame, self.tries(), max_wait)
+            }
+        }
+    }
+
+    /// Doubles with each try. A call that may have many grows it by a second a try instead, so that
+    /// it soon notices a recovery. Half of it is jitter, so that failures do not return together.
+    pub fn backoff(&self, jitter: f64) -> Millis {
+        let tries = self.tries();
+        let doubled = FIRST_BACKOFF * f64::from(1u32 << tries.saturating_sub(1).min(16));
+        let longest = self.most.map_or(SECOND * f64::from(tries), |_| LONGEST_BACKOFF);
+        (doubled.min(longest).min(LONGEST_BACKOFF) * (1.0 + jitter) / 2.0).ceil()
+    }
+}
