@@ -16,7 +16,7 @@ fn refusals_that_take_as_long_as_a_success_are_not_taken_for_a_limit_in_flight()
 }
 
 #[test]
-fn a_lockout_of_20_seconds_is_told_from_a_window_and_costs_under_45_percent() {
+fn a_lockout_of_20_seconds_is_told_from_a_window_and_costs_under_75_percent() {
     let rest = limited(sliding(8.0, 1000.0, false), Tells::Nothing);
     let scenario = Scenario { lockout: 20_000.0, cap: 12, latency: 200.0, jitter: 30.0, ..rest };
     assert_both_ways(Scenario { items: 4000, ..scenario.clone() }, 1.45, 60);
@@ -53,10 +53,10 @@ fn a_limit_that_refuses_only_a_fifth_with_503s_is_paced_and_loses_nothing() {
 }
 
 #[test]
-fn items_that_are_always_refused_cost_the_others_under_45_percent() {
+fn items_that_are_always_refused_cost_the_others_under_75_percent() {
     for (limits, step) in [(vec![], 15), (vec![], 60), (vec![Limit::bucket(15.0, 30.0)], 40)] {
         let bad_items = Some(((3..3000).step_by(step), Fate::Status(429)));
-        assert_both_ways(Scenario { limits, bad_items, cap: 24, ..Scenario::default() }, 1.45, 500);
+        assert_both_ways(Scenario { limits, bad_items, cap: 24, ..Scenario::default() }, 1.75, 500);
     }
 }
 

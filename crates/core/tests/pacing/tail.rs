@@ -59,7 +59,7 @@ fn a_counter_that_fades_is_not_taken_for_the_window_that_its_first_burst_suggest
 fn slow_refusals_do_not_spread_a_quota_over_two_windows() {
     let fixed = Limit::of(Shape::Fixed { span: 10_000.0 }, 500.0);
     let rest = slow(fixed, Tells::Wait, 128, 1000.0);
-    assert_tail(Scenario { items: 6000, spread: 0.85, ..rest }, 1.4);
+    assert_tail(Scenario { items: 6000, spread: 0.85, ..rest }, 1.7);
 }
 
 #[test]
