@@ -14,17 +14,22 @@ export type {
   CallOptions,
   Fetch,
   InstallOptions,
+  ItemCall,
   Items,
   Limit,
   Limiter,
   LimiterOptions,
+  PackOptions,
+  PackWorker,
   RequestSummary,
+  Step,
   Store,
   StreamOptions,
   Task,
   Worker,
 } from "./api/types.ts";
 export type * from "./api/usage.ts";
+export { packed } from "./batch/packed.ts";
 export { type Classification, classify } from "./classify.ts";
 export { backend } from "./engine/binding.ts";
 export { createLimiter } from "./limiter.ts";

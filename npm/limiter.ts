@@ -24,6 +24,7 @@ import { Attempt, callOf } from "./runtime/attempt.ts";
 import { Driver } from "./runtime/driver.ts";
 import { noteLimiter } from "./runtime/lineage.ts";
 import { run } from "./runtime/run.ts";
+import { step } from "./runtime/step.ts";
 
 /** By `run`, so that a copy such as `{ ...limiter }` is still the limiter. */
 const drivers = new WeakMap<object, Driver>();
@@ -82,6 +83,7 @@ export function targetOf(limit: Limit): Target {
 function newDriver(options: LimiterOptions, isShared: boolean): Driver {
   return new Driver(options, isShared, {
     run,
+    step,
     fetch: limitedFetch,
     earlierFetch: globalThis.fetch,
   });

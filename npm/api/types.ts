@@ -89,6 +89,12 @@ export type Run<Member = AnyMember> = <Result>(
   options?: CallOptions,
 ) => Promise<Result>;
 
+export type Step<Member = AnyMember> = <Result>(
+  name: string,
+  task: Task<Result, Member>,
+  options?: CallOptions,
+) => Promise<Result>;
+
 /** One attempt, as its worker or task sees it. */
 export interface Call<Member = AnyMember> {
   /** Aborts at the deadline, or when the caller aborts. Pass it to whatever does the work. */
@@ -104,6 +110,17 @@ export interface Call<Member = AnyMember> {
   /** Bound to this call's limiter and signal. */
   readonly fetch: Fetch;
   readonly run: Run<Member>;
+  /**
+   * As `run`, but a value that it has given is kept across this call's attempts and, with a
+   * checkpoint, across runs. Each step of an attempt needs its own name.
+   */
+  readonly step: Step<Member>;
+}
+
+/** One attempt, as a batch's worker sees it. */
+export interface ItemCall<Item, Member = AnyMember> extends Call<Member> {
+  /** Adds to the batch if this attempt succeeds, unless the item's `key` has been seen. */
+  add(this: void, item: Item): void;
 }
 
 /** `AsyncDisposable` where the program's `lib` has it, and otherwise nothing. */
@@ -150,8 +167,21 @@ export type Limit<Member = AnyMember> =
 export type Worker<Item, Result, Member = AnyMember> = (
   item: Item,
   index: number,
-  call: Call<Member>,
+  call: ItemCall<Item, Member>,
 ) => Result | PromiseLike<Result>;
+
+/** Gives one result for each item, in order. An `Error` among them is that item's failure. */
+export type PackWorker<Item, Result, Member = AnyMember> = (
+  items: Item[],
+  call: ItemCall<Item, Member>,
+) => readonly Result[] | PromiseLike<readonly Result[]>;
+
+export interface PackOptions {
+  /** The most items in one call. */
+  size: number;
+  /** The most that their `cost` may add up to. */
+  maxCost?: number | undefined;
+}
 
 export type PerItemOption = "scope" | "cost" | "priority" | "tenant" | "affinity";
 
@@ -188,6 +218,6 @@ interface AnyBatchOptions<Item> extends Omit<CallOptions, PerItemOption>, PerIte
 export type StreamOptions<Item = unknown> = BatchOptions<Item> & {
   /** Yields in input order rather than as calls finish. */
   ordered?: boolean | undefined;
-  /** With `ordered`, how many outcomes may wait behind a slow item. Default: 1,000. */
+  /** With `ordered`, how many outcomes may wait behind a slow item. Default: 1,000, or more for packs. */
   buffer?: number | undefined;
 };

@@ -11,7 +11,7 @@ import { override } from "../runtime/terms.ts";
 import { RESTORED } from "./feed.ts";
 import { ItemCall, type Owner, Unfinished } from "./item.ts";
 import { Line } from "./line.ts";
-import { type Job, termsOf } from "./plan.ts";
+import { type BatchPort, type Job, termsOf } from "./plan.ts";
 import {
   NOWHERE,
   neverSent,
@@ -24,9 +24,9 @@ import {
 import { ENDED, PENDING } from "./source.ts";
 
 /** Pulls items as the limiter has room for them, and puts what becomes of each in a sink. */
-export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
+export class Batch<Item> implements Feeder, Owner, Watcher {
   readonly runtime: Runtime;
-  readonly options: BatchOptions<Item>;
+  readonly options: BatchOptions<unknown>;
   readonly terms: Terms;
   readonly line: Line<Item>;
   context: Context | undefined = undefined;
@@ -36,9 +36,9 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   next: Feeder | undefined = undefined;
   /** Settles once a source that was cut short has closed. */
   closing: Promise<void> | undefined = undefined;
-  private sink: Sink<Item>;
+  private sink: Sink<unknown>;
   private readonly hasReader: boolean;
-  private readonly unfinished = new Unfinished<Item>();
+  private readonly unfinished = new Unfinished();
   /** Unfinished calls, less those that have succeeded and await only the core's word. */
   private active = 0;
   private lookahead = 0;
@@ -63,22 +63,14 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     this.terms = termsOf(job, this.ancestor);
     this.terms.keepsRecords = !sink.ignoresRecords;
     this.hasReader = sink.hasReader === true;
-    this.options = options;
+    this.options = options as BatchOptions<unknown>;
     this.name = options.job;
-    this.line = new Line(this, job, sink);
+    this.line = new Line(this as BatchPort<Item>, job, sink);
     this.sink = this.line.sink;
   }
 
   get size(): number | undefined {
-    return this.line.feed.source.size;
-  }
-
-  get worker() {
-    return this.line.worker;
-  }
-
-  stopFor(): Stop | undefined {
-    return this.stopped;
+    return this.line.items.source.size;
   }
 
   get job(): string {
@@ -86,7 +78,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   }
 
   census(): { total: number | undefined; pulled: number; running: number } {
-    const { pulled, isOver, cut } = this.line.feed;
+    const { pulled, isOver, cut } = this.line.items;
     const running = this.unfinished.countAttempting();
     return { total: this.size ?? (isOver && !cut ? pulled : undefined), pulled, running };
   }
@@ -100,7 +92,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     this.context = contextUnder(this.standIn, runtime.host);
     this.submittedAfter = attemptsStarted;
     terms.batch = runtime.openBatch(this, {
-      size: this.size ?? 0,
+      size: Math.ceil((this.size ?? 0) / this.line.width),
       isLazy: this.size === undefined,
       hasReader,
       variesInScope: isFunction(options.scope),
@@ -129,6 +121,12 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
     } catch (cause) {
       this.onBroken(cause);
     }
+  }
+
+  onGrown(): void {
+    this.line.items.reopen();
+    this.line.units.reopen();
+    if (this.state === "exhausted") this.state = "pulling";
   }
 
   // Stopping.
@@ -208,17 +206,13 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   }
 
   /** Pulling now puts the next item in line for the slot that this one is giving up. */
-  onSuccess(call: ItemCall<Item>): void {
+  onSuccess(call: ItemCall): void {
     call.isActive = false;
     this.active--;
     this.fill();
   }
 
-  onFinish(
-    call: ItemCall<Item>,
-    ending: Ending | undefined,
-    error: PacelineError | undefined,
-  ): void {
+  onFinish(call: ItemCall, ending: Ending | undefined, error: PacelineError | undefined): void {
     if (this.state === "ended") call.endDraining();
     else if (error || call.attempts === 0) this.putStopped(call, ending, error);
     else this.sink.put(call);
@@ -240,14 +234,14 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   private refill(): void {
     // On a shared limiter this may be anyone's turn, and a generator must not run as them.
     const isInStrangersTurn =
-      this.runtime.isShared && (this.size === undefined || this.line.perItem);
+      this.runtime.isShared && (this.size === undefined || this.line.perUnit);
     if (isInStrangersTurn) within(this.context, this.fill, this);
     else this.fill();
   }
 
   /** For a call that ended with a stop, or never started. */
   private putStopped(
-    call: ItemCall<Item>,
+    call: ItemCall,
     ending: Ending | undefined,
     cause: PacelineError | undefined,
   ): void {
@@ -268,14 +262,14 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   /** Pulls while there is room. False once there will be no more. */
   private pull(): boolean {
-    const {
-      line: { feed },
-      sink,
-    } = this;
+    const { units: feed, items, sink } = this.line;
     if (this.scoutAt !== undefined) this.sendScout();
     while (!this.stopped) {
-      if (feed.isEmpty) return feed.cut ? this.cutShort(feed.cut) : false;
-      if (this.active >= this.runtime.options.concurrency + this.lookahead) return true;
+      if (feed.isEmpty) return items.cut ? this.cutShort(items.cut) : false;
+      if (this.active >= this.runtime.options.concurrency + this.lookahead) {
+        feed.source.readAhead?.();
+        return true;
+      }
       if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
       const item = feed.next();
       if (item === PENDING) return true;
@@ -286,14 +280,10 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   /** Accounts for the items that are at hand. As `pull`, it is false once there are no more. */
   private skipRest(stop: Skipping): boolean {
-    const {
-      line: { feed },
-      sink,
-    } = this;
+    const { units: feed, items, sink } = this.line;
     for (;;) {
-      const isAtHand = this.size !== undefined || feed.hasPassedOver || feed.source.isHolding;
-      if (this.isAbandoned || !isAtHand) return this.cutShort(stop);
-      if (feed.isEmpty) return feed.cut ? this.cutShort(feed.cut) : false;
+      if (this.isAbandoned || !feed.isAtHand) return this.cutShort(stop);
+      if (feed.isEmpty) return items.cut ? this.cutShort(items.cut) : false;
       if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
       const item = feed.next();
       if (item === PENDING) return true;
@@ -304,7 +294,7 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   private reportIfDrained(): void {
     const isDrained =
-      this.state === "exhausted" || (this.sink.isJammed && !this.line.feed.hasPassedOver);
+      this.state === "exhausted" || (this.sink.isJammed && !this.line.units.hasPassedOver);
     if (isDrained && this.terms.batch !== undefined)
       this.runtime.events().drained(this.terms.batch);
   }
@@ -316,17 +306,17 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
 
   private sendScout(): void {
     const distance = this.scoutAt!;
-    const scout = this.stopped ? undefined : this.line.feed.scout(distance);
+    const scout = this.stopped ? undefined : this.line.units.scout(distance);
     if (scout === PENDING) return;
     this.scoutAt = undefined;
     const call = scout && this.submit(scout.item, scout.index);
     if (this.terms.batch === undefined) return;
     const events = this.runtime.events();
-    events.scouted(this.terms.batch, call?.id, !scout || this.line.feed.endsWithin(distance));
+    events.scouted(this.terms.batch, call?.id, !scout || this.line.units.endsWithin(distance));
   }
 
-  private submit(item: Item, index: number): ItemCall<Item> | undefined {
-    const terms = this.line.perItem ? this.termsOf(item, index) : this.terms;
+  private submit(item: unknown, index: number): ItemCall | undefined {
+    const terms = this.line.perUnit ? this.termsOf(item, index) : this.terms;
     if (!terms) return undefined;
     // Outside the `try`, in which the engine does not inline a constructor's call to `super`.
     const call = new ItemCall(this, terms, item, index);
@@ -341,17 +331,18 @@ export class Batch<Item> implements Feeder, Owner<Item>, Watcher {
   }
 
   /** Ends the item if one of its own options will not do. */
-  private termsOf(item: Item, index: number): Terms | undefined {
+  private termsOf(item: unknown, index: number): Terms | undefined {
     try {
-      return override(this.terms, this.line.perItem!(item, index));
+      return override(this.terms, this.line.perUnit!(item, index));
     } catch (error) {
       return void this.sink.put(unfit(item, index, error));
     }
   }
 
   private cutShort(stop: Stop): false {
+    if (this.cut) return false;
     this.cut = stop;
-    const { cut, source } = this.line.feed;
+    const { cut, source } = this.line.items;
     if (cut?.code !== "SOURCE_FAILED") this.closing = source.close();
     if (stop !== this.stopped) this.sink.onStop?.(stop);
     return false;

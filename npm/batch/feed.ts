@@ -30,12 +30,23 @@ export class Feed<Item> {
     return this.isOver && !this.hasPassedOver;
   }
 
+  /** Its next item can be had without asking the user's source for another. */
+  get isAtHand(): boolean {
+    return this.source.size !== undefined || this.hasPassedOver || !!this.source.isHolding;
+  }
+
+  /** Its source has grown. */
+  reopen(): void {
+    this.isOver = this.cut !== undefined;
+  }
+
   next(): Item | typeof ENDED | typeof PENDING | typeof RESTORED {
     if (this.hasPassedOver) return this.takePassedOver();
     const { list } = this.source;
-    if (!list) return this.read();
+    if (!list || this.pulled >= list.length) return this.read();
     // An array needs none of the checks in `read`, and is the source that has to be fastest.
-    this.isOver = (this.index = this.pulled++) === list.length - 1;
+    this.index = this.pulled++;
+    this.isOver = this.pulled === this.source.size;
     return list[this.index]!;
   }
 

@@ -8,10 +8,13 @@ import { randomName } from "../runtime/names.ts";
 import { OPAQUE, spell } from "./spelling.ts";
 
 /** Just under what a `Set` can hold. */
-const MAX_KEYS = 16_000_000;
+export const MAX_KEYS = 16_000_000;
 
 /** Starts a stamp that is of a version. The others start with a digit. */
 const OF_VERSION = "v";
+
+/** Ends the stamp of a result whose worker added items, so that no other needs a read for them. */
+export const HAS_ADDED = "+";
 
 export interface Identity {
   index: number;
@@ -26,13 +29,13 @@ export interface Identity {
  */
 export function identifier<Item>(
   options: BatchOptions<Item>,
+  seen: Set<string>,
 ): (item: Item, index: number) => Identity {
-  const seen = new Set<string>();
   return (item, index) => {
     if (index === MAX_KEYS) {
       throw new PacelineError("TOO_MANY_ITEMS", "a checkpoint holds at most 16 million items");
     }
-    const key = nameOf(options, "key", item, index)!;
+    const key = keyOf(options, item, index);
     if (seen.size === seen.add(key).size) {
       const message = `duplicate key ${quoted(key)} at item ${index}`;
       throw new PacelineError(
@@ -46,17 +49,35 @@ export function identifier<Item>(
   };
 }
 
-/** Whether a result with the stamp `stored` is still the item's. Throws if only the user can say. */
-export function isCurrent({ index, key, stamp }: Identity, stored: string | undefined): boolean {
+/**
+ * Whether a result with the stamp `found` is still the item's. Throws if only the user can say.
+ * An added item goes by its key, as several workers may each have added it in their own words.
+ */
+export function isCurrent(
+  { index, key, stamp }: Identity,
+  found: string | undefined,
+  isAdded = false,
+): boolean {
+  const stored = found?.endsWith(HAS_ADDED) ? found.slice(0, -1) : found;
   // Nothing says what version a record with no stamp was made under.
-  if (stamp.startsWith(OF_VERSION)) return stored === stamp;
-  if (stored && stored !== stamp && !stored.startsWith(OF_VERSION)) {
+  if (stamp.startsWith(OF_VERSION) || stored?.startsWith(OF_VERSION)) return stored === stamp;
+  if (stored && stored !== stamp && !isAdded) {
     throw new Error(
       `item ${index} has changed since the key ${quoted(key)} was recorded. To run it again, ` +
         "delete its record or give it a new key. To say yourself what counts as a change, set version",
     );
   }
-  return !stored || stored === stamp;
+  return true;
+}
+
+/** `called` is how an error names the item. */
+export function keyOf<Item>(
+  options: BatchOptions<Item>,
+  item: Item,
+  index: number,
+  called?: string,
+): string {
+  return nameOf(options, "key", item, index, called)!;
 }
 
 /** What the item's idempotency key is made from, besides its job. */
@@ -78,12 +99,17 @@ function nameOf<Item>(
   option: "key" | "version",
   item: Item,
   index: number,
+  called?: string,
 ): string | undefined {
   const given = options[option];
   if (typeof given !== "function") return given;
   const name: unknown = given.call(options, item, index);
   if (typeof name === "string" || Number.isFinite(name)) return String(name);
-  throw badValue(`the ${option} of item ${index}`, "a string or a finite number", name);
+  throw badValue(
+    `the ${option} of ${called ?? `item ${index}`}`,
+    "a string or a finite number",
+    name,
+  );
 }
 
 /**

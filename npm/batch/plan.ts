@@ -34,7 +34,11 @@ export interface BatchPort<Item> {
   readonly job: string;
   readonly options: BatchOptions<Item>;
   census(): { total: number | undefined; pulled: number; running: number };
+  /** Why it starts nothing more. */
+  readonly stopped: Stop | undefined;
   fill(): void;
+  /** Its source has more to give, though it may have ended. */
+  onGrown(): void;
   stop(stop: Stop): void;
 }
 

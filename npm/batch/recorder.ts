@@ -1,11 +1,14 @@
-import type { CheckpointRecord, OpenCheckpoint, Stored } from "../api/checkpoint.ts";
+import type { OpenCheckpoint, Stamped, Stored } from "../api/checkpoint.ts";
 import { ignore } from "../api/events.ts";
 import { andThen, isThenable } from "../api/options.ts";
+import { digest } from "../engine/queries.ts";
+import type { StepKeeper } from "../runtime/ports.ts";
 import { failureOf } from "./dead-letter.ts";
-import { type Identity, identifier, isCurrent } from "./identity.ts";
+import type { Growth } from "./growth.ts";
+import { HAS_ADDED, type Identity, identifier, isCurrent } from "./identity.ts";
 import type { BatchPort } from "./plan.ts";
-import { Records } from "./records.ts";
-import { type Ended, isDone, Relay, type Sink, type Stop } from "./sink.ts";
+import { keyOfPart, Records } from "./records.ts";
+import { type Ended, isDone, type Numbered, Relay, type Sink, type Stop } from "./sink.ts";
 import { ENDED, PENDING, type Source } from "./source.ts";
 
 const RESTORED = { rejected: false, kind: "ok", isRestored: true, records: () => [] } as const;
@@ -14,14 +17,14 @@ interface Next<Item> {
   item: Item;
   identity?: Identity;
   stored?: Stored | undefined;
+  added?: ReadonlyMap<string, Item>;
 }
 
 /** Stands at both ends of a batch: it looks items up as they are pulled, and records their ends. */
 export class Recorder<Item> extends Relay<Item> implements Source<Item> {
-  readonly size: number | undefined;
   readonly records: Records;
   private readonly batch: BatchPort<Item>;
-  private readonly source: Source<Item>;
+  private readonly source: Growth<Item>;
   private readonly identify: (item: Item, index: number) => Identity;
   /** Of an array, taken before any worker can have changed its items. */
   private readonly listed: Identity[] | undefined;
@@ -33,20 +36,28 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   private next: Next<Item> | undefined = undefined;
   private isPending = true;
 
-  constructor(batch: BatchPort<Item>, source: Source<Item>, sink: Sink<Item>) {
+  constructor(
+    batch: BatchPort<Item>,
+    source: Growth<Item> | undefined,
+    sink: Sink<Item>,
+    keys: Set<string>,
+  ) {
     super(sink);
     const { options } = batch;
-    if (options.job === undefined || options.key === undefined) {
+    if (options.job === undefined || !source) {
       throw new TypeError("checkpoint needs the options job and key, to know its items again");
     }
     batch.terms.drains = true;
     this.batch = batch;
     this.source = source;
-    this.size = source.size;
-    const identify = identifier(options);
+    const identify = identifier(options, keys);
     const listed = (this.listed = source.list && Array.from(source.list, identify));
-    this.identify = listed ? (_, index) => listed[index]! : identify;
+    this.identify = (item, index) => listed?.[index] ?? identify(item, index);
     this.records = new Records(batch);
+  }
+
+  get size(): number | undefined {
+    return this.source.size;
   }
 
   get isHolding(): boolean {
@@ -75,9 +86,9 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   }
 
   restore(item: Item, index: number): boolean {
-    const { identity, stored } = this.next!;
+    const { identity, stored, added } = this.next!;
     this.next = undefined;
-    if (stored) super.put({ item, index, result: stored.value, ...RESTORED });
+    if (stored) super.put({ item, index, result: stored.value, added, ...RESTORED });
     else if (identity) this.unrecorded.set(index, identity);
     return !!stored;
   }
@@ -91,12 +102,22 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
     this.unrecorded.delete(ended.index);
     const release = () => ended.endDraining?.();
     if (!identity || this.wasCutOff(ended)) release();
-    else this.records.write(identity, () => recordOf(identity, ended), release);
+    else this.records.write(identity, (opened) => record(opened, identity, ended), release);
     super.put(ended);
   }
 
   override end(cut: Stop | undefined): void {
     this.records.close((failure, abort) => super.end(failure ?? cut ?? abort));
+  }
+
+  /** A pack's steps are known again only by a pack of the very same items. */
+  stepKeeper(items: readonly Numbered<unknown>[]): StepKeeper | undefined {
+    const identities = items.flatMap(({ index }) => this.unrecorded.get(index) ?? []);
+    if (identities.length < items.length) return undefined;
+    const [first] = identities as [Identity];
+    const all = (field: "key" | "stamp") =>
+      items.length > 1 ? digest(JSON.stringify(identities.map((it) => it[field]))) : first[field];
+    return keeperOf(this.records, first, [all("key")], all("stamp"));
   }
 
   private isWaiting(): boolean {
@@ -124,16 +145,33 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
     }
     if (this.isNew[index]) return;
     this.isPending = true;
-    const isVersioned = this.batch.options.version !== undefined;
-    const read = (opened: OpenCheckpoint) =>
-      isVersioned && opened.peek ? readIfCurrent(opened, identity) : opened.read(identity.key);
-    this.records.read(identity, read, (stored) => {
-      try {
-        if (stored && isCurrent(identity, stored.stamp)) next.stored = stored;
-      } catch (cause) {
-        this.records.fail("use the checkpoint", cause);
-      }
-      this.resume();
+    this.records.read(
+      identity,
+      (opened) => this.find(opened, identity, next),
+      () => this.resume(),
+    );
+  }
+
+  private find(opened: OpenCheckpoint, identity: Identity, next: Next<Item>) {
+    const { key, index } = identity;
+    const isAdded = index >= (this.source.inputSize ?? Infinity);
+    const stands = (found: Stamped | undefined) =>
+      found && isCurrent(identity, found.stamp, isAdded);
+    // A value of another version will not be used, and may be in a form that can no longer be read.
+    const answer =
+      this.batch.options.version !== undefined && opened.peek
+        ? andThen(opened.peek(key), (found) => (stands(found) ? opened.read(key) : undefined))
+        : opened.read(key);
+    return andThen(answer, (stored) => {
+      if (!stored || !stands(stored)) return;
+      if (stored.stamp?.endsWith(HAS_ADDED) === false) return void (next.stored = stored);
+      return andThen(opened.read(keyOfPart("added", [key])), (added) => {
+        // If the list that belongs to the result has gone, only the worker can make it again.
+        if (added?.stamp !== stored.stamp) return;
+        const items: unknown = added?.value;
+        if (Array.isArray(items)) next.added = new Map(items.map((it) => [this.source.admit(it), it]));
+        next.stored = stored;
+      });
     });
   }
 
@@ -149,15 +187,38 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   }
 }
 
-/** A value of another version will not be used, and may be in a form that can no longer be read. */
-function readIfCurrent(opened: OpenCheckpoint, identity: Identity): ReturnType<typeof opened.read> {
-  return andThen(opened.peek!(identity.key), (found) =>
-    found && isCurrent(identity, found.stamp) ? opened.read(identity.key) : undefined,
-  );
+function record(opened: OpenCheckpoint, { key, stamp }: Identity, ended: Ended<unknown>) {
+  const { result: value, added } = ended;
+  if (!isDone(ended)) return opened.write({ key, stamp, failure: failureOf(ended) });
+  if (!added) return opened.write({ key, stamp, value });
+  // The list goes first, so that no crash leaves a result without it.
+  stamp += HAS_ADDED;
+  const part = "added";
+  const listed = opened.write({
+    key: keyOfPart(part, [key]),
+    part,
+    stamp,
+    value: [...added.values()],
+  });
+  return andThen(listed, () => opened.write({ key, stamp, value }));
 }
 
-function recordOf({ key, stamp }: Identity, ended: Ended<unknown>): CheckpointRecord {
-  return isDone(ended)
-    ? { key, stamp, value: ended.result }
-    : { key, stamp, failure: failureOf(ended) };
+function keeperOf(records: Records, item: Identity, names: string[], stamp: string): StepKeeper {
+  return {
+    stamp,
+    within: (name) => keeperOf(records, item, [...names, name], stamp),
+    read: () =>
+      new Promise((resolve) => {
+        records.readPart(
+          "step",
+          names,
+          (it) => resolve(it?.stamp === stamp ? it : undefined),
+          item,
+        );
+      }),
+    write: (value) =>
+      new Promise((resolve) => records.writePart("step", names, { stamp, value }, resolve, item)),
+    hold: () => records.hold(),
+    release: () => records.release(),
+  };
 }

@@ -1,4 +1,4 @@
-import type { CheckpointRecord, OpenCheckpoint, Part, Stored } from "../api/checkpoint.ts";
+import type { OpenCheckpoint, Part, Stored } from "../api/checkpoint.ts";
 import { ignore } from "../api/events.ts";
 import { isThenable } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
@@ -72,9 +72,14 @@ export class Records implements Watcher {
     this.call(item ? "restore" : "read", item, () => action(opened), done);
   }
 
-  write(item: Identity | undefined, record: () => CheckpointRecord, after: After<void>): void {
+  write(
+    item: Identity | undefined,
+    action: Action<void>,
+    after: After<void>,
+    verb = "record",
+  ): void {
     const { opened } = this;
-    if (opened) this.call(item ? "record" : "write to", item, () => opened.write(record()), after);
+    if (opened) this.call(item ? verb : "write to", item, () => action(opened), after);
     else after();
   }
 
@@ -82,8 +87,16 @@ export class Records implements Watcher {
     this.read(item, (opened) => opened.read(keyOfPart(part, names)), after);
   }
 
-  writePart(part: Part, names: string[], stored: Stored, after = ignore, item?: Identity): void {
-    this.write(item, () => ({ key: keyOfPart(part, names), part, ...stored }), after);
+  writePart(
+    part: Part,
+    names: string[],
+    stored: Stored,
+    after: After<void> = ignore,
+    item?: Identity,
+  ): void {
+    const record = { key: keyOfPart(part, names), part, ...stored };
+    const verb = item && `record ${part} ${quoted(names.at(-1)!)} of`;
+    this.write(item, (opened) => opened.write(record), after, verb);
   }
 
   /** Keeps the checkpoint open until the matching `release`. */
@@ -165,6 +178,6 @@ export class Records implements Watcher {
 }
 
 /** Checkpoints keep these, so they must be the same in every release. */
-function keyOfPart(part: Part, names: string[]): string {
+export function keyOfPart(part: Part, names: string[]): string {
   return `paceline:${part}:${JSON.stringify(names)}`;
 }

@@ -17,6 +17,8 @@ export interface Ended<Item> extends Numbered<Item> {
   /** It was never sent, because its batch or its scope had stopped. */
   readonly isSkipped?: boolean;
   readonly usage?: Usage | undefined;
+  /** What its worker added to the batch, by key. */
+  readonly added?: ReadonlyMap<string, Item> | undefined;
   records(): readonly AttemptRecord[];
   /** Frees the slot that a call of a checkpointed batch keeps until it is recorded. */
   endDraining?(): void;
@@ -58,35 +60,35 @@ export interface Sink<Item> {
 export const NOWHERE: Sink<unknown> = { hasRoom: true, isJammed: false, put() {}, end() {} };
 
 /** A sink that passes everything on to another. */
-export class Relay<Item> implements Sink<Item> {
-  private readonly sink: Sink<Item>;
+export class Relay<Item, Next = Item> implements Sink<Item> {
+  protected readonly inner: Sink<Next>;
 
-  constructor(sink: Sink<Item>) {
-    this.sink = sink;
+  constructor(sink: Sink<Next>) {
+    this.inner = sink;
   }
 
   get hasRoom(): boolean {
-    return this.sink.hasRoom;
+    return this.inner.hasRoom;
   }
 
   get isJammed(): boolean {
-    return this.sink.isJammed;
+    return this.inner.isJammed;
   }
 
   onStart(): void {
-    this.sink.onStart?.();
+    this.inner.onStart?.();
   }
 
   put(ended: Ended<Item>): void {
-    this.sink.put(ended);
+    this.inner.put(ended as Ended<unknown> as Ended<Next>);
   }
 
   onStop(stop: Stop): void {
-    this.sink.onStop?.(stop);
+    this.inner.onStop?.(stop);
   }
 
   end(cut: Stop | undefined): void {
-    this.sink.end(cut);
+    this.inner.end(cut);
   }
 }
 

@@ -10,14 +10,16 @@ export const PENDING = Symbol("pending");
 export interface Source<Item> {
   /** Known for a collection, whose every item can then be accounted for. */
   readonly size: number | undefined;
-  /** A collection's items. */
-  readonly list?: readonly Item[];
+  /** A collection's items, which are the first that `pull` gives. */
+  readonly list?: readonly Item[] | undefined;
   /** An item has left its origin, which may be a queue, and has yet to be pulled. */
   readonly isHolding?: boolean;
   /** May throw. After `PENDING`, the source calls `onReady` when it is worth asking again. */
   pull(index: number): Item | typeof ENDED | typeof PENDING;
   /** Takes the item that was just pulled. True if it has been dealt with, and needs no call. */
   restore?(item: Item, index: number): boolean;
+  /** The batch has no room for now. */
+  readAhead?(): void;
   /** Never rejects. */
   close(): Promise<void> | undefined;
 }

@@ -26,7 +26,9 @@ export class Stream<Item, Result> implements Sink<Item> {
 
   constructor(job: Job<Item>, options: StreamOptions<Item>) {
     this.batch = new Batch(job, this);
-    this.buffer = options.buffer ?? DEFAULT_BUFFER;
+    const [{ width }, cap] = [this.batch.line, this.batch.runtime.options.concurrency];
+    // Packs end out of order too, and a few rounds of them must fit.
+    this.buffer = options.buffer ?? Math.max(DEFAULT_BUFFER, width > 1 ? 4 * cap * width : 0);
     this.early = options.ordered ? new Map() : undefined;
   }
 

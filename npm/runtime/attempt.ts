@@ -1,4 +1,4 @@
-import type { Call, Fetch, Run } from "../api/types.ts";
+import type { Call, Fetch, ItemCall, Run, Step } from "../api/types.ts";
 import { hasAsyncContext } from "./context.ts";
 import type { Submission } from "./ports.ts";
 import { checkReport, reportUsage } from "./usage.ts";
@@ -20,7 +20,7 @@ export function runningId(attempt: Call): number | undefined {
 }
 
 /** The `call` that a worker is given. Each part is made when it is first read, as few are. */
-export class Attempt implements Call {
+export class Attempt implements ItemCall<unknown> {
   readonly attempt: number;
   readonly #call: Submission;
   #controller: AbortController | undefined;
@@ -59,6 +59,17 @@ export class Attempt implements Call {
   get run(): Run {
     const { runtime } = this.#call;
     return (task, options) => runtime.lanes.run(runtime, task, options, this);
+  }
+
+  get step(): Step {
+    return (name, task, options) => this.#call.runtime.lanes.step(this, name, task, options);
+  }
+
+  get add(): (item: unknown) => void {
+    return (item) => {
+      if (!this.#call.add) throw new TypeError("add is only on the call of a batch's worker");
+      this.#call.add(this, item);
+    };
   }
 
   // The runtime's way in, which users do not see on the object.

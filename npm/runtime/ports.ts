@@ -2,6 +2,7 @@
 // promises. This file has the interfaces through which its parts, and the folders above it, see
 // each other. Only `limiter.ts` knows the driver itself.
 
+import type { Stored } from "../api/checkpoint.ts";
 import type { PacelineError } from "../api/errors.ts";
 import type { EventDetail, Listener } from "../api/events.ts";
 import type { Report } from "../api/report.ts";
@@ -75,6 +76,12 @@ export interface Lanes {
     task: Task<Result>,
     options: CallOptions | undefined,
     through?: Call,
+  ): Promise<Result>;
+  step<Result>(
+    attempt: Call,
+    name: string,
+    task: Task<Result>,
+    options: CallOptions | undefined,
   ): Promise<Result>;
   fetch(runtime: Runtime, args: Parameters<Fetch>, through?: Call): Promise<Response>;
   /** The global `fetch` when the limiter was made, in case the limiter's own has replaced it. */
@@ -166,6 +173,10 @@ export interface Submission {
   /** Counts it for this call and those above it. */
   addUsage(added: Usage, model: string): void;
   idempotencyKey(): string;
+  /** Where its steps are kept between runs, if anywhere. */
+  stepKeeper?(): StepKeeper | undefined;
+  /** Adds an item to its batch, if `attempt` succeeds. */
+  add?(attempt: Call, item: unknown): void;
   /** The key of the item that it is, or is inside, as it may be shown. */
   shownKey(): RunningCall["key"];
   /** Of its running attempt. */
@@ -191,6 +202,18 @@ export interface Submission {
   onOrphaned(error: PacelineError): void;
   /** Something has gone wrong in paceline itself while handling it. */
   onBroken(cause: unknown): void;
+}
+
+/** The place in a checkpoint of one step, or of the item above it. Its promises never reject. */
+export interface StepKeeper {
+  /** Of the item. A value that was stored under another is not read. */
+  readonly stamp: string;
+  within(name: string): StepKeeper;
+  read(): Promise<Stored | undefined>;
+  write(value: unknown): Promise<void>;
+  /** Keeps the checkpoint open until the matching `release`. */
+  hold(): void;
+  release(): void;
 }
 
 /** A batch, as its driver sees it. None of these throws. */

@@ -26,7 +26,7 @@ export function run<Result>(
   return new TaskCall(runtime, terms, ancestor, task).submit();
 }
 
-class TaskCall<Result> extends PromisedCall<Result> {
+export class TaskCall<Result> extends PromisedCall<Result> {
   private readonly task: Task<Result>;
 
   constructor(runtime: Runtime, terms: Terms, ancestor: Ancestor | undefined, task: Task<Result>) {
