@@ -1,30 +1,22 @@
 import { internalError, type PacelineError } from "../api/errors.ts";
+import { andThen } from "../api/options.ts";
 import type { BatchOptions } from "../api/types.ts";
 import type { Ending } from "../generated/wire.ts";
 import { attemptsStarted } from "../runtime/call.ts";
 import { type Context, within } from "../runtime/context.ts";
 import { contextUnder, currentAncestor, enclosing, standInFor } from "../runtime/lineage.ts";
 import { randomName } from "../runtime/names.ts";
-import type { Ancestor, Feeder, Runtime, StandIn, Terms } from "../runtime/ports.ts";
+import type { Ancestor, Block, Feeder, Runtime, StandIn, Terms } from "../runtime/ports.ts";
 import { unwatch, type Watcher, watch } from "../runtime/signals.ts";
-import { override } from "../runtime/terms.ts";
-import { RESTORED } from "./feed.ts";
-import { ItemCall, type Owner, Unfinished } from "./item.ts";
+import { survivor } from "../runtime/survivor.ts";
+import { Intake, type Puller } from "./intake.ts";
+import type { ItemCall } from "./item.ts";
 import { Line } from "./line.ts";
 import { type BatchPort, type Job, termsOf } from "./plan.ts";
-import {
-  NOWHERE,
-  neverSent,
-  type Sink,
-  type Skipping,
-  type Stop,
-  skipping,
-  unfit,
-} from "./sink.ts";
-import { ENDED, PENDING } from "./source.ts";
+import { NOWHERE, neverSent, type Sink, type Skipping, type Stop, skipping } from "./sink.ts";
 
-/** Pulls items as the limiter has room for them, and puts what becomes of each in a sink. */
-export class Batch<Item> implements Feeder, Owner, Watcher {
+/** A batch from its start to its end: it has its intake pull, and puts what becomes of each call in a sink. */
+export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
   readonly runtime: Runtime;
   readonly options: BatchOptions<unknown>;
   readonly terms: Terms;
@@ -36,14 +28,10 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
   next: Feeder | undefined = undefined;
   /** Settles once a source that was cut short has closed. */
   closing: Promise<void> | undefined = undefined;
-  private sink: Sink<unknown>;
+  begun: Block | undefined = undefined;
+  isAbandoned = false;
   private readonly hasReader: boolean;
-  private readonly unfinished = new Unfinished();
-  /** Unfinished calls, less those that have succeeded and await only the core's word. */
-  private active = 0;
-  private lookahead = 0;
-  /** The distance of the scout that the core is waiting for. */
-  private scoutAt: number | undefined = undefined;
+  private readonly intake = new Intake(this);
   private state: "new" | "pulling" | "filling" | "exhausted" | "ended" = "new";
   /** Why it starts nothing more. The first reason stands. */
   stopped: Skipping | undefined = undefined;
@@ -51,9 +39,6 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
   private lastStop: Skipping | undefined = undefined;
   private cut: Stop | undefined = undefined;
   private isRefillDue = false;
-  private isAbandoned = false;
-  /** Until then no last attempt can be waiting for the other items. */
-  private hasRetried = false;
   private name: string | undefined;
 
   constructor(job: Job<Item>, sink: Sink<Item>) {
@@ -66,7 +51,6 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
     this.options = options as BatchOptions<unknown>;
     this.name = options.job;
     this.line = new Line(this as BatchPort<Item>, job, sink);
-    this.sink = this.line.sink;
   }
 
   get size(): number | undefined {
@@ -79,7 +63,7 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
 
   census(): { total: number | undefined; pulled: number; running: number } {
     const { pulled, isOver, cut } = this.line.items;
-    const running = this.unfinished.countAttempting();
+    const running = this.intake.unfinished.countAttempting();
     return { total: this.size ?? (isOver && !cut ? pulled : undefined), pulled, running };
   }
 
@@ -91,6 +75,7 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
     if (!runtime.isShared && !terms.parent) this.standIn = standInFor(terms.idempotent === true);
     this.context = contextUnder(this.standIn, runtime.host);
     this.submittedAfter = attemptsStarted;
+    if (runtime.isShared) this.begun = { runtime, isLeft: runtime.isClosed };
     terms.batch = runtime.openBatch(this, {
       size: Math.ceil((this.size ?? 0) / this.line.width),
       isLazy: this.size === undefined,
@@ -100,7 +85,7 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
       wantsReport: !!options.onProgress,
     });
     runtime.host.retain?.(this.context!);
-    this.sink.onStart?.();
+    this.line.sink.onStart?.();
     this.state = "pulling";
     watch(this.signals(), this);
     // On a limiter of its own it waits for the core's first word, which brings an allowance.
@@ -113,11 +98,10 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
       if (this.state === "pulling") {
         // The source, the sink and the options are the user's code, and may call back in.
         this.state = "filling";
-        const hasMore = this.pull();
+        const hasMore = this.intake.pull();
         if (this.state === "filling") this.state = hasMore ? "pulling" : "exhausted";
       }
-      if (this.hasRetried) this.reportIfDrained();
-      if (this.state !== "pulling" && this.unfinished.isEmpty) this.onEmpty();
+      if (this.state !== "pulling" && this.intake.unfinished.isEmpty) this.onEmpty();
     } catch (cause) {
       this.onBroken(cause);
     }
@@ -135,11 +119,11 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
   stop(stop: Stop, isAbort = false): void {
     if (this.state === "ended" || (this.stopped && !isAbort)) return;
     const { cause } = (this.stopped ??= skipping(stop));
-    for (const call of this.unfinished) {
+    for (const call of this.intake.unfinished) {
       if (isAbort) call.abort(stop.cause);
       else call.withdraw(cause);
     }
-    this.sink.onStop?.(stop);
+    this.line.sink.onStop?.(stop);
     this.fill();
   }
 
@@ -160,7 +144,7 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
   onBroken(cause: unknown): void {
     const error = internalError(cause);
     this.cut = this.stopped = skipping({ code: error.code, cause: error, kind: "permanent" });
-    for (const call of this.unfinished) call.withdraw(error);
+    for (const call of this.intake.unfinished) call.withdraw(error);
     if (this.state !== "ended") this.end();
   }
 
@@ -172,15 +156,15 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
   }
 
   onLookahead(items: number | undefined): void {
-    this.lookahead = items ?? -Infinity;
+    this.intake.lookahead = items ?? -Infinity;
     within(this.context, this.fill, this);
   }
 
   onScout(distance: number): void {
     // Zero only hurries a scout that is awaited, and this one may have been sent meanwhile.
-    if (distance === 0 && this.scoutAt === undefined) return;
-    this.scoutAt = distance;
-    if (this.state === "exhausted") this.sendScout();
+    if (distance === 0 && this.intake.scoutAt === undefined) return;
+    this.intake.scoutAt = distance;
+    if (this.state === "exhausted") this.intake.sendScout();
     else within(this.context, this.fill, this);
   }
 
@@ -200,29 +184,24 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
 
   // What its calls say.
 
-  onRetry(): void {
-    this.hasRetried = true;
-    this.fill();
-  }
-
   /** Pulling now puts the next item in line for the slot that this one is giving up. */
   onSuccess(call: ItemCall): void {
     call.isActive = false;
-    this.active--;
+    this.intake.active--;
     this.fill();
   }
 
   onFinish(call: ItemCall, ending: Ending | undefined, error: PacelineError | undefined): void {
     if (this.state === "ended") call.endDraining();
     else if (error || call.attempts === 0) this.putStopped(call, ending, error);
-    else this.sink.put(call);
+    else this.line.sink.put(call);
     // A socket that was opened in an attempt keeps its call, and so its batch, but need not keep results.
     call.result = undefined;
     // Only now, so that the batch cannot end before the sink has the item.
-    this.unfinished.remove(call);
-    if (call.isActive) this.active--;
+    this.intake.unfinished.remove(call);
+    if (call.isActive) this.intake.active--;
     // Once for all the calls that end in a turn.
-    if (this.unfinished.isEmpty) this.refill();
+    if (this.intake.unfinished.isEmpty) this.refill();
     else if (!this.isRefillDue) this.refillSoon();
   }
 
@@ -252,108 +231,41 @@ export class Batch<Item> implements Feeder, Owner, Watcher {
     const isTurnedAway =
       ending?.inBatch === "skipped" ? call.rejected : meetsStop && !call.attempts;
     const reason = (call.attempts === 0 && this.stopped) || (isTurnedAway && stop);
-    if (reason) this.sink.put(neverSent(call, reason, call.records()));
-    else this.sink.put(call);
+    if (reason) this.line.sink.put(neverSent(call, reason, call.records()));
+    else this.line.sink.put(call);
     if (reason) call.endDraining();
     if (stopsAll) this.stop(stop);
   }
 
-  // Pulling.
-
-  /** Pulls while there is room. False once there will be no more. */
-  private pull(): boolean {
-    const { units: feed, items, sink } = this.line;
-    if (this.scoutAt !== undefined) this.sendScout();
-    while (!this.stopped) {
-      if (feed.isEmpty) return items.cut ? this.cutShort(items.cut) : false;
-      if (this.active >= this.runtime.options.concurrency + this.lookahead) {
-        feed.source.readAhead?.();
-        return true;
-      }
-      if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
-      const item = feed.next();
-      if (item === PENDING) return true;
-      if (item !== ENDED && item !== RESTORED) this.submit(item, feed.index);
-    }
-    return this.skipRest(this.stopped);
-  }
-
-  /** Accounts for the items that are at hand. As `pull`, it is false once there are no more. */
-  private skipRest(stop: Skipping): boolean {
-    const { units: feed, items, sink } = this.line;
-    for (;;) {
-      if (this.isAbandoned || !feed.isAtHand) return this.cutShort(stop);
-      if (feed.isEmpty) return items.cut ? this.cutShort(items.cut) : false;
-      if (!sink.hasRoom || (sink.isJammed && !feed.hasPassedOver)) return true;
-      const item = feed.next();
-      if (item === PENDING) return true;
-      if (item !== ENDED && item !== RESTORED)
-        sink.put(neverSent({ item, index: feed.index }, stop));
-    }
-  }
-
-  private reportIfDrained(): void {
-    const isDrained =
-      this.state === "exhausted" || (this.sink.isJammed && !this.line.units.hasPassedOver);
-    if (isDrained && this.terms.batch !== undefined)
-      this.runtime.events().drained(this.terms.batch);
-  }
+  // Ending.
 
   private onEmpty(): void {
     if (this.state === "exhausted") this.end();
-    else if (this.state === "ended") this.leaveRuntime();
+    if (this.state !== "ended") return;
+    this.leaveRuntime();
+    // A timer that a worker has set keeps its batch, which must not keep the round before in turn.
+    if (!this.runtime.host.isRemote) this.context = undefined;
+    this.terms.parent = undefined;
+    this.ancestor = survivor(this.ancestor);
+    if (this.standIn) Object.assign(this.standIn, { isOver: true, ancestor: this.ancestor });
   }
 
-  private sendScout(): void {
-    const distance = this.scoutAt!;
-    const scout = this.stopped ? undefined : this.line.units.scout(distance);
-    if (scout === PENDING) return;
-    this.scoutAt = undefined;
-    const call = scout && this.submit(scout.item, scout.index);
-    if (this.terms.batch === undefined) return;
-    const events = this.runtime.events();
-    events.scouted(this.terms.batch, call?.id, !scout || this.line.units.endsWithin(distance));
-  }
-
-  private submit(item: unknown, index: number): ItemCall | undefined {
-    const terms = this.line.perUnit ? this.termsOf(item, index) : this.terms;
-    if (!terms) return undefined;
-    // Outside the `try`, in which the engine does not inline a constructor's call to `super`.
-    const call = new ItemCall(this, terms, item, index);
-    try {
-      this.runtime.submit(call);
-    } catch (error) {
-      return void this.sink.put(unfit(item, index, error));
-    }
-    this.unfinished.add(call);
-    this.active++;
-    return call;
-  }
-
-  /** Ends the item if one of its own options will not do. */
-  private termsOf(item: unknown, index: number): Terms | undefined {
-    try {
-      return override(this.terms, this.line.perUnit!(item, index));
-    } catch (error) {
-      return void this.sink.put(unfit(item, index, error));
-    }
-  }
-
-  private cutShort(stop: Stop): false {
-    if (this.cut) return false;
+  cutShort(stop: Stop): void {
+    if (this.cut) return;
     this.cut = stop;
     const { cut, source } = this.line.items;
     if (cut?.code !== "SOURCE_FAILED") this.closing = source.close();
-    if (stop !== this.stopped) this.sink.onStop?.(stop);
-    return false;
+    if (stop !== this.stopped) this.line.sink.onStop?.(stop);
   }
 
   private end(): void {
     this.state = "ended";
-    if (this.unfinished.isEmpty) this.leaveRuntime();
-    this.sink.end(this.cut);
-    this.sink = NOWHERE;
+    if (this.intake.unfinished.isEmpty) this.leaveRuntime();
+    this.line.sink.end(this.cut);
+    this.line.sink = NOWHERE;
     unwatch(this.signals(), this);
+    const { begun, line } = this;
+    if (begun) andThen(line.recorder?.records.closed, () => (begun.isLeft = true));
   }
 
   private leaveRuntime(): void {

@@ -5,7 +5,7 @@ import { badValue } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
 import type { BatchOptions } from "../api/types.ts";
 import { randomName } from "../runtime/names.ts";
-import { OPAQUE, spell } from "./spelling.ts";
+import { OPAQUE, spell, spellFields } from "./spelling.ts";
 
 /** Just under what a `Set` can hold. */
 export const MAX_KEYS = 16_000_000;
@@ -15,6 +15,9 @@ const OF_VERSION = "v";
 
 /** Ends the stamp of a result whose worker added items, so that no other needs a read for them. */
 export const HAS_ADDED = "+";
+
+/** The stamp that release 0.1.0 gave to every instance, and to every item with a cycle. */
+const UNSEEN = /* @__PURE__ */ checksum(OPAQUE);
 
 export interface Identity {
   index: number;
@@ -44,7 +47,7 @@ export function identifier<Item>(
       );
     }
     const version = nameOf(options, "version", item, index);
-    const digits = checksum(spell(version ?? item));
+    const digits = checksum(spellFields(version ?? item));
     return { index, key, stamp: version === undefined ? digits : OF_VERSION + digits };
   };
 }
@@ -61,7 +64,7 @@ export function isCurrent(
   const stored = found?.endsWith(HAS_ADDED) ? found.slice(0, -1) : found;
   // Nothing says what version a record with no stamp was made under.
   if (stamp.startsWith(OF_VERSION) || stored?.startsWith(OF_VERSION)) return stored === stamp;
-  if (stored && stored !== stamp && !isAdded) {
+  if (stored && stored !== stamp && stored !== UNSEEN && !isAdded) {
     throw new Error(
       `item ${index} has changed since the key ${quoted(key)} was recorded. To run it again, ` +
         "delete its record or give it a new key. To say yourself what counts as a change, set version",

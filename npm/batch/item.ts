@@ -24,7 +24,6 @@ export interface Work {
 export interface Owner extends BatchPort<unknown>, Origin {
   readonly context: Context | undefined;
   readonly line: Work;
-  onRetry(): void;
   onSuccess(call: ItemCall): void;
   onFinish(call: ItemCall, ending: Ending | undefined, stop: PacelineError | undefined): void;
   onBroken(cause: unknown): void;
@@ -42,7 +41,7 @@ export class ItemCall extends Call implements Ended<unknown> {
   // These are set only on the few calls that have them.
   declare added: Map<string, unknown> | undefined;
   declare ending: Ending | undefined;
-  declare protected readonly origin: Owner;
+  declare protected origin: Owner;
 
   constructor(batch: Owner, terms: Terms, item: unknown, index: number) {
     super(batch.runtime, terms, batch.context, batch);
@@ -105,13 +104,14 @@ export class ItemCall extends Call implements Ended<unknown> {
     this.origin.onSuccess(this);
   }
 
-  protected override onRetry(): void {
-    this.origin.onRetry();
-  }
-
   protected deliver(ending: Ending | undefined, stop: PacelineError | undefined): void {
     if (ending) this.ending = ending;
     this.origin.onFinish(this, ending, stop);
+  }
+
+  /** The batch sees to what its calls share. */
+  protected override leaveAncestors(): void {
+    if (this.terms !== this.origin.terms) this.terms.parent = undefined;
   }
 
   protected onUndeliverable(error: PacelineError): void {

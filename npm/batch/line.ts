@@ -19,7 +19,7 @@ import { Unpacker } from "./unpacker.ts";
 export class Line<Item> implements Work {
   readonly items: Feed<Item>;
   readonly units: Feed<unknown>;
-  readonly sink: Sink<unknown>;
+  sink: Sink<unknown>;
   readonly worker: Worker<unknown, unknown>;
   readonly perUnit: PerItem<unknown> | undefined;
   /** The most items in a unit. */
@@ -28,7 +28,7 @@ export class Line<Item> implements Work {
   readonly recorder: Recorder<Item> | undefined = undefined;
 
   constructor(batch: BatchPort<Item>, { items, worker, options }: Job<Item>, sink: Sink<Item>) {
-    let source = sourceOf(items, () => batch.fill());
+    let source = sourceOf(items, batch);
     check("worker", worker, FUNCTION);
     const keys = options.checkpoint && new Set<string>();
     if (options.onProgress) sink = new Reporter(batch, options.onProgress, sink);

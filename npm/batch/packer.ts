@@ -6,7 +6,7 @@ import { type Feed, RESTORED } from "./feed.ts";
 import { Fifo } from "./fifo.ts";
 import type { Packing } from "./packed.ts";
 import { type BatchPort, type PerItem, perItemOf } from "./plan.ts";
-import { type Numbered, type Sink, unfit } from "./sink.ts";
+import { NOWHERE, type Numbered, type Sink, unfit } from "./sink.ts";
 import { ENDED, PENDING, type Source } from "./source.ts";
 
 /** How long a partial pack waits for a lazy source, when a slot is free for it. */
@@ -41,7 +41,7 @@ export class Packer<Item> implements Source<Pack<Item>> {
   readonly size = undefined;
   private readonly batch: BatchPort<Item>;
   private readonly items: Feed<Item>;
-  private readonly sink: Sink<Item>;
+  private sink: Sink<Item>;
   private readonly packing: Packing<Item>;
   private readonly perItem: PerItem<Item> | undefined;
   private readonly variesBeyondCost: boolean;
@@ -121,7 +121,8 @@ export class Packer<Item> implements Source<Pack<Item>> {
   /** The batch closes the source of the items itself. */
   close(): undefined {}
 
-  clearTimers(): void {
+  onEnd(): void {
+    this.sink = NOWHERE;
     for (const timer of [this.linger, ...this.resting.values()]) clearTimeout(timer);
   }
 

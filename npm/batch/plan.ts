@@ -10,7 +10,7 @@ import type {
   PerItemOption,
   Worker,
 } from "../api/types.ts";
-import type { Ancestor, Runtime, Terms } from "../runtime/ports.ts";
+import type { Ancestor, Block, Runtime, Terms } from "../runtime/ports.ts";
 import { override, taskTerms } from "../runtime/terms.ts";
 import type { Stop } from "./sink.ts";
 
@@ -36,6 +36,8 @@ export interface BatchPort<Item> {
   census(): { total: number | undefined; pulled: number; running: number };
   /** Why it starts nothing more. */
   readonly stopped: Stop | undefined;
+  /** Lets its source and its checkpoint go on using a shared limiter that has been closed since. */
+  readonly begun: Block | undefined;
   fill(): void;
   /** Its source has more to give, though it may have ended. */
   onGrown(): void;

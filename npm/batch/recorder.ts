@@ -169,7 +169,8 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
         // If the list that belongs to the result has gone, only the worker can make it again.
         if (added?.stamp !== stored.stamp) return;
         const items: unknown = added?.value;
-        if (Array.isArray(items)) next.added = new Map(items.map((it) => [this.source.admit(it), it]));
+        if (Array.isArray(items))
+          next.added = new Map(items.map((it) => [this.source.admit(it), it]));
         next.stored = stored;
       });
     });

@@ -2,6 +2,7 @@ import type { OpenCheckpoint, Part, Stored } from "../api/checkpoint.ts";
 import { ignore } from "../api/events.ts";
 import { isThenable } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
+import { asBegun } from "../runtime/ambient.ts";
 import { unwatch, type Watcher, watch } from "../runtime/signals.ts";
 import { describe } from "./dead-letter.ts";
 import { Fifo } from "./fifo.ts";
@@ -24,7 +25,7 @@ export class Records implements Watcher {
   /** Settles when the checkpoint has been closed, with its failure if it had one. */
   readonly closed: Promise<Stop | undefined>;
   aborted: AbortSignal | undefined = undefined;
-  private readonly batch: Pick<BatchPort<unknown>, "job" | "terms" | "stop">;
+  private readonly batch: Pick<BatchPort<unknown>, "job" | "terms" | "stop" | "begun">;
   private opened: OpenCheckpoint | undefined = undefined;
   /** Reads that wait for the opening, or for the read before them. */
   private readonly reads = new Fifo<() => void>();
@@ -158,7 +159,7 @@ export class Records implements Watcher {
     this.hold();
     let answer: Answer | PromiseLike<Answer>;
     try {
-      answer = action();
+      answer = asBegun(this.batch.begun, action);
     } catch (cause) {
       return fail(cause);
     }

@@ -87,7 +87,7 @@ export class Reporter<Item> extends Relay<Item> {
   }
 
   private report(): void {
-    clearTimeout(this.timer);
+    this.timer = void clearTimeout(this.timer);
     this.reportedAt = this.batch.runtime.clock.read();
     if (this.state !== "ended") {
       this.timer = setTimeout(() => this.report(), INTERVAL);

@@ -56,12 +56,12 @@ export interface Sink<Item> {
   end(cut: Stop | undefined): void;
 }
 
-/** For a batch that has ended. */
+/** For a batch that has ended, which a socket may keep, but need not keep its results. */
 export const NOWHERE: Sink<unknown> = { hasRoom: true, isJammed: false, put() {}, end() {} };
 
 /** A sink that passes everything on to another. */
 export class Relay<Item, Next = Item> implements Sink<Item> {
-  protected readonly inner: Sink<Next>;
+  protected inner: Sink<Next>;
 
   constructor(sink: Sink<Next>) {
     this.inner = sink;
@@ -89,6 +89,7 @@ export class Relay<Item, Next = Item> implements Sink<Item> {
 
   end(cut: Stop | undefined): void {
     this.inner.end(cut);
+    this.inner = NOWHERE;
   }
 }
 

@@ -1,6 +1,8 @@
 import { ignore } from "../api/events.ts";
 import { badValue } from "../api/options.ts";
 import type { Items } from "../api/types.ts";
+import { asBegun } from "../runtime/ambient.ts";
+import type { BatchPort } from "./plan.ts";
 
 /** What `pull` gives in place of an item. */
 export const ENDED = Symbol("ended");
@@ -14,7 +16,7 @@ export interface Source<Item> {
   readonly list?: readonly Item[] | undefined;
   /** An item has left its origin, which may be a queue, and has yet to be pulled. */
   readonly isHolding?: boolean;
-  /** May throw. After `PENDING`, the source calls `onReady` when it is worth asking again. */
+  /** May throw. After `PENDING`, the source has the batch `fill` when it is worth asking again. */
   pull(index: number): Item | typeof ENDED | typeof PENDING;
   /** Takes the item that was just pulled. True if it has been dealt with, and needs no call. */
   restore?(item: Item, index: number): boolean;
@@ -24,12 +26,14 @@ export interface Source<Item> {
   close(): Promise<void> | undefined;
 }
 
-export function sourceOf<Item>(items: Items<Item>, onReady: () => void): Source<Item> {
+type Reader = Pick<BatchPort<unknown>, "fill" | "begun">;
+
+export function sourceOf<Item>(items: Items<Item>, batch: Reader): Source<Item> {
   // Copied, as `items.map` would have read them all before any worker could change them.
   if (Array.isArray(items)) return new ListSource<Item>(items.slice());
   if (items instanceof Set || items instanceof Map) return new ListSource([...items] as Item[]);
   const source = Object(items) as Partial<Iterable<Item> & AsyncIterable<Item>>;
-  if (source[Symbol.asyncIterator]) return new AsyncSource(items as AsyncIterable<Item>, onReady);
+  if (source[Symbol.asyncIterator]) return new AsyncSource(items as AsyncIterable<Item>, batch);
   if (source[Symbol.iterator]) return new SyncSource(items as Iterable<Item>);
   throw badValue("items", "an iterable or an async iterable", items);
 }
@@ -75,14 +79,14 @@ class SyncSource<Item> implements Source<Item> {
 class AsyncSource<Item> implements Source<Item> {
   readonly size = undefined;
   private readonly items: AsyncIterable<Item>;
-  private readonly onReady: () => void;
+  private readonly batch: Reader;
   private iterator: AsyncIterator<Item> | undefined = undefined;
   private isPending = false;
   private ready: PromiseSettledResult<IteratorResult<Item>> | undefined = undefined;
 
-  constructor(items: AsyncIterable<Item>, onReady: () => void) {
+  constructor(items: AsyncIterable<Item>, batch: Reader) {
     this.items = items;
-    this.onReady = onReady;
+    this.batch = batch;
   }
 
   get isHolding(): boolean {
@@ -107,7 +111,8 @@ class AsyncSource<Item> implements Source<Item> {
   private async request(): Promise<void> {
     this.isPending = true;
     try {
-      const value = await (this.iterator ??= this.items[Symbol.asyncIterator]()).next();
+      const next = () => (this.iterator ??= this.items[Symbol.asyncIterator]()).next();
+      const value = await asBegun(this.batch.begun, next);
       this.ready = { status: "fulfilled", value };
     } catch (reason) {
       // An iterator that throws at once must not be heard from before `pull` has returned.
@@ -115,6 +120,6 @@ class AsyncSource<Item> implements Source<Item> {
       this.ready = { status: "rejected", reason };
     }
     this.isPending = false;
-    this.onReady();
+    this.batch.fill();
   }
 }

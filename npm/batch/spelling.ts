@@ -19,6 +19,15 @@ export function spell(item: unknown): string {
   }
 }
 
+/** As `spell`, but an instance such as an ORM's row, or an item with a cycle, shows the fields that it can. */
+export function spellFields(item: unknown): string {
+  const text = spell(item);
+  if (text !== OPAQUE || !isObject(item)) return text;
+  const fields = Object.entries(Object.getOwnPropertyDescriptors(item));
+  const shown = fields.filter(([, { enumerable, value }]) => enumerable && value !== undefined);
+  return `${shown.map(([name, { value }]) => `${JSON.stringify(name)}:${spell(value)}`).sort()}`;
+}
+
 function spellWithin(holders: object[], value: unknown): string {
   if (typeof value === "string") return JSON.stringify(value);
   if (typeof value === "function" || typeof value === "symbol") return OPAQUE;

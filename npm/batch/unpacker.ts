@@ -84,7 +84,7 @@ export class Unpacker<Item> extends Relay<Pack<Item>, Item> {
   }
 
   override end(cut: Stop | undefined): void {
-    this.packer.clearTimers();
+    this.packer.onEnd();
     super.end(cut);
   }
 
@@ -113,8 +113,10 @@ export class Unpacker<Item> extends Relay<Pack<Item>, Item> {
         ...past.records.slice(0, -1),
         { ...past.records.at(-1)!, ...verdict, error: result },
       ];
-      const maxAttempts = call.terms.maxAttempts - call.attempts;
-      if (maxAttempts > 0 && this.isWorthRetrying(call, verdict)) {
+      const maxAttempts = call.terms.maxAttempts
+        ? call.terms.maxAttempts - call.attempts
+        : undefined;
+      if ((maxAttempts ?? 1) > 0 && this.isWorthRetrying(call, verdict)) {
         again.push({ ...packOf([member], { ...options, maxAttempts }), records: own, usage });
         wait = Math.max(wait, verdict.waitMs ?? REST);
       } else {

@@ -19,6 +19,7 @@ import type { Seat } from "./pool.ts";
 import type { Ancestor, Origin, Runtime, Submission, Terms } from "./ports.ts";
 import { parentOf } from "./running.ts";
 import { shownScope } from "./shown.ts";
+import { survivor } from "./survivor.ts";
 import { warnIfUncounted } from "./till.ts";
 import { InnerTime } from "./timesheet.ts";
 import { sum } from "./usage.ts";
@@ -30,7 +31,7 @@ export let attemptsStarted = 0;
 export abstract class Call implements activity.Active, Judged {
   readonly runtime: Runtime;
   readonly terms: Terms;
-  readonly context: Context | undefined;
+  context: Context | undefined;
   id = -1;
   next: Submission | undefined = undefined;
   attempts = 0;
@@ -40,7 +41,7 @@ export abstract class Call implements activity.Active, Judged {
   /** Set once the call has its result. */
   kind: Kind = "ok";
   isConcluded = false;
-  protected readonly origin: Origin;
+  protected origin: Origin;
   someDetails: Details | undefined = undefined;
   /** The attempt whose result is still wanted. */
   private attempt: Attempt | undefined = undefined;
@@ -210,6 +211,13 @@ export abstract class Call implements activity.Active, Judged {
     else this.conclude();
   }
 
+  /** A timer or a socket keeps the attempt that made it, which must not keep the round before. */
+  onForgotten(): void {
+    if (!this.isConcluded || this.runtime.host.isRemote) return;
+    this.context = undefined;
+    if (this.origin.ancestor || this.terms.parent) this.leaveAncestors();
+  }
+
   onFinish(ending: Ending): void {
     this.inContext(() => this.end(ending));
   }
@@ -301,6 +309,11 @@ export abstract class Call implements activity.Active, Judged {
   protected onSuccess(): void {}
 
   protected onRetry(): void {}
+
+  protected leaveAncestors(): void {
+    this.origin = { ...this.origin, ancestor: survivor(this.ancestor) };
+    this.terms.parent = undefined;
+  }
 
   protected onExpire(deadline: Deadline): void {
     if (this.details().records.length === this.attempts) return;
@@ -414,6 +427,7 @@ export abstract class Call implements activity.Active, Judged {
       if (this.terms.listeners.length > 0) this.emitOutcome();
       if (this.origin.ancestor) handOver(this, ending?.handoff, this.origin.submittedAfter);
       this.deliver(ending, stop);
+      if (this.id < 0) this.onForgotten();
     } catch (cause) {
       this.onBroken(cause);
     }

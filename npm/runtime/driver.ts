@@ -92,6 +92,10 @@ export class Driver implements ports.Runtime, ports.Stepper {
       this.isShared && isWorkers() ? new WorkersHost(this) : new LocalHost(this));
   }
 
+  get isClosed(): boolean {
+    return this.closing !== undefined;
+  }
+
   get streak(): number {
     return this.fastPath.streak;
   }

@@ -22,7 +22,8 @@ export class LocalHost implements Host {
   wakeAt(due: number): void {
     // A timer that is early costs one step; moving it for every call would cost far more.
     if (due < Infinity ? due >= this.due : this.due === Infinity) return;
-    clearTimeout(this.timer);
+    // Even a cleared timer keeps the async context that it was set in.
+    this.timer = void clearTimeout(this.timer);
     this.due = Infinity;
     if (due === Infinity) return;
     const { clock } = this.driver;
@@ -30,6 +31,7 @@ export class LocalHost implements Host {
     this.due = Math.min(due, clock.now + delay);
     this.timer = setTimeout(() => {
       clock.reach(this.due);
+      this.timer = undefined;
       this.due = Infinity;
       this.driver.wake();
     }, delay);

@@ -38,6 +38,7 @@ export interface Troubles {
 export interface Runtime {
   /** False for the limiter of a single batch, which nothing else can reach. */
   readonly isShared: boolean;
+  readonly isClosed: boolean;
   readonly options: LimiterOptions;
   readonly defaults: Terms;
   readonly clock: Clock;
@@ -116,15 +117,21 @@ export interface Terms {
   /** Someone will read how long its attempts took. */
   keepsRecords: boolean;
   request: RequestFacts | undefined;
-  /** The innermost `with` that it was submitted in. */
-  ambient: Ambient | undefined;
+  /** What the `with` blocks that it was submitted in have set. */
+  ambient: readonly Setting[] | undefined;
 }
 
-/** One `limiter.with`. */
-export interface Ambient {
+/** One `limiter.with`, or some work that has begun. */
+export interface Block {
   readonly runtime: Runtime;
-  readonly options: CallOptions;
-  readonly outer: Ambient | undefined;
+  isLeft: boolean;
+}
+
+/** One option of a block. */
+export interface Setting {
+  readonly block: Block;
+  readonly name: keyof CallOptions | "begun";
+  readonly value: unknown;
 }
 
 export interface RequestFacts extends wire.RequestFacts {
@@ -138,6 +145,8 @@ export interface RequestFacts extends wire.RequestFacts {
 export type Ancestor = Call | StandIn;
 
 export interface StandIn {
+  /** Its batch has ended. */
+  readonly isOver?: boolean;
   readonly offspring: Offspring;
   readonly ancestor: Ancestor | undefined;
 }
@@ -191,7 +200,10 @@ export interface Submission {
   events(): wire.EventWriter | undefined;
   /** In the current async context, which has to be its own. */
   start(): void;
+  readonly isConcluded: boolean;
   onDone(): void;
+  /** The core has let go of it. */
+  onForgotten(): void;
   onFinish(ending: wire.Ending): void;
   onNotice(notice: wire.Notice): void;
   /** Its host has gone, so nothing of the call's own may be touched. */

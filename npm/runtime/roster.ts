@@ -34,8 +34,9 @@ export class Roster implements CommandHandler {
 
   done(id: number): void {
     const call = this.remove(id);
+    const { context } = call;
     call.onDone();
-    this.runtime.host.release?.(call.context!);
+    this.runtime.host.release?.(context!);
   }
 
   finish(id: number, ending: Ending): void {
@@ -43,8 +44,9 @@ export class Roster implements CommandHandler {
   }
 
   forget(id: number): void {
-    const { context } = this.remove(id);
-    this.runtime.host.release?.(context!);
+    const call = this.remove(id);
+    this.runtime.host.release?.(call.context!);
+    call.onForgotten();
   }
 
   notify(id: number, notice: Notice): void {

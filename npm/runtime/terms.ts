@@ -1,13 +1,15 @@
 // A call's options, from the limiter's defaults down to its own.
 
+import type { Listener } from "../api/events.ts";
 import type { Call, CallOptions } from "../api/types.ts";
 import type { Order, Quote } from "../generated/wire.ts";
-import { currentAmbient } from "./ambient.ts";
+import { currentSettings } from "./ambient.ts";
 import { callOf, runningId } from "./attempt.ts";
 import { enclosing } from "./lineage.ts";
-import type { Ambient, Ancestor, Runtime, Terms } from "./ports.ts";
+import type { Ancestor, Runtime, Terms } from "./ports.ts";
 
 const TEN_MINUTES = 600_000;
+const FEW_LISTENERS = 8;
 
 const BUILT_IN: Terms = {
   timeout: TEN_MINUTES,
@@ -71,7 +73,8 @@ export function taskTerms(runtime: Runtime, ancestor: Ancestor | undefined, thro
   const parent = enclosing(runtime, ancestor, "task") ?? through;
   const defaults = underAmbient(runtime, runtime.defaults);
   if (!parent) return defaults;
-  const { scope, priority, tenant, affinity, listeners, ambient } = callOf(parent).terms;
+  const { scope, priority, tenant, affinity, ambient } = callOf(parent).terms;
+  const listeners = listenersUnder(runtime, callOf(parent).terms);
   const signals = including(defaults.signals, through?.signal);
   const terms = {
     ...defaults,
@@ -85,6 +88,21 @@ export function taskTerms(runtime: Runtime, ancestor: Ancestor | undefined, thro
     parent,
   };
   return underAmbient(runtime, terms);
+}
+
+/**
+ * A loop that submits each round from inside the last would gather every round's listener. Past a
+ * few, those that came down from a call that has ended are left behind.
+ */
+function listenersUnder(
+  runtime: Runtime,
+  { listeners, parent, ambient }: Terms,
+): Terms["listeners"] {
+  if (listeners.length <= FEW_LISTENERS || !parent || !callOf(parent).isConcluded) return listeners;
+  const above = enclosing(runtime, parent);
+  const live = (above ? callOf(above).terms : runtime.defaults).listeners;
+  const isLive = (it: Listener) => live.includes(it) || ambient?.some(({ value }) => value === it);
+  return listeners.filter((it) => !callOf(parent).terms.listeners.includes(it) || isLive(it));
 }
 
 /** A request is its task's own work, so it is made on the same terms. */
@@ -105,15 +123,14 @@ export function requestTerms(
 
 /** `base`, with the options of each `with` that has been entered since it was made. */
 function underAmbient(runtime: Runtime, base: Terms): Terms {
-  const ambient = currentAmbient();
+  const ambient = currentSettings();
   if (!ambient || ambient === base.ambient) return base;
-  const entered: CallOptions[] = [];
-  for (let at: Ambient | undefined = ambient; at && at !== base.ambient; at = at.outer) {
-    if (at.runtime === runtime) entered.push(at.options);
-  }
+  const entered = ambient
+    .filter((it) => it.block.runtime === runtime && !base.ambient?.includes(it))
+    .map(({ name, value }): CallOptions => ({ [name]: value }));
   // They cover work that their author may not know of, so they are as mild as a limiter's.
   const { isTimeoutOwn, isIdempotentOwn } = base;
-  return { ...entered.reduceRight(override, base), isTimeoutOwn, isIdempotentOwn, ambient };
+  return { ...entered.reduce(override, base), isTimeoutOwn, isIdempotentOwn, ambient };
 }
 
 export function orderOf(

@@ -166,6 +166,32 @@ for (const [name, before, after] of [
   });
 }
 
+class Row {
+  constructor(id, text) {
+    Object.assign(this, { id, text, client: new Client() });
+  }
+}
+const cyclic = (id, text, item = { id, text }) => Object.assign(item, { parent: { item } });
+
+for (const [name, make] of [
+  ["an instance", (id, text) => new Row(id, text)],
+  ["cyclic", cyclic],
+]) {
+  test(`a change is seen in the fields of an item that is ${name}`, async () => {
+    const options = named(table((record) => record));
+    assert.deepEqual(
+      [await ran([make(1, "a")], options), await ran([make(1, "a")], options)],
+      [[1], []],
+    );
+    await assert.rejects(ran([make(1, "b")], options), /item 0 has changed/);
+    const earlier = named(table(({ value }) => ({ value, stamp: "1525481323248283" })));
+    assert.deepEqual(
+      [await ran([make(1, "a")], earlier), await ran([make(1, "a")], earlier)],
+      [[1], []],
+    );
+  });
+}
+
 test("stamps never change between releases", async () => {
   const stamps = [];
   const store = () => table(({ stamp }) => stamps.push(stamp));

@@ -1,0 +1,94 @@
+import type { Terms } from "../runtime/ports.ts";
+import { override } from "../runtime/terms.ts";
+import { RESTORED } from "./feed.ts";
+import { ItemCall, type Owner, Unfinished } from "./item.ts";
+import type { Line } from "./line.ts";
+import { neverSent, type Skipping, type Stop, unfit } from "./sink.ts";
+import { ENDED, PENDING } from "./source.ts";
+
+export interface Puller<Item> extends Owner {
+  readonly line: Line<Item>;
+  readonly stopped: Skipping | undefined;
+  /** Nobody is listening for the items that are left. */
+  readonly isAbandoned: boolean;
+  /** The source may have more, which will not be read. */
+  cutShort(stop: Stop): void;
+}
+
+/** Turns a batch's units into calls, as far ahead as the core asks and the sink has room for. */
+export class Intake<Item> {
+  readonly unfinished = new Unfinished();
+  /** Unfinished calls, less those that have succeeded and await only the core's word. */
+  active = 0;
+  lookahead = 0;
+  /** The distance of the scout that the core is waiting for. */
+  scoutAt: number | undefined = undefined;
+  private readonly batch: Puller<Item>;
+
+  constructor(batch: Puller<Item>) {
+    this.batch = batch;
+  }
+
+  /** Pulls while there is room; after a stop, to skip what is at hand. False if there is no more. */
+  pull(): boolean {
+    const { batch } = this;
+    const { units, items, sink } = batch.line;
+    if (this.scoutAt !== undefined) this.sendScout();
+    for (;;) {
+      const { stopped } = batch;
+      const isCut = stopped && (batch.isAbandoned || !units.isAtHand);
+      if (isCut || units.isEmpty) {
+        const cut = isCut ? stopped : items.cut;
+        if (cut) batch.cutShort(cut);
+        return false;
+      }
+      if (!stopped && this.active >= batch.runtime.options.concurrency + this.lookahead) {
+        units.source.readAhead?.();
+        return true;
+      }
+      if (!sink.hasRoom || (sink.isJammed && !units.hasPassedOver)) return true;
+      const item = units.next();
+      if (item === PENDING) return true;
+      if (item === ENDED || item === RESTORED) continue;
+      if (stopped) sink.put(neverSent({ item, index: units.index }, stopped));
+      else this.submit(item, units.index);
+    }
+  }
+
+  sendScout(): void {
+    const { line, stopped, terms, runtime } = this.batch;
+    const distance = this.scoutAt!;
+    const scout = stopped ? undefined : line.units.scout(distance);
+    if (scout === PENDING) return;
+    this.scoutAt = undefined;
+    const call = scout && this.submit(scout.item, scout.index);
+    if (terms.batch === undefined) return;
+    runtime.events().scouted(terms.batch, call?.id, !scout || line.units.endsWithin(distance));
+  }
+
+  private submit(item: unknown, index: number): ItemCall | undefined {
+    const { batch } = this;
+    const terms = batch.line.perUnit ? this.termsOf(item, index) : batch.terms;
+    if (!terms) return undefined;
+    // Outside the `try`, in which the engine does not inline a constructor's call to `super`.
+    const call = new ItemCall(batch, terms, item, index);
+    try {
+      batch.runtime.submit(call);
+    } catch (error) {
+      return void batch.line.sink.put(unfit(item, index, error));
+    }
+    this.unfinished.add(call);
+    this.active++;
+    return call;
+  }
+
+  /** Ends the item if one of its own options will not do. */
+  private termsOf(item: unknown, index: number): Terms | undefined {
+    const { line, terms } = this.batch;
+    try {
+      return override(terms, line.perUnit!(item, index));
+    } catch (error) {
+      return void line.sink.put(unfit(item, index, error));
+    }
+  }
+}
