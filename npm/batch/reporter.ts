@@ -48,9 +48,11 @@ export class Reporter<Item> extends Relay<Item> {
     this.batch = batch;
     this.observer = observer;
     // By event, because the requests and tasks that a worker submits inherit its listeners.
+    // The listener outlives the batch in those, so it keeps only the counts.
+    const { counts } = this;
     const count: Listener = ({ type, attempt }) => {
-      if (type === "throttled") this.counts.throttled++;
-      else if (type === "attempt" && attempt > 1) this.counts.retries++;
+      if (type === "throttled") counts.throttled++;
+      else if (type === "attempt" && attempt > 1) counts.retries++;
     };
     batch.terms.listeners = [
       ...batch.terms.listeners,
