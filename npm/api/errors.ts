@@ -3,6 +3,8 @@ import type { Outcome } from "./outcome.ts";
 export type ErrorCode =
   /** An attempt, a whole call or a response body ran past its deadline. */
   | "TIMEOUT"
+  /** A model's stream ended before the model had finished. */
+  | "BROKEN_ANSWER"
   /** The provider says that a quota or a balance is spent. */
   | "QUOTA"
   /** The call does not fit in what is left of the limiter's `budget`. */

@@ -35,6 +35,11 @@ export function readUsage(headers: string, body: string): wire.Usage | undefined
   return reply.flag() ? wire.readUsage(reply) : undefined;
 }
 
+export function readAnswer(excerpt: wire.Excerpt): wire.Showing {
+  op.readAnswer(excerpt);
+  return wire.readShowing(ask());
+}
+
 export function assumedOutput(): number {
   op.assumedOutput();
   return ask().number();

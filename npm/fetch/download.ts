@@ -15,13 +15,15 @@ const FIRST_READS = 20;
 const BODILESS = [204, 205, 304];
 
 export interface BodyObserver {
-  /** Someone has begun to read a body that is still arriving. */
+  /** Someone has begun to read it. */
   onOpen(): void;
   /** Before anyone else has it. */
   onChunk(chunk: Uint8Array): void;
   onProgress(): void;
   /** The buffer is full, until the next progress. */
   onFull(): void;
+  /** The last byte has arrived. Gives an error for the reader if the body is not whole for all that. */
+  onLastByte(): Error | undefined;
   /** The provider or the network has failed to deliver the whole body. */
   onBreak(reason: unknown): void;
   /** The body is over at the network: complete, failed or cancelled. */
@@ -126,7 +128,7 @@ export class Download implements UnderlyingByteSource, BodySource {
   }
 
   pull(): void {
-    if (!this.isOpen && !this.hasEnded) this.observer.onOpen();
+    if (!this.isOpen) this.observer.onOpen();
     this.isOpen = true;
     this.isWanted = true;
     if (this.isFull) this.hasComeBack ||= performance.now() > this.firstFullAt! + FIRST_READS;
@@ -146,7 +148,10 @@ export class Download implements UnderlyingByteSource, BodySource {
         while (this.held.isFull && !this.isWanted && !this.hasEnded) await this.room();
         const { done, value } = await reader.read();
         if (this.hasEnded) return;
-        if (done) return this.end();
+        if (done) {
+          const shortfall = this.observer.onLastByte();
+          return shortfall ? this.break(shortfall) : this.end();
+        }
         if (!ArrayBuffer.isView(value))
           throw new TypeError("a response body must be made of bytes");
         if (value.length === 0) continue;

@@ -3,6 +3,7 @@
 import { noteCredentials } from "../api/redact.ts";
 import type { Fetch, RequestSummary } from "../api/types.ts";
 import { readRequest } from "../engine/queries.ts";
+import type { Form } from "../generated/wire.ts";
 import type { RequestFacts } from "../runtime/ports.ts";
 import { contentOf } from "./content.ts";
 import { keepBody } from "./upload.ts";
@@ -15,6 +16,8 @@ type Input = Parameters<Fetch>[0];
 export interface Prepared {
   url: string;
   origin: string;
+  /** The sort of answer that it expects. Known once its `facts` are. */
+  form: Form;
   signal: AbortSignal | undefined;
   /** Those that the caller gave with the request, as against a limiter's or a task's. */
   ownSignals: unknown[];
@@ -44,7 +47,14 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
   const keptBody = () => (kept ??= read!(!!headers?.has("content-type")));
   const factsOf = (body: unknown): RequestFacts => {
     const { text, fileBytes, fileType } = contentOf(body, headers);
-    const { model, labels, estimate } = readRequest({ url, credential, text, fileBytes, fileType });
+    const { form, model, labels, estimate } = readRequest({
+      url,
+      credential,
+      text,
+      fileBytes,
+      fileType,
+    });
+    prepared.form = form;
     return {
       method,
       hasIdempotencyKey: !!headers?.get("idempotency-key"),
@@ -55,8 +65,9 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
       estimate,
     };
   };
-  return {
+  const prepared: Prepared = {
     url,
+    form: "data",
     origin: originOf(url),
     signal,
     ownSignals: [signal, given?.paceline?.signal],
@@ -80,6 +91,7 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
       return keptBody().then((body) => fetcher(target, { ...whole, body, signal }));
     },
   };
+  return prepared;
 }
 
 /** What a `Request` would have brought with it, had its URL not been replaced. */

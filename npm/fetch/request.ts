@@ -1,18 +1,18 @@
 import type { PacelineError } from "../api/errors.ts";
 import type { Call, Fetch } from "../api/types.ts";
-import { readRequest, readUsage } from "../engine/queries.ts";
+import { classifyAnswer, readRequest } from "../engine/queries.ts";
+import { evidenceOfError } from "../evidence/error.ts";
 import { evidenceOfHead } from "../evidence/response.ts";
+import { attempt } from "../evidence/text.ts";
 import type { Deadline, Ending, Handoff, Notice } from "../generated/wire.ts";
 import { callOf } from "../runtime/attempt.ts";
 import { timeoutError } from "../runtime/failures.ts";
+import { rawOf } from "../runtime/judge.ts";
 import { handOverBreak } from "../runtime/lineage.ts";
 import type { Ancestor, Runtime, Terms } from "../runtime/ports.ts";
 import { PromisedCall } from "../runtime/promised.ts";
 import { unwatch, watch } from "../runtime/signals.ts";
-import { asksModel, warnOfUsage } from "../runtime/till.ts";
-import { countUsage } from "../runtime/usage.ts";
-import { BodyEnds } from "./body-ends.ts";
-import { isRepeatedBySdks, USAGE_HEADER } from "./clients.ts";
+import { isRepeatedBySdks } from "./clients.ts";
 import { type BodyObserver, Download } from "./download.ts";
 import { forward, type Pooled } from "./forward.ts";
 import type { Prepared } from "./prepare.ts";
@@ -22,9 +22,8 @@ import { markGivenUp } from "./response.ts";
 import { retellAnswer, retellError } from "./retell.ts";
 import { traced } from "./sending.ts";
 import { isStandingStream } from "./standing.ts";
-
-const UNSTATED =
-  "an answer states no usage, so its whole output limit counts as spent; a chat stream needs stream_options.include_usage";
+import { tally } from "./tally.ts";
+import { Transcript } from "./transcript.ts";
 
 /** A request keeps its slot after its answer, until the body has ended at the network. */
 export class RequestCall extends PromisedCall<Response> implements BodyObserver {
@@ -40,8 +39,12 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   sawRedirect: boolean | undefined = undefined;
   /** Stands for the global `fetch`, if the request came by way of `install`. */
   replaced: typeof fetch | undefined = undefined;
-  /** Of an answer that may state its usage. */
-  private ends: BodyEnds | undefined = undefined;
+  /** Of an answer that may state its usage or hold a failure, until its body has ended. */
+  private transcript: Transcript | undefined = undefined;
+  /** Evidence of how the body of a success has failed, and what its reader gets, if anything. */
+  private fault: { error: string; reason?: unknown } | undefined = undefined;
+  /** The same evidence, if it came in time for the attempt's verdict. */
+  bodyError: string | undefined = undefined;
   /** Set if its URL is under that of a member of the pool. */
   pooled: Pooled | undefined = undefined;
   private sentTo = "";
@@ -49,6 +52,8 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   private isDelivered = false;
   /** What its ancestor was told, if it was served. */
   private served: Handoff | undefined = undefined;
+  /** What its ancestor is to be told instead, once someone reads the body that has failed. */
+  private unserved: Handoff | undefined = undefined;
 
   constructor(
     runtime: Runtime,
@@ -64,19 +69,29 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
 
   async invoke({ signal }: Call): Promise<Response> {
     this.sending = signal;
-    this.sawRedirect = undefined;
+    this.sawRedirect = this.download = this.fault = this.bodyError = undefined;
+    let original: Response;
     try {
       const { pooled, seat, request } = this;
       const to = pooled && seat?.url && forward(pooled, request.headers, seat);
       this.sentTo = to?.[0] ?? request.url;
       const fetcher = traced(this, this.runtime.options.fetch ?? this.replaced ?? fetch);
-      const response = await request.send(fetcher, signal, to);
-      this.ends = response.ok && this.terms.request!.hasBody ? new BodyEnds() : undefined;
-      this.download = new Download(response, this, this.request.signal);
-      return this.download.response;
+      original = await request.send(fetcher, signal, to);
     } finally {
       this.sending = undefined;
     }
+    const { form } = this.request;
+    const isRead = original.ok && (this.terms.request!.hasBody || form !== "data");
+    const transcript = (this.transcript = isRead ? new Transcript(form, original) : undefined);
+    const download = (this.download = new Download(original, this, this.request.signal));
+    // With no stream to read, there is nothing to judge.
+    if (download.hasEnded) this.transcript &&= new Transcript("data", original);
+    else if (transcript?.opened && !signal.aborted) {
+      this.onProgress();
+      await transcript.opened;
+      this.bodyError = transcript.error ?? (this.fault as RequestCall["fault"])?.error;
+    }
+    return download.response;
   }
 
   /**
@@ -121,28 +136,37 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   }
 
   onOpen(): void {
-    if (this.isDelivered) this.events()?.bodyOpened(this.id);
+    if (this.unserved) handOverBreak(this, this.unserved, this.fault!.reason);
+    else if (this.isDelivered && this.download) this.events()?.bodyOpened(this.id);
   }
 
   onChunk(chunk: Uint8Array): void {
-    this.ends?.add(chunk);
+    this.transcript?.add(chunk);
   }
 
   onProgress(): void {
-    if (this.isDelivered) this.events()?.bodyProgress(this.id);
+    if (this.isDelivered || this.transcript?.isHolding) this.events()?.bodyProgress(this.id);
   }
 
   onFull(): void {
+    this.transcript?.release();
     if (this.isDelivered) this.events()?.bodyFull(this.id, !!this.download?.isUnread);
   }
 
+  onLastByte(): Error | undefined {
+    return this.transcript?.close();
+  }
+
   onBreak(reason: unknown): void {
-    if (this.served && this.download?.isClaimed) handOverBreak(this, this.served, reason);
+    // The code makes a failure of it whatever the reason is.
+    this.fault = { error: `code: BROKEN_ANSWER\n${evidenceOfError(reason).error}`, reason };
   }
 
   onEnd(): void {
-    if (this.ends) this.readUsage(this.ends);
+    const download = this.download ?? this.lapsed?.deref();
+    if (this.transcript && download) this.closeTranscript(this.transcript, download);
     if (!this.isDelivered) return;
+    if (this.served && this.fault && !this.bodyError && download) this.takeBack(download);
     unwatch(this.terms.signals, this);
     this.download = undefined;
     this.release();
@@ -153,7 +177,11 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   }
 
   protected override onExpire(deadline: Deadline): void {
-    if (!this.isDelivered) return super.onExpire(deadline);
+    if (!this.isDelivered) {
+      const isHeld = this.transcript?.isHolding;
+      super.onExpire(isHeld && deadline === "timeout" ? "idleTimeout" : deadline);
+      return isHeld ? this.download?.fail(this.result) : undefined;
+    }
     if (deadline !== "idleTimeout" || !this.download?.isFull) {
       return this.download?.break(timeoutError(this.terms, deadline));
     }
@@ -176,8 +204,9 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
       if (this.attempts > 0) expectRepeat(owner, request, this.result, runtime.clock);
       this.result = retellError(request, this.result);
     } else if (download) {
-      const isMarked = handoff.kind !== "permanent" || isRepeatedBySdks(handoff.status ?? 0);
       const { response } = download;
+      const isMarked =
+        handoff.kind !== "permanent" || response.ok || isRepeatedBySdks(response.status);
       this.result = retellAnswer(request, isMarked ? markGivenUp(response, handoff) : response);
     }
   }
@@ -210,17 +239,26 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     return (this.pooled && readRequest(content).model) || this.terms.request!.model;
   }
 
-  private readUsage(ends: BodyEnds): void {
-    this.ends = undefined;
-    const { response, failure } = this.download ?? this.lapsed?.deref() ?? {};
-    try {
-      const model = this.servingModel();
-      const hasHeader = model && response?.headers.has(USAGE_HEADER);
-      const usage = readUsage(hasHeader ? evidenceOfHead(response!).headers : "", ends.text());
-      if (usage) countUsage(this, failure ? "cutBody" : "body", usage, model);
-      else if (!failure && asksModel(this.terms.request!)) warnOfUsage(this, UNSTATED);
-    } catch {
-      // A fault in the core costs only the count, and not an answer that has arrived.
-    }
+  private closeTranscript(transcript: Transcript, { response, failure }: Download): void {
+    this.transcript = undefined;
+    transcript.close();
+    const { error } = transcript;
+    // An error event says more than the break that may follow it.
+    if (error) this.fault = { ...this.fault, error };
+    const isDeclined = error && !transcript.hasShownOutput;
+    const ending = isDeclined ? "declined" : failure || error ? "cut" : "whole";
+    // A fault in the core costs only the count, and not an answer that has arrived.
+    attempt(() =>
+      tally(this, this.servingModel(), { response, ends: transcript.ends.text(), ending }),
+    );
+  }
+
+  /** The body has failed after its answer was handed over as a success. */
+  private takeBack({ response, isClaimed }: Download): void {
+    const { error, reason } = this.fault!;
+    const raw = rawOf({ ...evidenceOfHead(response), error });
+    const kind = attempt(() => classifyAnswer(raw).kind) ?? "transient";
+    this.unserved = { ...this.served!, kind, status: response.status };
+    if (isClaimed) handOverBreak(this, this.unserved, reason);
   }
 }

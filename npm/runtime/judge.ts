@@ -11,6 +11,8 @@ import type { Submission } from "./ports.ts";
 
 /** A call whose attempt has ended with something that needs classifying. */
 export interface Judged extends Submission {
+  /** Evidence of a failure in the body of a request's answer, found before anyone had it. */
+  readonly bodyError?: string | undefined;
   /** Takes the attempt's result, unless it comes too late. */
   settle(result: unknown, rejected: boolean): boolean;
   /** The inner failure that one of `sources` is. */
@@ -39,7 +41,7 @@ async function judge(call: Judged, result: unknown, response: Response | undefin
   try {
     const evidence = response ? evidenceOfHead(response) : evidenceOfError(result);
     // What is thrown has failed, even if all it says is `{ status: 200 }`.
-    if (!response) evidence.error ||= "thrown: true";
+    evidence.error ||= response ? (call.bodyError ?? "") : "thrown: true";
     const rethrown = call.rethrown(evidence.sources);
     const { verdict } = call.terms;
     const unread = unreadFailure(evidence);
@@ -66,7 +68,7 @@ async function judge(call: Judged, result: unknown, response: Response | undefin
   }
 }
 
-function rawOf({ status, headers, body, error }: Evidence) {
+export function rawOf({ status, headers, body, error }: Evidence) {
   return { status, headers, body, error, wallClock: Date.now() };
 }
 

@@ -21,6 +21,7 @@ use crate::wire::Wire;
 use facts::Facts;
 use headers::Headers;
 pub use mark::Mark;
+pub use providers::{BROKEN_ANSWER, FAILED_QUERY};
 
 /// What the driver saw. Any part may be empty.
 #[derive(Clone, Copy, Debug, Default)]

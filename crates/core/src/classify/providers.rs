@@ -14,23 +14,34 @@ pub const IMPLIED_STATUSES: &[(Field, &str, u16)] = &[
     (Code, THROTTLES, 429),
     (Code, "slow_down|RESOURCE_EXHAUSTED|ThrottlingException", 429),
     (Code, "overloaded_error|server_is_overloaded|service_unavailable_error|capacity_exceeded", 503),
-    (Code, "ServiceUnavailableException", 503),
+    (Code, "ServiceUnavailableException|SERVICE_UNAVAILABLE", 503),
     (Code, "timeout_error|ModelTimeoutException", 408),
-    (Code, "api_error|server_error|InternalServerException", 500),
-    (Code, "authentication_error", 401),
+    (Code, "api_error|server_error|InternalServerException|INTERNAL_SERVER_ERROR", 500),
+    (Code, "authentication_error|invalid_api_key|UNAUTHENTICATED", 401),
     (Code, "permission_error", 403),
     (Code, "invalid_request_error|not_found_error|request_too_large|ValidationException", 400),
+    (Code, "invalid_*|context_length_exceeded|*content_filter*|*_policy*|image_*|*_image*", 400),
     (Message, "8 RESOURCE_EXHAUSTED:*", 429),
     (Message, "14 UNAVAILABLE:*", 503),
     (Message, "4 DEADLINE_EXCEEDED:*", 504),
     (Message, "16 UNAUTHENTICATED:*", 401),
+    // Shopify, and GitHub for a query that ran out of time.
+    (Message, "Throttled", 429),
+    (Message, "Something went wrong while executing your query*", 502),
+    (Code, FAILED_QUERY, 400),
+    (Code, BROKEN_ANSWER, 500),
 ];
+
+/// Our own codes for a 200 that has failed, for when its error says nothing that we know. A model's
+/// provider has accepted the request by then, but GraphQL answers a bad query with 200 too.
+pub const BROKEN_ANSWER: &str = "BROKEN_ANSWER";
+pub const FAILED_QUERY: &str = "FAILED_QUERY";
 
 /// Keys that hold an error, even in a successful answer.
 pub const ERROR_KEYS: &str = "error|errors|base_resp";
 /// The other objects that are looked into.
 pub const ENVELOPES: &str =
-    "detail|details|violations|metadata|extensions|cost|throttleStatus|response";
+    "detail|details|violations|metadata|extensions|cost|throttleStatus|response|choices";
 /// Telegram puts its wait here, where others echo the request, so only figures count.
 pub const WAIT_KEYS: &str = "parameters";
 pub const HEADER_KEYS: &str = "headers";

@@ -13,13 +13,40 @@ pub struct Place<'a> {
     /// The key of the value, or of the array that it is in, and the key of the object around that.
     pub key: &'a str,
     pub within: &'a str,
+    /// The outermost key.
+    pub root: &'a str,
     /// The objects and arrays around it.
     pub depth: u8,
+    /// The value is neither a whole string nor a number.
+    is_other: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    Whole,
+    /// The text ends before its value does.
+    Cut,
+    Malformed,
 }
 
 /// Reads the value that `json` begins with. What precedes a fault counts, as a text may be cut.
 pub fn scalars(json: &str, visit: &mut dyn FnMut(Place, &str)) {
-    _ = read(&mut SliceLexer::new(json.as_bytes()), Place::default(), visit);
+    leaves(json, &mut |place, value| {
+        if !place.is_other {
+            visit(place, value);
+        }
+    });
+}
+
+/// The same, with `true` and `false` too. A string that is cut is `...`, and `null` or `[]` is empty.
+pub fn leaves(json: &str, visit: &mut dyn FnMut(Place, &str)) -> Extent {
+    let mut lexer = SliceLexer::new(json.as_bytes());
+    match read(&mut lexer, Place::default(), visit) {
+        Ok(()) => Extent::Whole,
+        // The lexer stops after the first letter of a word such as `false` that it cannot finish.
+        Err(_) if lexer.as_slice().len() < "alse".len() => Extent::Cut,
+        Err(_) => Extent::Malformed,
+    }
 }
 
 fn read(
@@ -28,19 +55,32 @@ fn read(
     visit: &mut dyn FnMut(Place, &str),
 ) -> Result<(), Error> {
     let depth = Some(place.depth + 1).filter(|&depth| depth <= MAX_DEPTH).ok_or(Error::Depth)?;
+    let other = Place { is_other: true, ..place };
     match lexer.ws_peek().ok_or(Expect::Value)? {
         b'{' => lexer.discarded().seq(b'}', SliceLexer::ws_peek, |_, lexer| {
             lexer.expect(SliceLexer::ws_peek, b'"').ok_or(Expect::String)?;
             let key = lexer.str_string()?;
             lexer.expect(SliceLexer::ws_peek, b':').ok_or(Expect::Colon)?;
-            read(lexer, Place { key: &key, within: place.key, depth }, visit)
+            let root = if place.root.is_empty() { &key } else { place.root };
+            read(lexer, Place { key: &key, within: place.key, root, depth, ..place }, visit)
         })?,
-        b'[' => lexer.discarded().seq(b']', SliceLexer::ws_peek, |_, lexer| {
-            read(lexer, Place { depth, ..place }, visit)
-        })?,
-        b'"' => visit(place, &lexer.discarded().str_string()?),
+        b'[' => {
+            if lexer.discarded().ws_peek() == Some(b']') {
+                visit(other, "");
+            }
+            lexer.seq(b']', SliceLexer::ws_peek, |_, lexer| {
+                read(lexer, Place { depth, ..place }, visit)
+            })?
+        }
+        b'"' => {
+            let string = lexer.discarded().str_string().inspect_err(|_| visit(other, "..."))?;
+            visit(place, &string)
+        }
         b'-' | b'0'..=b'9' => visit(place, lexer.num_string().validated()?.0),
-        _ => _ = lexer.null_or_bool().ok_or(Expect::Value)?,
+        _ => match lexer.null_or_bool().ok_or(Expect::Value)? {
+            Some(flag) => visit(other, if flag { "true" } else { "false" }),
+            None => visit(other, ""),
+        },
     }
     Ok(())
 }

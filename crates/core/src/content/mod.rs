@@ -1,12 +1,14 @@
 //! What requests to model APIs, and their answers, say of tokens and of the budget that they draw
 //! on. All that is particular to a provider is in `formats.rs`.
 
+mod answer;
 mod formats;
 mod json;
 mod labels;
 mod request;
 mod usage;
 
+pub use answer::{Excerpt, Form, Showing, read_answer};
 pub use labels::Labels;
 pub use request::{RequestContent, RequestReading, read_request};
 pub use usage::{Usage, read_usage};

@@ -3,7 +3,7 @@
 use super::formats::*;
 use super::json::{self, Place};
 use super::labels::Target;
-use super::{Estimate, Labels, Metering, Prompt};
+use super::{Estimate, Form, Labels, Metering, Prompt};
 use crate::classify::text;
 use crate::wire::Wire;
 
@@ -33,6 +33,7 @@ pub struct RequestReading {
     pub model: String,
     pub labels: Labels,
     pub estimate: Estimate,
+    pub form: Form,
 }
 
 #[derive(Default)]
@@ -68,6 +69,7 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
     let model = in_path.map_or(tally.model, String::from);
     let usual = if tally.is_input_only { Metering::InputOnly } else { Metering::OutputLimit };
     RequestReading {
+        form: Form::of(target.path, &content.text, &model, prompt != Prompt::Absent),
         labels: target.labels(&model, &content.credential),
         model,
         estimate: Estimate {
@@ -81,7 +83,7 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
 }
 
 impl Tally {
-    fn add(&mut self, Place { key, within, depth }: Place, value: &str) {
+    fn add(&mut self, Place { key, within, depth, .. }: Place, value: &str) {
         let is = |keys| text::matches(keys, key);
         // Anything deeper is part of a message or of a tool's schema.
         let is_setting = depth == 1 || (depth == 2 && text::matches("*config|parameters", within));

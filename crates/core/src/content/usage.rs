@@ -94,7 +94,7 @@ impl Counts {
     }
 }
 
-fn last_wrapped_event(body: &str) -> Option<String> {
+pub(super) fn last_wrapped_event(body: &str) -> Option<String> {
     let mut rest = text::cut(body, WRAPPED)?.1;
     while let Some((_, later)) = text::cut(rest, WRAPPED) {
         rest = later;

@@ -2,7 +2,7 @@
 
 use super::RawAnswer;
 use crate::classify::Kind;
-use crate::content::{RequestContent, Usage};
+use crate::content::{Excerpt, RequestContent, Usage};
 use crate::ids::LimiterId;
 use crate::pace::Pace;
 use crate::review::RetryCase;
@@ -67,6 +67,10 @@ pub enum Op {
     ReadUsage {
         headers: String,
         body: String,
+    },
+    /// Gives its [`Showing`](crate::content::Showing).
+    ReadAnswer {
+        excerpt: Excerpt,
     },
     /// Gives the output that a request with no limit is quoted for.
     AssumedOutput,

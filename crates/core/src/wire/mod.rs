@@ -10,7 +10,7 @@ pub use codec::{Fields, Reader, Shape, Wire, Writer};
 pub use paceline_derive::Wire;
 
 use crate::classify::{Verdict, classify};
-use crate::content::{read_request, read_usage};
+use crate::content::{read_answer, read_request, read_usage};
 use crate::ids::{Id, LimiterId};
 use crate::limiter::{HEARTBEAT, Limiter};
 use crate::protocol::{Classification, Command, Event, Op, ReportRow, Stats, StepReply};
@@ -90,6 +90,7 @@ impl Engine {
             }
             Op::ReadRequest { content } => self.reply(head, read_request(&content)),
             Op::ReadUsage { headers, body } => self.reply(head, read_usage(&headers, &body)),
+            Op::ReadAnswer { excerpt } => self.reply(head, read_answer(&excerpt)),
             Op::AssumedOutput => self.reply(head, ASSUMED_OUTPUT),
             Op::Digest { text } => self.reply(head, digest(&text)),
             Op::Heartbeat => self.reply(head, HEARTBEAT),
