@@ -8,6 +8,8 @@ export interface PoolMember extends ScopeLimits {
   url?: string | URL | undefined;
   /** Sent with each of its requests, such as its key. */
   headers?: RequestInit["headers"] | undefined;
+  /** Fields that replace those at the top of each JSON body, such as its `model`. */
+  body?: Readonly<Record<string, unknown>> | undefined;
   /** It works only while no other member is up. */
   standby?: boolean | undefined;
 }

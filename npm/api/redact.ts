@@ -7,6 +7,9 @@ const REDACTED = "[redacted]";
 
 export const CREDENTIAL_HEADER =
   /^(?!.*idempotency).*(?:auth|key|token|secret|passw|cookie|session|credential)/;
+/** Narrower than for headers, as `page_token` and `keyword` are part of the request. */
+export const CREDENTIAL_PARAMETER =
+  /^(?:key|sig|auth|token)$|(?:api|access|auth|subscription|private|session|security)[-_]?(?:key|token)$|secret|passw|credential|signature/i;
 const IDENTITY_HEADER = /^authorization$|(?:api|subscription)-?key$|(?:access|auth|private)-token$/;
 /** Anything shorter would be found in ordinary words. */
 const SHORTEST_CREDENTIAL = 6;
@@ -40,14 +43,36 @@ export function noteCredentials(headers: Headers): string {
     if (value === lastValue || !CREDENTIAL_HEADER.test(name)) continue;
     lastValue = value;
     // The first word of several is a scheme, such as "Bearer", or the name of a cookie.
-    for (const part of [value, ...value.split(/[\s;,="]+/).slice(1)]) {
-      const credential = part.slice(0, MAX_LENGTH);
-      sent.delete(credential);
-      if (credential.length >= SHORTEST_CREDENTIAL) sent.add(credential);
-      if (sent.size > MOST_CREDENTIALS) sent.delete(sent.values().next().value!);
-    }
+    for (const part of [value, ...value.split(/[\s;,="]+/).slice(1)]) note(part);
   }
   return identity;
+}
+
+/** For the URL of a member of a pool, whose key may be in its query or its path. */
+export function noteCredentialsIn({ searchParams, pathname }: URL): void {
+  for (const [name, value] of searchParams) {
+    if (/version|format/i.test(name)) continue;
+    note(value);
+    note(encodeURIComponent(value));
+  }
+  pathname.split("/").filter(looksSecret).forEach(note);
+}
+
+function note(value: string): void {
+  const credential = value.slice(0, MAX_LENGTH);
+  sent.delete(credential);
+  if (credential.length >= SHORTEST_CREDENTIAL) sent.add(credential);
+  if (sent.size > MOST_CREDENTIALS) sent.delete(sent.values().next().value!);
+}
+
+/** Whether `value` has been sent as a credential, or has the look of one, whatever it is called. */
+export function looksSecret(value: string): boolean {
+  const text = value.slice(0, MAX_LENGTH);
+  return (
+    sent.has(text) ||
+    SECRETS.some((secret) => text.search(secret) >= 0) ||
+    !!text.match(/[\w+/-]{16,}/g)?.some(looksRandom)
+  );
 }
 
 /** `text` cut to a sensible length, without anything that looks like a credential. */

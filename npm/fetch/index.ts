@@ -7,7 +7,7 @@ import { currentAncestor } from "../runtime/lineage.ts";
 import type { RequestFacts, Runtime } from "../runtime/ports.ts";
 import { untilAborted } from "../runtime/signals.ts";
 import { override, requestTerms } from "../runtime/terms.ts";
-import { underPool } from "./forward.ts";
+import { isSigned, mustStay, underPool } from "./forward.ts";
 import { prepare, signalOf, urlOf } from "./prepare.ts";
 import { refuseRepeat } from "./repeats.ts";
 import { RequestCall } from "./request.ts";
@@ -41,22 +41,26 @@ export function limitedFetch(
     checkReturned("perRequest", chosen, CALL_RULES);
     checkOptions(init?.paceline, CALL_RULES);
     for (const options of [chosen, init?.paceline]) if (options) terms = override(terms, options);
-    const isNamed = terms.scope !== undefined;
-    const pooled = runtime.pool && underPool(runtime.pool, request.url);
-    const isPooled = !!pooled && !runtime.pool!.named(terms.scope)?.url;
-    terms = override(terms, { signal, scope: terms.scope ?? request.origin });
-    terms.drains = true;
-    const call = new RequestCall(runtime, terms, ancestor, request, owner);
-    call.pooled = pooled;
-    call.replaced = replaced;
     const submit = (facts: RequestFacts) => {
+      const pooled = runtime.pool && underPool(runtime.pool, request.url);
+      const isAsItIs = !!pooled && isSigned(pooled, request);
+      if (pooled)
+        pooled.isPinned = isAsItIs || mustStay(runtime.pool!, pooled, request, facts.model);
+      const scope = pooled?.isPinned ? pooled.seat.name : terms.scope;
+      const isPooled = !!pooled && !pooled.isPinned && !runtime.pool!.named(scope)?.url;
+      const own = override(terms, { signal, scope: scope ?? request.origin });
+      own.drains = true;
       // Neither a scope that the user has named nor a member's is divided.
-      terms.request = isNamed || isPooled ? { ...facts, labels: undefined, isPooled } : facts;
+      own.request =
+        scope !== undefined || isPooled ? { ...facts, labels: undefined, isPooled } : facts;
+      const call = new RequestCall(runtime, own, ancestor, request, owner);
+      call.pooled = isAsItIs ? undefined : pooled;
+      call.replaced = replaced;
       return call.submit();
     };
     const facts = request.facts();
     return facts instanceof Promise
-      ? untilAborted(facts, terms.signals).then(submit)
+      ? untilAborted(facts, override(terms, { signal }).signals).then(submit)
       : submit(facts);
   } catch (error) {
     return Promise.reject(error);

@@ -13,11 +13,23 @@ let lastOrigin = "null";
 
 type Input = Parameters<Fetch>[0];
 
+/** What is sent in place of a request's own. */
+export interface Destination {
+  url: string;
+  headers: Headers;
+  body?: string;
+  model?: string | undefined;
+}
+
 export interface Prepared {
   url: string;
   origin: string;
-  /** The sort of answer that it expects. Known once its `facts` are. */
+  /** The sort of answer that it expects. Like the next two, it is known once its `facts` are. */
   form: Form;
+  /** Its body, if that is a JSON object. */
+  json: string | undefined;
+  /** It has a body of any other sort. */
+  hasOpaqueBody: boolean;
   signal: AbortSignal | undefined;
   /** Those that the caller gave with the request, as against a limiter's or a task's. */
   ownSignals: unknown[];
@@ -26,8 +38,7 @@ export interface Prepared {
   header(name: string): string | null | undefined;
   summary(): RequestSummary;
   readonly headers: Headers | undefined;
-  /** `to` replaces its URL and its headers. */
-  send(fetcher: typeof fetch, signal: AbortSignal, to?: [string, Headers]): Promise<Response>;
+  send(fetcher: typeof fetch, signal: AbortSignal, to?: Destination): Promise<Response>;
 }
 
 export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
@@ -54,12 +65,16 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
       fileBytes,
       fileType,
     });
+    const hasBody = !!(body || read || isOneShot);
+    const isJson = /^\s*\{/.test(text) && !(body instanceof FormData);
     prepared.form = form;
+    prepared.json = isJson ? text : undefined;
+    prepared.hasOpaqueBody = hasBody && !isJson;
     return {
       method,
       hasIdempotencyKey: !!headers?.get("idempotency-key"),
       hasOneShotBody: isOneShot,
-      hasBody: !!(body || read || isOneShot),
+      hasBody,
       model,
       labels,
       estimate,
@@ -68,6 +83,8 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
   const prepared: Prepared = {
     url,
     form: "data",
+    json: undefined,
+    hasOpaqueBody: false,
     origin: originOf(url),
     signal,
     ownSignals: [signal, given?.paceline?.signal],
@@ -85,8 +102,9 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
       body: text,
     }),
     send(fetcher, signal, to) {
-      const target = to?.[0] ?? request ?? url;
-      const whole = to ? { ...optionsOf(request), ...init, headers: to[1] } : init;
+      const target = to?.url ?? request ?? url;
+      const whole = to ? { ...optionsOf(request), ...init, headers: to.headers } : init;
+      if (to?.body) return fetcher(target, { ...whole, body: to.body, signal });
       if (!read) return fetcher(target, { ...whole, signal });
       return keptBody().then((body) => fetcher(target, { ...whole, body, signal }));
     },

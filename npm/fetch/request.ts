@@ -1,4 +1,5 @@
-import type { PacelineError } from "../api/errors.ts";
+import { codeOf, type PacelineError } from "../api/errors.ts";
+import type { EventDetail } from "../api/events.ts";
 import type { Call, Fetch } from "../api/types.ts";
 import { classifyAnswer, readRequest } from "../engine/queries.ts";
 import { evidenceOfError } from "../evidence/error.ts";
@@ -48,6 +49,9 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   /** Set if its URL is under that of a member of the pool. */
   pooled: Pooled | undefined = undefined;
   private sentTo = "";
+  /** Set if a member's has replaced the model that its body names. */
+  private sentModel: string | undefined = undefined;
+  private outcome: Extract<EventDetail, { type: "outcome" }> | undefined = undefined;
   private isPastGlobal = false;
   private isDelivered = false;
   /** What its ancestor was told, if it was served. */
@@ -72,9 +76,11 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     this.sawRedirect = this.download = this.fault = this.bodyError = undefined;
     let original: Response;
     try {
-      const { pooled, seat, request } = this;
-      const to = pooled && seat?.url && forward(pooled, request.headers, seat);
-      this.sentTo = to?.[0] ?? request.url;
+      const { pooled, request } = this;
+      const seat = this.seat ?? (pooled?.isPinned ? pooled.seat : undefined);
+      const to = pooled && seat?.url && forward(pooled, request, seat);
+      this.sentTo = to?.url ?? request.url;
+      this.sentModel = to?.model;
       const fetcher = traced(this, this.runtime.options.fetch ?? this.replaced ?? fetch);
       original = await request.send(fetcher, signal, to);
     } finally {
@@ -130,6 +136,13 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     else download?.cut(signal.reason);
   }
 
+  /** The outcome of an answer that may yet fail waits for the end of its body. */
+  override emit(detail: EventDetail): void {
+    const mayFail = this.kind === "ok" && (this.transcript?.isUndecided || this.fault);
+    if (detail.type === "outcome" && mayFail) this.outcome = detail;
+    else super.emit(detail);
+  }
+
   /** With memory short, a buffer can be full before its caller has seen it, so that warning waits. */
   override onNotice(notice: Notice): void {
     if (notice.type !== "unreadBody") super.onNotice(notice);
@@ -167,6 +180,10 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     if (this.transcript && download) this.closeTranscript(this.transcript, download);
     if (!this.isDelivered) return;
     if (this.served && this.fault && !this.bodyError && download) this.takeBack(download);
+    const { outcome, unserved, fault } = this;
+    if (outcome)
+      super.emit({ ...outcome, kind: unserved?.kind ?? "ok", code: codeOf(fault?.reason) });
+    this.outcome = undefined;
     unwatch(this.terms.signals, this);
     this.download = undefined;
     this.release();
@@ -236,7 +253,9 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   /** Another member's URL may name another deployment. */
   private servingModel(): string {
     const content = { url: this.sentTo, credential: "", text: "{}", fileBytes: 0, fileType: "" };
-    return (this.pooled && readRequest(content).model) || this.terms.request!.model;
+    return (
+      (this.pooled && readRequest(content).model) || this.sentModel || this.terms.request!.model
+    );
   }
 
   private closeTranscript(transcript: Transcript, { response, failure }: Download): void {

@@ -1,6 +1,6 @@
 import { BOOLEAN, badValue, check, isObject, SCOPE_RULES } from "../api/options.ts";
 import type { PoolMember } from "../api/pool.ts";
-import { noteCredentials, quoted } from "../api/redact.ts";
+import { noteCredentials, noteCredentialsIn, quoted } from "../api/redact.ts";
 
 /** A member of a pool, as it was when it was given. */
 export interface Seat {
@@ -9,21 +9,26 @@ export interface Seat {
   readonly name: string;
   readonly member: PoolMember;
   readonly isStandby: boolean;
-  /** Its URL or its headers are not those that it had before. */
+  /** Its URL, its headers or its body are not those that it had before. */
   readonly isRenewed: boolean;
   readonly url: URL | undefined;
   /** The origin and the path of that, with no slash at the end. */
   readonly prefix: string | undefined;
   readonly headers: Headers | undefined;
+  readonly body: PoolMember["body"];
+  /** Set if its URL is that of an Azure deployment: the part before `/deployments`, and its name. */
+  readonly azure: { root: string; name: string } | undefined;
 }
 
-const FIELDS = ["url", "headers", "standby", ...Object.keys(SCOPE_RULES)];
+const FIELDS = ["url", "headers", "body", "standby", ...Object.keys(SCOPE_RULES)];
 
 let lastId = 0;
 
 /** The members of a limiter's pool. */
 export class Pool {
   readonly seats: readonly Seat[];
+  /** Those with a URL, then any that had one: a client may still be sending its requests there. */
+  readonly addressed: readonly Seat[];
   /** The core may have chosen one of these before it heard of the change. */
   private readonly former: readonly Seat[];
 
@@ -31,6 +36,9 @@ export class Pool {
   constructor(members: readonly unknown[], old: Pool | undefined) {
     this.seats = members.map((member, index) => seatOf(member, index, old));
     this.former = old?.seats ?? [];
+    const addressed = this.seats.filter(({ url }) => url);
+    const isGone = ({ prefix }: Seat) => !addressed.some((seat) => seat.prefix === prefix);
+    this.addressed = [...addressed, ...(old?.addressed.filter(isGone) ?? [])];
     const twice = this.seats.find((seat) => this.named(seat.name) !== seat);
     if (twice) throw new TypeError(`pool has two members named ${quoted(twice.name)}`);
     if (this.seats.every((seat) => seat.isStandby)) {
@@ -67,7 +75,11 @@ function seatOf(given: unknown, index: number, old: Pool | undefined): Seat {
     if (value !== undefined) check(its(field), value, rule);
   }
   // The errors of `URL` and `Headers` quote what they were given, which may be a credential.
-  const parsed = <Value>(field: "url" | "headers", allowed: string, parse: () => Value) => {
+  const parsed = <Value>(
+    field: "url" | "headers" | "body",
+    allowed: string,
+    parse: () => Value,
+  ) => {
     try {
       return member[field] === undefined ? undefined : parse();
     } catch {
@@ -83,14 +95,26 @@ function seatOf(given: unknown, index: number, old: Pool | undefined): Seat {
     if (Object.values(member.headers!).includes(undefined)) throw member;
     return new Headers(member.headers);
   });
+  // A member that takes only tasks may mean anything by `body`.
+  const body =
+    url &&
+    parsed("body", "an object of JSON fields, each with a value", () => {
+      const copy = JSON.parse(JSON.stringify(member.body));
+      const isWhole = Object.keys(copy).length === Object.keys(member.body!).length;
+      if (!isObject(copy) || Array.isArray(copy) || !isWhole) throw member;
+      return copy as PoolMember["body"];
+    });
   if (headers) noteCredentials(headers);
+  if (url) noteCredentialsIn(url);
   const prefix = url && url.origin + url.pathname.replace(/\/+$/, "");
+  const [, root, deployment] = /^(.+\/openai)\/deployments\/([^/]+)$/.exec(prefix ?? "") ?? [];
+  const azure = root ? { root, name: deployment! } : undefined;
   const former = old?.named(name);
-  const isRenewed = !!former && addressOf(former.url, former.headers) !== addressOf(url, headers);
+  const isRenewed = !!former && addressOf(former) !== addressOf({ url, headers, body });
   const id = former?.id ?? ++lastId;
-  return { id, name, member, isStandby: standby, isRenewed, url, prefix, headers };
+  return { id, name, member, isStandby: standby, isRenewed, url, prefix, headers, body, azure };
 }
 
-function addressOf(url: URL | undefined, headers: Headers | undefined): string {
-  return JSON.stringify([url, ...(headers ?? [])]);
+function addressOf({ url, headers, body }: Pick<Seat, "url" | "headers" | "body">): string {
+  return JSON.stringify([url, body, ...(headers ?? [])]);
 }

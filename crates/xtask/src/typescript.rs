@@ -2,7 +2,7 @@
 //! that crosses. The bundler drops those that are not used.
 
 use heck::{ToLowerCamelCase, ToShoutySnakeCase};
-use paceline_core::content::RequestReading;
+use paceline_core::content::{RequestReading, Showing};
 use paceline_core::protocol::{Cause, ReportRow, Slice};
 use paceline_core::protocol::{Classification, Command, Event, Op, Stats, StepReply};
 use paceline_core::review::Review;
@@ -22,6 +22,7 @@ pub fn wire() -> String {
         Classification::SHAPE,
         Review::SHAPE,
         RequestReading::SHAPE,
+        Showing::SHAPE,
     ];
     let messages = [Op::SHAPE, Event::SHAPE, Command::SHAPE].into_iter().flat_map(parts_of);
     replies.into_iter().chain(messages).for_each(|shape| declare(shape, &mut declarations));
