@@ -51,7 +51,8 @@ export function noteCredentials(headers: Headers): string {
 /** For the URL of a member of a pool, whose key may be in its query or its path. */
 export function noteCredentialsIn({ searchParams, pathname }: URL): void {
   for (const [name, value] of searchParams) {
-    if (/version|format/i.test(name)) continue;
+    const isNamedAsOne = CREDENTIAL_HEADER.test(name.toLowerCase()) || /^(?:code|sig)$/.test(name);
+    if (!isNamedAsOne && !looksSecret(value)) continue;
     note(value);
     note(encodeURIComponent(value));
   }

@@ -45,15 +45,20 @@ export const FRAMEWORKS: readonly Framework[] = [
   // one that is thrown at it, unless an `Error` among the causes has the code of a network failure.
   {
     userAgent: /ai-sdk.provider-utils/,
-    repeats: isRepeatedBySdks,
+    // It does the same for an error that opens a stream, or a body that breaks.
+    repeats: (status) => status === 200 || isRepeatedBySdks(status),
     body(text, { status, statusText, headers }, request) {
-      const data = parsed(text);
-      throw apiCallError(data?.error?.message ?? data?.message ?? statusText, request, {
-        statusCode: status,
-        responseHeaders: Object.fromEntries(headers),
-        responseBody: text,
-        data,
-      });
+      const data = parsed(text) ?? parsed(text.match(/(?<=^data:).*"error".*/gm)?.at(-1));
+      throw apiCallError(
+        (data?.response ?? data)?.error?.message ?? data?.message ?? statusText,
+        request,
+        {
+          statusCode: status,
+          responseHeaders: Object.fromEntries(headers),
+          responseBody: text,
+          data,
+        },
+      );
     },
     error(error, request) {
       if (!(error instanceof Error) || codeOf(error)) return undefined;
@@ -82,6 +87,7 @@ interface ErrorBody {
   message?: string;
   code?: unknown;
   error?: ErrorBody;
+  response?: ErrorBody;
 }
 
 /** ai knows its errors by these symbols and not by their class, as several copies may be loaded. */

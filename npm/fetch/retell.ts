@@ -12,7 +12,10 @@ export function retellAnswer(request: Prepared, answer: Response): Response {
   if (!framework?.repeats(answer.status)) return answer;
   const source: UnderlyingDefaultSource<Uint8Array> = {
     async pull(controller) {
-      const text = framework.body(await answer.text(), answer, request.summary());
+      const given = await answer
+        .text()
+        .catch((error) => Promise.reject(retellError(request, error)));
+      const text = framework.body(given, answer, request.summary());
       controller.enqueue(new TextEncoder().encode(text));
       controller.close();
     },

@@ -12,6 +12,7 @@ export interface Content {
 export class Reset extends Error {}
 
 type Signal = AbortSignal | undefined;
+type Break = "stall" | "cut" | "end";
 
 const PIECE = 64 * 1024;
 
@@ -31,14 +32,18 @@ export function success(request: VendorRequest, options: VendorOptions, signal: 
   return { headers, body: stream ? drip(split(body, stream.chunks), stream.every, signal) : body };
 }
 
-/** An answer that starts well and then goes quiet, or loses its connection. */
-export function broken(fault: "stall" | "cut", signal: Signal): Content {
+/** An answer that starts well and then goes quiet, loses its connection, or just ends. */
+export function broken(fault: Break, signal: Signal): Content {
   async function* body() {
     yield "{";
-    await sleep(fault === "stall" ? Infinity : 1, signal);
-    throw new Reset();
+    await breakOff(fault, signal);
   }
   return { headers: { "content-type": "application/json" }, body: body() };
+}
+
+export async function breakOff(fault: Break, signal: Signal): Promise<void> {
+  await sleep(fault === "stall" ? Infinity : 1, signal);
+  if (fault !== "end") throw new Reset();
 }
 
 async function* drip(pieces: string[], every: number, signal: Signal): AsyncGenerator<string> {

@@ -6,6 +6,7 @@ export type { VendorLimit } from "./limits.ts";
 export { type ProbeOptions, type ProbeReport, probe } from "./probe.ts";
 export { type RetryCase, type RetryReview, reviewRetry } from "./review.ts";
 export type {
+  BodyFault,
   Endpoint,
   Fault,
   FaultAnswer,

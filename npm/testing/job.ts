@@ -1,11 +1,12 @@
-import { type Content, success, whole } from "./bodies.ts";
+import { breakOff, broken, type Content, success, whole } from "./bodies.ts";
 import { complete } from "./completion.ts";
 import type { Meter } from "./meter.ts";
+import { graphqlError, openaiError } from "./models/errors.ts";
 import type { Order } from "./models/order.ts";
 import type { Completion, Events } from "./models/route.ts";
 import { split } from "./models/text.ts";
 import { sleep } from "./sleep.ts";
-import type { VendorOptions, VendorRequest } from "./types.ts";
+import type { BodyFault, VendorOptions, VendorRequest } from "./types.ts";
 
 type Signal = AbortSignal | undefined;
 
@@ -22,6 +23,7 @@ export class Job {
   readonly #completion: Completion | undefined;
   /** A whole body from `reply`, in place of the route's own. */
   readonly #ownBody: Content | undefined;
+  readonly #fault: BodyFault | undefined;
   #produced = 0;
 
   constructor(
@@ -30,7 +32,9 @@ export class Job {
     options: VendorOptions,
     meters: Meter[],
     turn: number,
+    fault: BodyFault | undefined,
   ) {
+    this.#fault = fault;
     [this.#request, this.#order, this.#options] = [request, order, options];
     const { route, inputTokens, cachedTokens } = order;
     const totalHasOutput = route?.provider.chargesUse && !options.tokens;
@@ -51,7 +55,10 @@ export class Job {
 
   /** Waits until the headers are due. Output that is not streamed is produced evenly meanwhile. */
   async run(latency: number, signal: Signal): Promise<void> {
-    const tokens = this.isStreamed ? 0 : (this.#completion?.outputTokens ?? 0);
+    const tokens =
+      this.isStreamed || typeof this.#fault?.inBody === "number"
+        ? 0
+        : (this.#completion?.outputTokens ?? 0);
     if (tokens === 0) return sleep(latency, signal);
     const [startedAt, perMs] = [performance.now(), latency > 0 ? tokens / Math.ceil(latency) : 0];
     for (const meter of this.#meters) meter.changeFlow(perMs, startedAt);
@@ -73,6 +80,12 @@ export class Job {
 
   content(signal: Signal): Content {
     const [{ route }, completion] = [this.#order, this.#completion];
+    const inBody = this.isStreamed ? undefined : this.#fault?.inBody;
+    if (typeof inBody === "string") return broken(inBody, signal);
+    if (inBody) {
+      const usual = /graphql/i.test(this.#request.path) ? graphqlError : openaiError;
+      return whole(route?.error && completion ? route.error(inBody, completion) : usual(inBody));
+    }
     if (!route || !completion) return success(this.#request, this.#options, signal);
     if (!this.isStreamed || !route.events) return this.#ownBody ?? whole(route.whole(completion));
     const body = this.#stream(completion, route.events(completion), signal);
@@ -94,6 +107,12 @@ export class Job {
     if (events.opening) yield events.opening;
     for (const [position, piece] of split(text, chunks).entries()) {
       await sleep(every, signal);
+      if (this.#fault && position === Math.min(this.#fault.after ?? 0, chunks - 1)) {
+        const { inBody } = this.#fault;
+        if (typeof inBody === "string") return await breakOff(inBody, signal);
+        yield events.error(inBody);
+        return;
+      }
       const due = Math.ceil((outputTokens * (position + 1)) / chunks);
       for (const meter of this.#meters) meter.charge(due - this.#produced, performance.now());
       this.#produced = due;

@@ -1,6 +1,7 @@
 // The kit's own kinds of option. A misspelt one would quietly make a test prove nothing.
 
-import { check, checkOptions, isObject, number, type Rule } from "../api/options.ts";
+import { COUNT, check, checkOptions, isObject, number, type Rule } from "../api/options.ts";
+import { BODY_STATUSES } from "./models/errors.ts";
 
 export const SPAN = number("a finite number, 0 or more", (n) => n >= 0 && n < Infinity);
 export const STATUS = number(
@@ -21,9 +22,13 @@ export function either(...rules: Rule[]): Rule {
 }
 
 const ANSWER_RULES = { status: STATUS, waitMs: SPAN, headers: OBJECT, body: ANYTHING };
+const BODY_RULES = { inBody: oneOf([...BODY_STATUSES, "cut", "stall", "end"]), after: COUNT };
 
 export function checkFault(fault: unknown, name: string, otherWords: string[] = []): void {
-  if (isObject(fault)) {
+  if (isObject(fault) && "inBody" in fault) {
+    checkOptions(fault, BODY_RULES);
+    check("inBody", fault.inBody, BODY_RULES.inBody);
+  } else if (isObject(fault)) {
     checkOptions(fault, ANSWER_RULES);
     check("status", (fault as { status?: unknown }).status, STATUS);
   } else {

@@ -18,7 +18,7 @@ import { type Order, readOrder } from "./models/order.ts";
 import { Outages } from "./outages.ts";
 import { ARRAY, checkFault, either, OBJECT, oneOf, SPAN } from "./rules.ts";
 import { sleep, unlessAborted } from "./sleep.ts";
-import type { Fault, FaultAnswer, VendorOptions, VendorRequest } from "./types.ts";
+import type { BodyFault, Fault, FaultAnswer, VendorOptions, VendorRequest } from "./types.ts";
 import { Workers } from "./workers.ts";
 
 /** A request as a transport hands it over. */
@@ -115,8 +115,8 @@ export class Service {
       request.model = order.model;
       request.tokens = this.#options.tokens?.(request) ?? order.charge.tokens;
       const fault = this.#faultFor(request);
-      const answer = await (fault === undefined || fault === 200
-        ? this.#meter(request, order, signal, atEnd)
+      const answer = await (fault === undefined || fault === 200 || isInBody(fault)
+        ? this.#meter(request, order, signal, atEnd, isInBody(fault) ? fault : undefined)
         : this.#misbehave(fault, request, signal));
       signal?.throwIfAborted();
 
@@ -172,7 +172,13 @@ export class Service {
   }
 
   /** The headers describe the moment of admission, so they arrive stale, as real ones do. */
-  async #meter(request: VendorRequest, order: Order, signal: Arrival["signal"], atEnd: AtEnd) {
+  async #meter(
+    request: VendorRequest,
+    order: Order,
+    signal: Arrival["signal"],
+    atEnd: AtEnd,
+    fault: BodyFault | undefined,
+  ) {
     const [options, dialect, now] = [this.#options, this.#dialect, performance.now()];
     const meters = this.#gate.metersFor(order.model);
     const charge = { ...order.charge, model: order.model, tokens: request.tokens };
@@ -186,7 +192,7 @@ export class Service {
       return { status: refusal.status, headers: { ...headers, ...budgets, ...hint }, body };
     }
     atEnd(() => this.#gate.leave());
-    const job = new Job(request, order, options, meters, this.#admitted++);
+    const job = new Job(request, order, options, meters, this.#admitted++, fault);
     atEnd(() => job.end());
     const latency = this.#latency(request);
     if (options.workers === undefined) {
@@ -219,7 +225,11 @@ export class Service {
     return true;
   }
 
-  async #misbehave(fault: NonNullable<Fault>, request: VendorRequest, signal: Arrival["signal"]) {
+  async #misbehave(
+    fault: Exclude<Fault, BodyFault | undefined>,
+    request: VendorRequest,
+    signal: Arrival["signal"],
+  ) {
     await sleep(fault === "hang" ? Infinity : this.#latency(request), signal);
     if (fault === "hang" || fault === "reset") throw new Reset();
     if (fault === "stall" || fault === "cut") return { status: 200, ...broken(fault, signal) };
@@ -246,6 +256,10 @@ async function* watch(body: AsyncIterable<string>, end: (ending: Ending) => void
   } finally {
     end("reset");
   }
+}
+
+function isInBody(fault: Fault): fault is BodyFault {
+  return typeof fault === "object" && "inBody" in fault;
 }
 
 function checkScripted(fault: Fault): void {

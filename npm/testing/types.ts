@@ -37,7 +37,19 @@ export interface VendorRequest {
  * `undefined`, is no fault. `"hang"` never answers and `"reset"` drops the connection; `"stall"`
  * and `"cut"` do the same after the headers and the first bytes.
  */
-export type Fault = undefined | number | "hang" | "reset" | "stall" | "cut" | FaultAnswer;
+export type Fault =
+  undefined | number | "hang" | "reset" | "stall" | "cut" | FaultAnswer | BodyFault;
+
+/** A 200 that goes wrong in its body. It passes the limits, and is charged for its output. */
+export interface BodyFault {
+  /**
+   * A status is the error that stands for it, in the form of the path's provider or of GraphQL.
+   * `"end"` ends the body cleanly, but before the answer has finished.
+   */
+  inBody: 400 | 429 | 500 | 503 | "cut" | "stall" | "end";
+  /** The pieces of a model's stream that come first, which are never all of them. Default: 0. */
+  after?: number;
+}
 
 export interface FaultAnswer {
   status: number;

@@ -1,3 +1,4 @@
+import { anthropicError } from "./errors.ts";
 import { fieldsOf } from "./prompt.ts";
 import { type Completion, namedEvent, type Provider, type Route } from "./route.ts";
 
@@ -22,6 +23,7 @@ export const MESSAGES: Route = {
   provider: ANTHROPIC,
   matches: (path, body) => path.endsWith("/messages") && "model" in body && "messages" in body,
   whole: message,
+  error: anthropicError,
   events(completion) {
     const { content: _, stop_reason, usage, ...head } = message(completion);
     // The count in the first event is provisional, and the one in the last is the total.
@@ -39,6 +41,7 @@ export const MESSAGES: Route = {
         namedEvent("content_block_stop", { index: 0 }) +
         namedEvent("message_delta", { delta: { stop_reason, stop_sequence: null }, usage }) +
         namedEvent("message_stop"),
+      error: (status) => namedEvent("error", anthropicError(status)),
     };
   },
 };

@@ -1,3 +1,4 @@
+import { type BodyStatus, openaiError } from "./errors.ts";
 import { fieldsOf, type Json } from "./prompt.ts";
 import { type Completion, namedEvent, type Provider, type Route } from "./route.ts";
 
@@ -43,6 +44,7 @@ export const CHAT: Route = {
         return chunk([{ index: 0, delta: { role: "assistant", content }, finish_reason }], null);
       },
       closing: `${hasUsage ? chunk([], chatUsage(completion)) : ""}data: [DONE]\n\n`,
+      error: (status) => `data: ${JSON.stringify(openaiError(status))}\n\n`,
     };
   },
 };
@@ -51,6 +53,7 @@ export const RESPONSES: Route = {
   provider: OPENAI,
   matches: (path, body) => path.endsWith("/responses") && "model" in body,
   whole: (completion) => responseOf(completion).response,
+  error: failedResponse,
   events(completion) {
     const { response, item, part } = responseOf(completion);
     const status = "in_progress";
@@ -66,6 +69,7 @@ export const RESPONSES: Route = {
         event("output_item.added", { output_index: 0, item: { ...item, status, content: [] } }) +
         event("content_part.added", { ...place, part: { ...part, text: "" } }),
       piece: (delta) => event("output_text.delta", { ...place, delta, logprobs: [] }),
+      error: (status) => event("failed", { response: failedResponse(status, completion) }),
       // A getter, so that these are numbered after the pieces.
       get closing() {
         return (
@@ -114,6 +118,11 @@ function chatUsage({ inputTokens, cachedTokens, outputTokens }: Completion) {
     prompt_tokens_details: { cached_tokens: cachedTokens },
     completion_tokens_details: { reasoning_tokens: 0 },
   };
+}
+
+function failedResponse(status: BodyStatus, completion: Completion) {
+  const { response } = responseOf(completion);
+  return { ...response, status: "failed", ...openaiError(status), output: [], usage: null };
 }
 
 function responseOf(completion: Completion) {

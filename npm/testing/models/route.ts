@@ -1,3 +1,4 @@
+import type { BodyStatus } from "./errors.ts";
 import type { Block, ImageRule, Json } from "./prompt.ts";
 
 /** How a provider counts. */
@@ -35,6 +36,8 @@ export interface Events {
   opening: string;
   piece(text: string, isLast: boolean): string;
   closing: string;
+  /** In place of the rest. */
+  error(status: BodyStatus): string;
 }
 
 /** One endpoint of a provider's. */
@@ -43,6 +46,8 @@ export interface Route {
   /** Other APIs have paths such as `/messages` too, so the body has a say. */
   matches(path: string, body: Json): boolean;
   whole(completion: Completion): unknown;
+  /** In place of that, with a status of 200. Default: OpenAI's envelope, as at OpenRouter. */
+  error?(status: BodyStatus, completion: Completion): unknown;
   /** Unset where the model writes no text. */
   events?(completion: Completion): Events;
 }

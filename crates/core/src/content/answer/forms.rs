@@ -6,11 +6,11 @@ use super::Meaning::{self, Error, Failure, Finish, Output, Quiet};
 use super::events::Framing;
 
 /// A prompt that is sent here is for a model, even if it names none.
-pub const CHAT_PATHS: &str = "*/completions";
+pub const CHAT_PATHS: &str = "*completions";
 /// Other APIs have these too, so the request must name a model.
-pub const MODEL_PATHS: &str = "*/messages|*/responses|*/embeddings|*/interactions|*generateContent|\
+pub const MODEL_PATHS: &str = "*messages|*responses|*embeddings|*interactions|*generateContent|\
     *embedContent|*rawPredict|*/converse|*/converse-stream|*/invoke|*/invoke-with-response-stream|\
-    */chat|*/generate|*/embed";
+    *chat|*generate|*embed";
 pub const GRAPHQL_PATHS: &str = "*graphql|*graphql/|*graphql.json|*/gql";
 /// How the `query` of a GraphQL request begins, wherever it is sent.
 pub const GRAPHQL_QUERIES: &str = "{ *|query *|query(*|query{*|mutation *|mutation(*|mutation{*";
