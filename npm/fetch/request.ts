@@ -149,7 +149,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   }
 
   onOpen(): void {
-    if (this.unserved) handOverBreak(this, this.unserved, this.fault!.reason);
+    if (this.unserved) handOverBreak(this, this.fault!.reason, this.unserved);
     else if (this.isDelivered && this.download) this.events()?.bodyOpened(this.id);
   }
 
@@ -233,6 +233,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     if (this.kind === "ok") this.served = ending?.handoff;
     super.deliver();
     if (this.rejected) {
+      if (download) handOverBreak(this, result);
       download?.fail(result);
       return this.endDraining();
     }
@@ -278,6 +279,6 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     const raw = rawOf({ ...evidenceOfHead(response), error });
     const kind = attempt(() => classifyAnswer(raw).kind) ?? "transient";
     this.unserved = { ...this.served!, kind, status: response.status };
-    if (isClaimed) handOverBreak(this, this.unserved, reason);
+    if (isClaimed) handOverBreak(this, reason, this.unserved);
   }
 }

@@ -131,14 +131,14 @@ export function handOver(
   }
 }
 
-/** Takes back the success of a request whose body has failed. Some SDKs return what they had read. */
-export function handOverBreak(request: Submission, failed: Handoff, reason: unknown): void {
+/** A request's body has failed, and some SDKs return what they had read. `failed` replaces a success. */
+export function handOverBreak(request: Submission, reason: unknown, failed?: Handoff): void {
   const { ancestor } = request;
   const owner = ancestor instanceof Attempt ? callOf(ancestor) : undefined;
   if (!owner?.isRunning(ancestor as Attempt)) return;
   owner.offspring().hasFailed = true;
   if (codeOf(reason) === "TIMEOUT") owner.offspring().stall = reason as PacelineError;
-  owner.events()?.childEnded(owner.id, failed);
+  if (failed) owner.events()?.childEnded(owner.id, failed);
 }
 
 /** The inner failure that `sources` are, if the attempt that `startedAs` can be its ancestor. */

@@ -40,6 +40,8 @@ pub const EVENTS: &[Row] = &[
     ("choices", "finish_reason", "*", Finish),
     ("choices", "index|role|filtered|detected|severity", "*", Quiet),
     ("choices", "*", "*", Output),
+    ("object", "object", "chat.completion.chunk", Quiet),
+    ("prompt_filter_results", "*", "*", Quiet),
 
     // OpenAI's responses. One that runs in the background is fetched later by its id.
     ("type", "type", "error|response.failed|response.error", Failure),

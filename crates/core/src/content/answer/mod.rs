@@ -225,8 +225,7 @@ impl Reading {
         let extent = json::leaves(json, &mut |Place { root, key, .. }, value| {
             let mut rows = tables.iter().flat_map(|it| it.iter()).filter(|row| row.0 == root);
             let meaning = match value {
-                // Azure opens with an empty list of choices.
-                "" if root == "choices" => Meaning::Quiet,
+                "" if root == "choices" && key != root => Meaning::Quiet,
                 "" => Meaning::Unknown,
                 _ => rows
                     .find(|row| text::matches(row.1, key) && text::matches(row.2, value))
