@@ -18,6 +18,7 @@ const BENCHMARKS = [
   "fetch",
   "classify",
   "resume",
+  "jobs",
   "store",
 ];
 

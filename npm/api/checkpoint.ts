@@ -28,8 +28,11 @@ export interface Stored extends Stamped {
   value: unknown;
 }
 
-/** What a batch stores besides results: a step's value, the items that one added, or what it spent. */
-export type Part = "step" | "added" | "budget";
+/**
+ * What a batch stores besides results: a step's value, the items that one added, the keys of a pack
+ * that has steps to keep, or what it spent.
+ */
+export type Part = "step" | "added" | "pack" | "budget";
 
 /** A record with a `part` is no item's result, and has a key that starts with `paceline:`. */
 export type CheckpointRecord = (Stored & { key: string; part?: Part }) | DeadLetter;

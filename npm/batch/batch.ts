@@ -4,11 +4,16 @@ import type { BatchOptions } from "../api/types.ts";
 import type { Ending } from "../generated/wire.ts";
 import { attemptsStarted } from "../runtime/call.ts";
 import { type Context, within } from "../runtime/context.ts";
-import { contextUnder, currentAncestor, enclosing, standInFor } from "../runtime/lineage.ts";
+import {
+  contextUnder,
+  currentAncestor,
+  enclosing,
+  standInFor,
+  survivor,
+} from "../runtime/lineage.ts";
 import { randomName } from "../runtime/names.ts";
 import type { Ancestor, Block, Feeder, Runtime, StandIn, Terms } from "../runtime/ports.ts";
 import { unwatch, type Watcher, watch } from "../runtime/signals.ts";
-import { survivor } from "../runtime/survivor.ts";
 import { Intake, type Puller } from "./intake.ts";
 import type { ItemCall } from "./item.ts";
 import { Line } from "./line.ts";

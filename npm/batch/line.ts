@@ -3,6 +3,7 @@ import type { Worker } from "../api/types.ts";
 import { Feed } from "./feed.ts";
 import { Growth } from "./growth.ts";
 import type { Work } from "./item.ts";
+import { KeptPacks } from "./kept-packs.ts";
 import { packingOf } from "./packed.ts";
 import { type Pack, Packer } from "./packer.ts";
 import { type BatchPort, type Job, type PerItem, perItemOf } from "./plan.ts";
@@ -37,7 +38,8 @@ export class Line<Item> implements Work {
     this.items = new Feed(source, options.maxItems);
     const packing = packingOf(worker);
     if (packing) {
-      const packer = new Packer(batch, this.items, sink, packing);
+      const kept = this.recorder && new KeptPacks(batch, this.recorder.records);
+      const packer = new Packer(batch, this.items, sink, packing, kept);
       const unpacker = new Unpacker(batch, packer, sink, packing);
       this.units = new Feed(packer, undefined);
       this.sink = unpacker;

@@ -8,16 +8,27 @@ export interface Packing<Item> {
   maxCost: number;
 }
 
+/** Leaves out errors, but not data that merely has a name and a message. */
+type Served<Result> = Result extends Error
+  ? "stack" extends keyof Result
+    ? never
+    : Result
+  : Result;
+
 const packings = new WeakMap<object, Packing<unknown>>();
 
 /**
  * Makes a worker that takes many items in one call, and gives a result or an `Error` for each, in
  * order. The cap, pace and retries apply to packs; outcomes, keys and checkpoints stay per item.
  */
-export function packed<Item, Result, Member extends PoolMember | undefined = undefined>(
+export function packed<
+  Item,
+  Result,
+  Member extends PoolMember | undefined = PoolMember | undefined,
+>(
   worker: PackWorker<Item, Result, Member>,
   options: PackOptions,
-): Worker<Item, Exclude<Result, Error>, Member> {
+): Worker<Item, Served<Result>, Member> {
   check("worker", worker, FUNCTION);
   checkOptions(options, { size: POSITIVE_INTEGER, maxCost: RATE });
   check("size", options?.size, POSITIVE_INTEGER);
@@ -26,7 +37,7 @@ export function packed<Item, Result, Member extends PoolMember | undefined = und
     const results = await worker([item], call);
     const error = misfit(results, 1, index) ?? results[0];
     if (isError(error)) throw error;
-    return results[0] as Exclude<Result, Error>;
+    return results[0] as Served<Result>;
   };
   const { size, maxCost = Infinity } = options;
   packings.set(alone, { worker: worker as PackWorker<unknown, unknown>, size, maxCost });

@@ -4,6 +4,7 @@ import type { CallOptions } from "../api/types.ts";
 import type { Usage } from "../api/usage.ts";
 import { type Feed, RESTORED } from "./feed.ts";
 import { Fifo } from "./fifo.ts";
+import type { KeptPacks } from "./kept-packs.ts";
 import type { Packing } from "./packed.ts";
 import { type BatchPort, type PerItem, perItemOf } from "./plan.ts";
 import { NOWHERE, type Numbered, type Sink, unfit } from "./sink.ts";
@@ -39,6 +40,7 @@ export function packOf<Item>(members: Member<Item>[], options: CallOptions): Pac
 /** The source that makes packs of a feed's items. Only items with the same options share one. */
 export class Packer<Item> implements Source<Pack<Item>> {
   readonly size = undefined;
+  readonly kept: KeptPacks<Item> | undefined;
   private readonly batch: BatchPort<Item>;
   private readonly items: Feed<Item>;
   private sink: Sink<Item>;
@@ -55,7 +57,13 @@ export class Packer<Item> implements Source<Pack<Item>> {
   /** Packs that start before this item have waited long enough. */
   private dueBefore = 0;
 
-  constructor(batch: BatchPort<Item>, items: Feed<Item>, sink: Sink<Item>, packing: Packing<Item>) {
+  constructor(
+    batch: BatchPort<Item>,
+    items: Feed<Item>,
+    sink: Sink<Item>,
+    packing: Packing<Item>,
+    kept: KeptPacks<Item> | undefined,
+  ) {
     if (packing.maxCost < Infinity && batch.options.cost === undefined) {
       throw new TypeError("maxCost needs the batch's option cost, to know what each item costs");
     }
@@ -63,6 +71,7 @@ export class Packer<Item> implements Source<Pack<Item>> {
     this.items = items;
     this.sink = sink;
     this.packing = packing;
+    this.kept = kept;
     this.perItem = perItemOf(batch.options);
     this.variesBeyondCost = !!perItemOf({ ...batch.options, cost: undefined });
   }
@@ -146,12 +155,15 @@ export class Packer<Item> implements Source<Pack<Item>> {
       const message = `item ${index} costs ${cost}, which is more than maxCost (${maxCost})`;
       return this.sink.put(unfit(item, index, new PacelineError("TOO_LARGE", message)));
     }
-    const name = this.variesBeyondCost ? JSON.stringify({ ...own, cost: 0 }) : "";
+    const kept = this.kept?.find({ item, index });
+    const name =
+      (kept?.name ?? "") + (this.variesBeyondCost ? JSON.stringify({ ...own, cost: 0 }) : "");
     if ((this.open.get(name)?.options.cost ?? 0) + (cost ?? 0) > maxCost) this.seal(name);
     let pack = this.open.get(name);
     if (!pack) this.open.set(name, (pack = packOf([], own ?? {})));
     if (cost !== undefined) pack.options.cost = (pack.options.cost ?? 0) + cost;
-    if (pack.members.push({ item, index, cost }) === size) this.seal(name);
+    if (pack.members.push({ item, index, cost }) === Math.min(size, kept?.size ?? size))
+      this.seal(name);
   }
 
   private sealBefore(index: number): void {

@@ -1,7 +1,7 @@
 import { DEFAULT_LIMITS } from "../api/options.ts";
 import type { ItemCall as WorkerCall } from "../api/types.ts";
 import { callOf } from "../runtime/attempt.ts";
-import { type Judgement, judgementOf } from "../runtime/judgement.ts";
+import { type Judgement, judgementOf } from "../runtime/judge.ts";
 import { hasDoneStep } from "../runtime/step.ts";
 import { sum } from "../runtime/usage.ts";
 import { ItemCall } from "./item.ts";
@@ -75,6 +75,8 @@ export class Unpacker<Item> extends Relay<Pack<Item>, Item> {
     if (pack.members.length > 1 && ended instanceof ItemCall && this.isWorthSplitting(ended)) {
       this.packer.handBack(piecesOf({ ...pack, ...past }), 0);
     } else {
+      if (!isDone(ended) && ended instanceof ItemCall && hasDoneStep(ended))
+        this.packer.kept?.keep(pack.members);
       for (const own of this.endsOf(ended, past)) {
         holds++;
         this.inner.put(Object.assign(own, { endDraining }));

@@ -1,8 +1,9 @@
 // Shows the core an error or a Response, with what the user's `verdict` and inner layers say of it.
 
 import { isObject } from "../api/options.ts";
-import type { Kind, Verdict } from "../api/outcome.ts";
+import type { AttemptRecord, Kind, Verdict } from "../api/outcome.ts";
 import type { CallOptions } from "../api/types.ts";
+import { classifyAnswer } from "../engine/queries.ts";
 import { evidenceOfError } from "../evidence/error.ts";
 import type { Evidence } from "../evidence/evidence.ts";
 import { evidenceOfHead, peekBody, unreadFailure } from "../evidence/response.ts";
@@ -34,6 +35,22 @@ export function judgeError(call: Judged, error: unknown): void {
 
 export function judgeResponse(call: Judged, response: Response): void {
   void judge(call, response, response);
+}
+
+export type Judgement = Pick<AttemptRecord, "kind" | "status" | "waitMs">;
+
+/** What an error would mean if it ended the call's attempt, which it does not. */
+export async function judgementOf(call: Submission, thrown: Error): Promise<Judgement> {
+  const { status, ...evidence } = evidenceOfError(thrown);
+  const found = classifyAnswer(
+    rawOf({ ...evidence, status, error: evidence.error || "thrown: true" }),
+  );
+  const own = call.terms.verdict && (await consult(call, call.terms.verdict, thrown));
+  const [kind, waitMs] = [
+    own && own.kind !== "ok" ? own.kind : found.kind,
+    own?.waitMs ?? found.wait,
+  ];
+  return { kind, ...(status && { status }), ...(waitMs && { waitMs }) };
 }
 
 /** Runs to its end at once, unless there is a body or a verdict to wait for. Never rejects. */
@@ -74,7 +91,7 @@ export function rawOf({ status, headers, body, error }: Evidence) {
 
 /** A `verdict` that fails costs the call nothing: the classifier decides instead. */
 function consult(
-  call: Judged,
+  call: Submission,
   verdict: NonNullable<CallOptions["verdict"]>,
   result: unknown,
 ): Override | undefined | Promise<Override | undefined> {

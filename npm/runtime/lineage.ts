@@ -60,6 +60,15 @@ export function firstLive(ancestor: Ancestor | undefined): Ancestor | undefined 
   return at;
 }
 
+/** The nearest ancestor whose call or batch has yet to end. */
+export function survivor(ancestor: Ancestor | undefined): Ancestor | undefined {
+  const isOver = (at: Ancestor) =>
+    at instanceof Attempt ? callOf(at).isConcluded && callOf(at).id < 0 : (at as StandIn).isOver;
+  let at = ancestor;
+  while (at && isOver(at)) at = above(at);
+  return at;
+}
+
 /** For a batch on a plain number. One that never retries, with no limiter about, needs none. */
 export function standInFor(mayRetry: boolean): StandIn | undefined {
   return current && (mayRetry || hasLimiters) ? newStandIn(currentAncestor()) : undefined;

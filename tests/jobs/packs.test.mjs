@@ -190,6 +190,20 @@ scenario("an Error in place of a result is its item's failure, and is retried al
   }
 });
 
+scenario("a verdict sees an Error that is in place of a result", async () => {
+  const verdict = async (error) => (error instanceof RangeError ? "transient" : undefined);
+  const { worker, sizes } = bulk({ size: 2 }, (items) =>
+    items.length > 1 ? [0, new RangeError()] : undefined,
+  );
+  assert.deepEqual(
+    [await mapLimit(range(2), 1, worker, { idempotent, verdict }), sizes()],
+    [
+      [0, 2],
+      [2, 1],
+    ],
+  );
+});
+
 scenario("maxAttempts counts the send in a pack for an item that goes on alone", async () => {
   const { worker, sizes } = bulk({ size: 2 }, (items) =>
     items.map((n) => (n ? httpError(503) : n)),
@@ -249,6 +263,28 @@ scenario("a pack's steps are kept for a rerun that makes the same pack", async (
   hasKey = true;
   assert.deepEqual([await mapLimit(range(95), 2, worker, options), embedded], [range(95), 95]);
 });
+
+scenario(
+  "a pack that failed after a step is made again, whatever is missing before it",
+  async () => {
+    const options = { checkpoint: table(1), job: "job", key: String, idempotent };
+    let [embedded, hasKey] = [0, false];
+    const worker = packed(
+      async (items, { step }) => {
+        if (items.includes(3)) throw httpError(400);
+        await step("embed", () => (embedded += items.length));
+        return hasKey || items[0] < 30 ? items : Promise.reject(httpError(403));
+      },
+      { size: 10 },
+    );
+    for (const _ of range(2)) await mapSettled(range(95), 2, worker, options);
+    hasKey = true;
+    assert.deepEqual(
+      [failed(await mapSettled(range(95), 2, worker, options)), embedded],
+      [[3], 94],
+    );
+  },
+);
 
 scenario("a stop accounts for every item, whether packed, waiting or unread", async () => {
   const stop = new AbortController();

@@ -5,15 +5,25 @@ import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { createHash } from "node:crypto";
 import { getEventListeners } from "node:events";
-import { backend, createLimiter, mapLimit, mapSettled, mapStream } from "paceline";
+import { backend, createLimiter, mapLimit, mapSettled, mapStream, packed } from "paceline";
 import { fakeClock } from "paceline/testing";
 import { httpError, never, quotaError, range, sleep } from "./scenario.mjs";
+import { table } from "./table.mjs";
 
 const TIMEOUT = 400;
 /** No other hint is this long, so that its event can be told from those that pause a scope. */
 const IDLE_HINT = 901;
 /** Its requests name models, whose pauses may be their own. */
 const MODELS = "http://127.0.0.1:83";
+const event = (data) => `data: ${JSON.stringify(data)}\n\n`;
+const chunk = (delta, finish_reason = null) =>
+  event({ object: "chat.completion.chunk", choices: [{ index: 0, delta, finish_reason }] });
+const EVENTS = [
+  chunk({ role: "assistant" }),
+  chunk({ content: "Yes" }),
+  `${chunk({}, "stop")}data: [DONE]\n\n`,
+];
+const OVERLOADED = event({ error: { type: "server_error", message: "The server had an error" } });
 const storage = new AsyncLocalStorage();
 
 const upTo = (most) => Math.floor(Math.random() * (most + 1));
@@ -76,7 +86,15 @@ class World {
     for (const id of range(2 + upTo(6))) {
       const act = chance(0.04)
         ? this.close
-        : pick(this.batch, this.batch, this.single, this.request, this.reconfigure);
+        : pick(
+            this.batch,
+            this.batch,
+            this.crawl,
+            this.chat,
+            this.single,
+            this.request,
+            this.reconfigure,
+          );
       this.pending.push(storage.run(id, () => act.call(this, `${id}`, this.limiter, 0)));
       if (chance(0.6)) await sleep(upTo(500));
     }
@@ -226,6 +244,68 @@ class World {
     }
   }
 
+  /** A batch that grows, of items or packs with steps, which is run twice on one checkpoint. */
+  async crawl(name, limit) {
+    const [size, pages, checkpoint] = [
+      pick(undefined, 1, 2 + upTo(6)),
+      1 + upTo(25),
+      table(upTo(2)),
+    ];
+    const linksOf = (page) => [0, 2 * page + 1, 2 * page + 2].filter((link) => link < pages);
+    const [done, steps] = [new Set(), new Set()];
+    for (const run of range(2)) {
+      const options = { ...this.options(), stopSignal: chance(0.15) ? this.signal() : undefined };
+      const visit = async (pack, call) => {
+        this.require(pack.length <= (size ?? 1), "pack too large");
+        this.require(!pack.some((page) => done.has(page)), "a recorded item ran again");
+        const step = `${pack}`;
+        const work = async ({ signal }) => {
+          this.require(!steps.has(step), "a step that was done ran again");
+          await this.work("task", signal);
+          const fault = this.fault();
+          if (fault) throw fault;
+          return step;
+        };
+        const value = await call.step("work", work, { idempotent: chance(0.5), maxAttempts: 2 });
+        this.require(value === step, "another step's value");
+        steps.add(step);
+        pack.flatMap(linksOf).forEach(call.add);
+        const fault = chance(0.15) && httpError(pick(400, 500));
+        if (fault && chance(0.5)) throw fault;
+        return pack.map((page, at) => (at === 1 && fault) || `${name}.${page}`);
+      };
+      const worker = size
+        ? packed(visit, { size })
+        : async (page, _index, call) => (await visit([page], call))[0];
+      const items = pick([0], [0].values(), slowly([0]));
+      const more = { checkpoint, job: name, key: String };
+      const { outcomes, isCut } = await pick(settled, streamed)(items, limit, worker, {
+        ...options,
+        ...more,
+      });
+      const seen = new Set(outcomes.map(({ item }) => item));
+      this.require(
+        seen.size === outcomes.length && !outcomes.includes(undefined),
+        "not one outcome",
+      );
+      for (const { ok, item, value, reason } of outcomes) {
+        this.require(
+          ok ? value === `${name}.${item}` : reason?.code !== "INTERNAL",
+          "wrong result",
+        );
+        this.require(
+          !ok || isCut || linksOf(item).every((link) => seen.has(link)),
+          "added item lost",
+        );
+        this.require(
+          ok || !done.has(item) || options.signal?.aborted,
+          `not restored in run ${run}`,
+        );
+        if (ok) done.add(item);
+      }
+    }
+  }
+
   async request(name, { fetch }) {
     const { signal, ...paceline } = this.options();
     const url = `http://127.0.0.1:${pick(81, 82, 83)}/${name}`;
@@ -242,9 +322,29 @@ class World {
     }
   }
 
+  /** A model's stream, read as by an SDK that returns what it has when the stream fails. */
+  async chat(name, limit) {
+    const { signal, ...options } = this.options();
+    const body = JSON.stringify({ model: "small", max_tokens: 9, stream: true, messages: [] });
+    async function worker(_item, _index, { fetch }) {
+      const response = await fetch(`${MODELS}/${name}/chat/completions`, { method: "POST", body });
+      let text = "";
+      try {
+        for await (const chunk of response.body) text += Buffer.from(chunk);
+      } catch {}
+      return response.ok ? text : response;
+    }
+    const { outcomes } = await settled([name], limit, worker, { ...options, signal });
+    const [{ ok, value }] = outcomes;
+    if (typeof value !== "string") return;
+    this.require(ok === (value === EVENTS.join("")), "a stream was taken for what it is not");
+    this.require(EVENTS.join("").startsWith(value.replace(OVERLOADED, "")), "a stream was altered");
+  }
+
   async serve(url, { signal }) {
     await this.work("request", signal);
     const fault = this.fault();
+    if (!fault && url.endsWith("/completions")) return stream();
     return fault ? Response.json(fault.body ?? {}, fault) : new Response(new URL(url).pathname);
   }
 
@@ -266,6 +366,24 @@ class World {
     this.isPaused = false;
     this.limiter.resume();
   }
+}
+
+/** Half of them break, stall, stop short or report an error, before their output or after it. */
+function stream() {
+  const [left, failure] = [[...EVENTS], pick("reset", "stall", "short", "error")];
+  const isWhole = chance(0.5);
+  if (!isWhole) left.length = upTo(2);
+  if (!isWhole && failure === "error") left.push(OVERLOADED);
+  const gap = upTo(60);
+  async function pull(controller) {
+    await sleep(gap);
+    if (left.length > 0) controller.enqueue(Buffer.from(left.shift()));
+    else if (isWhole || failure === "short" || failure === "error") controller.close();
+    else if (failure === "stall") await never();
+    else throw new TypeError("terminated", { cause: { code: "UND_ERR_SOCKET" } });
+  }
+  const headers = { "content-type": "text/event-stream" };
+  return new Response(new ReadableStream({ pull }), { headers });
 }
 
 function members() {

@@ -11,6 +11,7 @@ import {
   mapStream,
   type Outcome,
   PacelineError,
+  packed,
 } from "paceline";
 import { mockVendor } from "paceline/testing";
 import type { Shared } from "./required.cjs";
@@ -107,3 +108,41 @@ typeOf(await limiter.run(({ member }) => member)).is<undefined>();
 pooled satisfies Limiter;
 // @ts-expect-error: a member has a name.
 createLimiter({ concurrency: 4, pool: [{ url: "https://east.example.com" }] });
+
+const stepped = await mapLimit(ids, pooled, async (id, _index, call) => {
+  call.add(id + 1);
+  // @ts-expect-error: only an item can be added.
+  call.add("text");
+  return call.step("region", async ({ member }) => [member.client.region]);
+});
+typeOf(stepped).is<number[][]>();
+await mapLimit(["home"], 4, (url, _index, { add }) => add(`${url}/next`), { key: (url) => url });
+// @ts-expect-error: a task has no batch to add to.
+limiter.run((call) => call.add(1));
+
+const lengths = packed(async (texts: string[]) => texts.map(({ length }) => length), { size: 8 });
+typeOf(await mapLimit(lines, limiter, lengths, { cost: (text) => text.length })).is<number[]>();
+typeOf(await mapLimit(lines, pooled, lengths)).is<number[]>();
+const some = packed((texts: string[]) => texts.map((text) => text || new RangeError()), {
+  size: 8,
+});
+typeOf(await mapSettled(lines, 4, some)).is<Outcome<string, string>[]>();
+typeOf(
+  await mapLimit(
+    ids,
+    4,
+    packed((pack) => pack.map((id) => [id]), { size: 8 }),
+  ),
+).is<number[][]>();
+const regions = await mapLimit(
+  ids,
+  pooled,
+  packed((pack, { member }) => pack.map(() => member.client.region), { size: 8 }),
+);
+typeOf(regions).is<number[]>();
+const people = packed((pack: number[]) => pack.map(() => ({ name: "", message: "" })), { size: 8 });
+typeOf(await mapLimit(ids, 4, people)).is<{ name: string; message: string }[]>();
+// @ts-expect-error: the worker must take the items.
+mapLimit(ids, 4, lengths);
+// @ts-expect-error: and give an array.
+packed((texts: string[]) => texts.length, { size: 8 });
