@@ -139,6 +139,8 @@ function copyOf(given: RequestInit | undefined, request: Request | undefined): R
     ? { referrerPolicy: request.referrerPolicy }
     : {};
   if (typeof request?.referrer === "string") init.referrer = request.referrer;
+  // Bun ends any silence after 300 s, which would cut a longer `timeout` short.
+  if ("Bun" in globalThis) init.timeout = false;
   for (const name in given) {
     const value = given[name as keyof RequestInit];
     if (name !== "paceline" && value !== undefined) init[name] = value;

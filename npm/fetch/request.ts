@@ -17,7 +17,7 @@ import { isRepeatedBySdks } from "./clients.ts";
 import { type BodyObserver, Download } from "./download.ts";
 import { forward, type Pooled } from "./forward.ts";
 import type { Prepared } from "./prepare.ts";
-import { isFromElsewhere } from "./redirect.ts";
+import { mayHaveArrived } from "./redirect.ts";
 import { expectRepeat } from "./repeats.ts";
 import { markGivenUp } from "./response.ts";
 import { retellAnswer, retellError } from "./retell.ts";
@@ -36,8 +36,6 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   private lapsed: WeakRef<Download> | undefined = undefined;
   /** The attempt's signal, while the wrapped `fetch` has yet to answer. */
   sending: AbortSignal | undefined = undefined;
-  /** Whether the attempt has been redirected, where the runtime reports each answer. */
-  sawRedirect: boolean | undefined = undefined;
   /** Stands for the global `fetch`, if the request came by way of `install`. */
   replaced: typeof fetch | undefined = undefined;
   /** Of an answer that may state its usage or hold a failure, until its body has ended. */
@@ -73,7 +71,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
 
   async invoke({ signal }: Call): Promise<Response> {
     this.sending = signal;
-    this.sawRedirect = this.download = this.fault = this.bodyError = undefined;
+    this.download = this.fault = this.bodyError = undefined;
     let original: Response;
     try {
       const { pooled, request } = this;
@@ -126,7 +124,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   }
 
   override wasRedirected(errors: readonly object[]): boolean {
-    return this.sawRedirect ?? errors.some((error) => isFromElsewhere(error, this.sentTo));
+    return mayHaveArrived(errors, this.sentTo);
   }
 
   override onAbort(signal: AbortSignal): void {

@@ -62,6 +62,17 @@ test("Deno runs on wasm, with no permission", async () => {
   assert.deepEqual(await whole.report(DENO, ["run", "import.mjs"], env), expected("wasm"));
 });
 
+for (const [name, program, args] of [
+  ["Deno", DENO, ["run", "--allow-net=127.0.0.1"]],
+  ["Bun", BUN, []],
+]) {
+  test(`${name}'s own resends, redirects and timeout send no POST twice`, async () => {
+    const env = { DENO_DIR: whole.path(".deno"), BUN_CONFIG_HTTP_IDLE_TIMEOUT: "1" };
+    const tries = await whole.report(program, [...args, "resend.mjs"], env);
+    assert.deepEqual(tries, { lost: 1, redirected: 1, slow: 1 });
+  });
+}
+
 const ONLY_HERE = [`--allow-fs-read=${whole.path()}`, `--allow-fs-write=${whole.path()}`];
 
 for (const [name, [program, ...args]] of Object.entries({

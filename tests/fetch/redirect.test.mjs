@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { describe, test } from "node:test";
 import { createLimiter, mapLimit } from "paceline";
-import { failure, scenario } from "../support/scenario.mjs";
+import { failure, range, scenario } from "../support/scenario.mjs";
 import { scriptedServer } from "../support/scripted-server.mjs";
 
 const post = { method: "POST", body: "order" };
@@ -50,6 +50,16 @@ describe("over real sockets", { concurrency: true }, () => {
     assert.deepEqual([error.cause.code, limiter.stats().retries], ["ECONNREFUSED", 0]);
   });
 
+  test("POSTs that wait in a pool's queue are each sent once, though redirected", async (t) => {
+    const { url, requests } = await redirecting(t, 303);
+    await fetch("data:,");
+    const global = (version) => globalThis[Symbol.for(`undici.globalDispatcher.${version}`)];
+    const dispatcher = new (global(2) ?? global(1)).constructor({ connections: 2 });
+    const limiter = createLimiter({ concurrency: 12 });
+    await Promise.allSettled(range(12).map(() => limiter.fetch(url, { ...post, dispatcher })));
+    assert.equal(requests.length, 12);
+  });
+
   test("a GET whose redirect leads to a closed port spends its 2 attempts", async (t) => {
     const { url, requests } = await redirecting(t, 302);
     await failure(createLimiter({ concurrency: 1, maxAttempts: 2 }).fetch(url));
@@ -85,10 +95,8 @@ describe("where only the error can tell", () => {
     ["another port on every address", everyAddress(80), 1],
     ["its own host", unknown("shop.test"), 2],
     ["another host", unknown("receipts.test"), 1],
-    ["its own URL", deno("https://shop.test/orders"), 2],
-    ["its own URL, less the query", deno("https://shop.test/orders"), 2],
-    ["another origin", deno("https://receipts.test/orders"), 1],
-    ["another path", deno("https://shop.test/receipt"), 1],
+    // Deno may have sent it once already, on a pooled socket.
+    ["its own URL, in Deno's words", deno("https://shop.test/orders"), 1],
     ["no place", { code: "ECONNREFUSED" }, 2],
   ]) {
     scenario(`a POST whose error names ${place} is ${tries > 1 ? "" : "not "}resent`, async () => {
@@ -97,7 +105,7 @@ describe("where only the error can tell", () => {
         if (calls++ === 0) throw new TypeError("fetch failed", { cause });
         return new Response();
       };
-      const url = `https://shop.test/orders${place.includes("query") ? "?draft=1" : ""}`;
+      const url = "https://shop.test/orders";
       await Promise.allSettled([createLimiter({ concurrency: 1, fetch }).fetch(url, post)]);
       assert.equal(calls, tries);
     });
