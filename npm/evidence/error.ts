@@ -16,7 +16,9 @@ const BODIES = ["responseBody", "body", "error", "data", "raw"];
 /** `lastError` is the ai package's, `detail` is Stripe's, and `original` is Slack's. */
 const CAUSES = ["cause", "lastError", "detail", "error", "original"];
 const FIELDS = ["name", "code", "type", "errorCode", "syscall", "message"];
-const FLAGS = ["retryable", "isRetryable", "overloaded"];
+/** Database clients have these too: pg, Bun, MongoDB, and Prisma's adapters. */
+const DATABASE_FIELDS = ["severity", "errno", "codeName", "originalCode"];
+const FLAGS = ["retryable", "retriable", "isRetryable", "overloaded", "isBrokenCircuitError"];
 const AWS_FLAGS = ["clockSkewCorrected", "credentialsInvalidated"];
 /** The fields that may hold a wait. The core knows the unit of each. */
 const WAITS = [
@@ -65,9 +67,16 @@ function chainOf(thrown: unknown): object[] {
 
 function fieldsOf(error: object): string[] {
   const lines = FLAGS.filter((key) => get(error, key) === true).map((key) => `${key}: true`);
-  for (const key of FIELDS) {
+  for (const key of [...FIELDS, ...DATABASE_FIELDS]) {
     const value = get(error, key);
     if (typeof value === "string" && value) lines.push(`${key}: ${value.slice(0, MAX_BODY)}`);
+  }
+  // SQL Server numbers its errors, and MongoDB labels them.
+  const [number, labels] = [get(error, "number"), get(error, "errorLabels")];
+  if (typeof number === "number") lines.push(`number: ${number}`);
+  for (let index = 0; index < MAX_ERRORS; index++) {
+    const label = get(labels, `${index}`);
+    if (typeof label === "string") lines.push(`label: ${label.slice(0, MAX_BODY)}`);
   }
   // The openai and Stripe SDKs leave `name` as "Error", and rate-limiter-flexible has none.
   const isNamed = isError(error) || get(error, "msBeforeNext") !== undefined;

@@ -1,5 +1,6 @@
 //! The evidence, sorted into what rules can ask about.
 
+use super::databases::DATABASE_RULES;
 use super::headers::Headers;
 use super::limits::{self, LimitHeaders};
 use super::providers::{BODY_FIELDS, CODE_HEADERS, IMPLIED_STATUSES, MILLISECOND_ERRORS};
@@ -12,6 +13,9 @@ pub enum Field {
     /// A code, type or name for the failure, from the answer or from a thrown error.
     Code,
     Message,
+    /// A thrown code that is all digits, and the field that shows it to be a SQL database's.
+    Number,
+    Severity,
     /// The name of a Google quota that was passed.
     QuotaId,
     /// A wait, in seconds unless it has a unit.
@@ -35,6 +39,8 @@ pub struct Facts {
     pub is_unanswered: bool,
     pub limits: Vec<LimitHeaders>,
     pub clauses: Vec<String>,
+    /// There is no answer at all, not even a 200 whose body has failed.
+    is_thrown_alone: bool,
     is_success: bool,
     headers: String,
     fields: Vec<(Field, String)>,
@@ -52,6 +58,7 @@ impl Facts {
             is_unanswered: !evidence.error.is_empty() && (status.is_none() || is_invented),
             limits: Vec::new(),
             clauses: Vec::new(),
+            is_thrown_alone: evidence.status.is_none(),
             is_success,
             headers: evidence.headers.into(),
             fields: Vec::new(),
@@ -78,7 +85,8 @@ impl Facts {
             return &SUCCESS;
         }
         let otherwise = if self.is_success && self.status.is_none() { &SUCCESS } else { &UNKNOWN };
-        let mut rules = RULES.iter().filter(|rule| heeds_advice || !rule.is_advice);
+        let thrown = DATABASE_RULES.iter().filter(|_| self.is_thrown_alone);
+        let mut rules = thrown.chain(RULES).filter(|rule| heeds_advice || !rule.is_advice);
         rules.find(|rule| rule.applies_to(self)).unwrap_or(otherwise)
     }
 
@@ -125,11 +133,12 @@ impl Facts {
                     Some(Field::Delay) if self.has(Field::Code, MILLISECOND_ERRORS) => {
                         self.add(Field::DelayMillis, value)
                     }
-                    Some(field @ (Field::Delay | Field::DelayMillis | Field::Reset)) => {
-                        self.add(field, value)
-                    }
+                    Some(
+                        field
+                        @ (Field::Delay | Field::DelayMillis | Field::Reset | Field::Severity),
+                    ) => self.add(field, value),
                     // A body's number may be a status, but a thrown one may be anything.
-                    _ if text::number(value).is_some() => {}
+                    _ if text::number(value).is_some() => self.add(Field::Number, value),
                     _ => self.add(Field::Code, value),
                 },
             }

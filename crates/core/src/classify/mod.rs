@@ -1,7 +1,9 @@
 //! What an answer or an error means: a [`Kind`] for its call, and apart from that a [`Signal`] for
-//! its scope. All that is particular to a provider is in the tables of `rules.rs` and `providers.rs`.
+//! its scope. All that is particular to a provider is in the tables of `rules.rs`,
+//! `databases.rs` and `providers.rs`.
 
 mod body;
+mod databases;
 mod date;
 mod facts;
 mod headers;
@@ -77,6 +79,18 @@ pub struct Verdict {
     pub signal: Signal,
     /// The hint as it applies to the scope, which it does even if this call may not be retried.
     pub scope_wait: Option<Millis>,
+    pub caveat: Option<Caveat>,
+}
+
+/// Why a permanent failure may not be the call's own fault. Only a limiter knows enough to tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caveat {
+    /// Another model may take a longer prompt.
+    TooLong,
+    /// Its signature or token has expired, perhaps while it waited for its turn.
+    Stale,
+    /// A web page forbids it, as a firewall's does to a client that has been too fast.
+    BlockPage,
 }
 
 /// What a published limit counts.

@@ -49,11 +49,12 @@ pub const HEADER_KEYS: &str = "headers";
 /// The keys of a body, and the fields of a thrown error.
 #[rustfmt::skip]
 pub const BODY_FIELDS: &[(&str, Field)] = &[
-    ("code|type|__type|status|reason|reasons|error|error_code|errorCode|status_code|limit_source", Field::Code),
+    ("code|type|__type|status|reason|reasons|error|error_code|errorCode|status_code|limit_source|title", Field::Code),
     ("message|detail|error|errors|raw|msg|status_msg|error_message|errorMessage", Field::Message),
+    ("severity", Field::Severity),
     ("quotaId|quota_limit", Field::QuotaId),
     ("retryDelay|retry_after|retryAfter|retry_after_seconds|retryAfterSeconds|retry_in_seconds|\
-      resets_in_seconds|reset_seconds", Field::Delay),
+      resets_in_seconds|reset_seconds|estimated_time", Field::Delay),
     ("retry_after_ms|retryAfterMs|retryAfterInMs|retryAfterInMilliseconds|msBeforeNext", Field::DelayMillis),
     ("reset_at|resets_at|resetAt|resetsAt", Field::Reset),
     ("requestedQueryCost", Field::Cost),

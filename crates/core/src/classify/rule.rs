@@ -3,7 +3,7 @@
 use super::facts::{Facts, Field};
 use super::limits::LimitHeaders;
 use super::text::{self, Decimal, HOUR};
-use super::{Kind, Signal, Verdict, wait};
+use super::{Caveat, Kind, Signal, Verdict, wait};
 use crate::time::Millis;
 
 pub struct Rule {
@@ -24,6 +24,10 @@ pub enum Sign {
     Message(&'static str),
     /// One clause of a message or a code matches all of these.
     Says(&'static [&'static str]),
+    /// The `code` of an error from a SQL database.
+    SqlState(&'static str),
+    /// A thrown code that is a number, which means nothing without another sign.
+    Number(&'static str),
     QuotaId(&'static str),
     Flag(&'static str),
     Header(&'static str, &'static str),
@@ -47,7 +51,7 @@ impl Rule {
             Kind::Quota => Signal::Exhausted,
             Kind::Transient => Signal::Failed,
         };
-        let verdict = Verdict { kind, wait: None, reason, signal, scope_wait: None };
+        let verdict = Verdict { kind, wait: None, reason, signal, scope_wait: None, caveat: None };
         Self { signs, verdict, is_advice: false, ignores_wait: false }
     }
 
@@ -66,6 +70,11 @@ impl Rule {
     /// It reveals nothing about the provider.
     pub const fn silent(self) -> Self {
         self.signals(Signal::None)
+    }
+
+    pub const fn unless(mut self, caveat: Caveat) -> Self {
+        self.verdict.caveat = Some(caveat);
+        self
     }
 
     pub const fn advice(mut self) -> Self {
@@ -93,6 +102,12 @@ impl Sign {
             Self::Says(all) => {
                 facts.clauses.iter().any(|clause| all.iter().all(|it| text::matches(it, clause)))
             }
+            Self::SqlState(patterns) => {
+                let is_number =
+                    facts.has(Field::Severity, "*") && facts.has(Field::Number, patterns);
+                is_number || facts.has(Field::Code, patterns)
+            }
+            Self::Number(patterns) => facts.has(Field::Number, patterns),
             Self::QuotaId(patterns) => facts.has(Field::QuotaId, patterns),
             Self::Flag(patterns) => facts.has(Field::Flag, patterns),
             Self::Header(name, patterns) => {

@@ -2,6 +2,7 @@
 //!
 //! Text is matched in any letter case. `|` separates choices, and `*` at an end is a wildcard.
 
+use super::Caveat::{BlockPage, Stale, TooLong};
 use super::Kind::{Ok, Permanent, Quota, Throttled, Transient};
 use super::Signal::{Overloaded, TimedOut, Unauthorized, Unreachable};
 use super::rule::Sign::{
@@ -49,6 +50,10 @@ pub static RULES: &[Rule] = &[
     Rule::new(Permanent, "request larger than the limit", &[Status(&[413, 429]), Message("*request too large for*|*message larger than max*")]),
     Rule::new(Permanent, "request larger than the limit", &[Status(&[413, 429]), LargerThanLimit]),
 
+    // llama.cpp says this with a 500.
+    Rule::new(Permanent, "prompt is too long", &[Code("context_length_exceeded|exceed_context_size_error")]).unless(TooLong),
+    Rule::new(Permanent, "prompt is too long", &[Status(&[400, 413, 422, 500]), Message(LONG_PROMPTS)]).unless(TooLong),
+
     Rule::new(Permanent, "provider says not to retry", &[Header("x-should-retry", "false")]).advice(),
     Rule::new(Permanent, "provider says not to retry", &[Header("stripe-should-retry", "false")]).advice(),
 
@@ -86,6 +91,8 @@ pub static RULES: &[Rule] = &[
     Rule::new(Permanent, "Durable Object is overloaded", &[Unanswered, Flag("overloaded")]).silent(),
     Rule::new(Transient, "could not connect", &[Unanswered, Code(CONNECT_FAILURES)]).signals(Unreachable),
     Rule::new(Transient, "could not connect", &[Unanswered, Code("TypeError"), Message(DENO_CONNECT)]).signals(Unreachable),
+    // undici calls it an abort when a proxy will not open a tunnel. A 4xx is the proxy's own rule.
+    Rule::new(Transient, "could not connect", &[Unanswered, Code("UND_ERR_ABORTED"), Message("Proxy response (5*|Proxy response (429*|Proxy response (408*")]).signals(Unreachable),
     // HTTP/2 promises that a refused stream was not processed.
     Rule::new(Transient, "could not connect", &[Unanswered, Code("ERR_HTTP2_STREAM_ERROR"), Message("*NGHTTP2_REFUSED_STREAM*")]).signals(Unreachable),
     Rule::new(Transient, "timed out", &[Unanswered, Code(TIMEOUTS)]).signals(TimedOut),
@@ -111,10 +118,14 @@ pub static RULES: &[Rule] = &[
     Rule::new(Transient, "gateway timed out", &[Status(&[504, 524])]).signals(TimedOut),
     Rule::new(Transient, "server error", &[StatusFrom(500)]),
     Rule::new(Permanent, "not authorised", &[Status(&[401])]).signals(Unauthorized),
+    Rule::new(Permanent, "signature has expired", &[Status(&[400, 403]), Code(STALE_CODES)]).unless(Stale),
+    Rule::new(Permanent, "signature has expired", &[Status(&[400, 403]), Message("*request has expired*|*in the specified time frame*")]).unless(Stale),
+    Rule::new(Permanent, "signature has expired", &[Status(&[400, 403]), Says(&[PROOF, OUT_OF_DATE])]).unless(Stale),
+    Rule::new(Permanent, "not authorised", &[Status(&[403]), Header("content-type", "text/html*")]).unless(BlockPage),
     Rule::new(Permanent, "not authorised", &[Status(&[403])]),
     Rule::new(Permanent, "request rejected", &[StatusFrom(400)]),
     Rule::new(Permanent, "redirected", &[StatusFrom(300)]),
-    Rule::new(Transient, "marked as retryable", &[Flag("retryable|isRetryable")]),
+    Rule::new(Transient, "marked as retryable", &[Flag("retryable|retriable|isRetryable")]),
 ];
 
 /// OpenAI, Anthropic, OpenRouter, Moonshot and Alibaba.
@@ -155,6 +166,15 @@ const NO_CARD: Sign = Not(&Code("*card*|*declined*"));
 /// A clause with one of these is about a payment, a right or a parameter, and is passed over.
 pub const OTHER_SUBJECTS: &str = "* card *|*permissions*|* scope*|*privilege*|* invalid *|\
     * unknown *|* unsupported *|* thinking *|* transfer*|* customer*|* retry budget*";
+
+/// Anthropic, OpenAI and its followers, Bedrock, Gemini, xAI and llama.cpp.
+const LONG_PROMPTS: &str = "*prompt is too long*|*maximum context length*|*exceeds the context window*|\
+    *exceed context limit*|*input is too long*|*exceeds the maximum number of tokens*|\
+    *maximum prompt length*|*exceeds the available context size*|*is too large to process*";
+const STALE_CODES: &str =
+    "RequestExpired|RequestTimeTooSkewed|ExpiredToken*|*token_expired|expired_token";
+const PROOF: &str = "*signature*|* token *|*timestamp*|* jwt *|*credential*|* nonce *";
+const OUT_OF_DATE: &str = "*expired*|* too old *|*skew*|* outside *|* stale *|* out of *";
 
 const AWS_THROTTLES: &str = "BandwidthLimitExceeded|EC2ThrottledException|LimitExceededException|\
     PriorRequestNotComplete|ProvisionedThroughputExceededException|RequestLimitExceeded|\
