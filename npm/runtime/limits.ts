@@ -31,7 +31,11 @@ function scopeLimitsOf({ perScope, pool }: LimiterOptions, name: string): wire.S
   const given = perScope?.(name);
   checkReturned("perScope", given, SCOPE_RULES);
   const member = pool?.find((it) => it?.name === name);
-  const limits: ScopeLimits = { ...given, ...(member && copyOptions(member, SCOPE_RULES)) };
+  const own = Object.entries(member ? copyOptions(member, SCOPE_RULES) : {});
+  const limits: ScopeLimits = {
+    ...given,
+    ...Object.fromEntries(own.filter(([, it]) => it !== undefined)),
+  };
   return { concurrency: limits.concurrency, rates: ratesOf(limits) };
 }
 

@@ -162,3 +162,152 @@ scenario("a field in another spelling, or a perScope that fails, names its membe
   const perScope = (name) => ({ concurrency: new URL(name).port });
   assert.throws(() => pooled({ a: {} }, { perScope }), /perScope failed for pool member "a"/);
 });
+
+const SECRET = "q8Zr2LmX7vKd41TnB9sYw3HcE6uJp0Ga";
+const PLAIN = [
+  { name: "east", url: "https://east.example.com/v1" },
+  { name: "west", url: "https://west.example.com/v1" },
+];
+const CHAT = `${PLAIN[0].url}/chat`;
+const withBody = [PLAIN[0], { ...PLAIN[1], body: { model: "large", tier: { n: 1 } } }];
+
+scenario(
+  "a member's body replaces fields at the top, and leaves the rest as it is spelt",
+  async () => {
+    const rest = String.raw`"seed": 9007199254740993, "messages":[{"model":"a\\","b":"\",}"}]`;
+    const body = `{ "model" : "small",${rest}}`;
+    const headers = { "content-type": "application/json", "content-length": body.length };
+    for (const args of [
+      [CHAT, { method: "POST", headers, body }],
+      [CHAT, { method: "POST", headers, body: new TextEncoder().encode(body) }],
+      [new Request(CHAT, { method: "POST", headers, body }), undefined],
+    ]) {
+      const request = await sent("west", ...args, withBody);
+      assert.equal(request.body, `{${rest},"model":"large","tier":{"n":1}}`);
+      assert.deepEqual(request.headers, { "content-type": "application/json" });
+    }
+  },
+);
+
+scenario("usage is priced for the model of the member that served it", async () => {
+  const budget = { limit: 1e6, price: ({ model }) => ({ m: 1, large: 100 })[model] };
+  const { post, limiter } = pooled(
+    { a: {}, b: { member: { body: { model: "large" } } } },
+    { budget },
+  );
+  const ask = async () => (await post("chat/completions", chat())).text();
+  await Promise.all([ask(), ask()]);
+  assert.equal(limiter.stats().spent, 101);
+});
+
+test("a member's body must be an object whose fields have values", () => {
+  for (const body of ["{}", [], null, { model: undefined }, { seed: 1n }]) {
+    const pool = [{ ...PLAIN[0], body }];
+    assert.throws(() => createLimiter({ concurrency: 1, pool }), /the body of pool member "east"/);
+  }
+});
+
+scenario("a header that looks like a secret is not sent to another origin", async () => {
+  const kept = {
+    "x-request-id": crypto.randomUUID(),
+    "anthropic-beta": "interleaved-thinking-2025-05-14",
+  };
+  const headers = {
+    ...kept,
+    "x-bf-vk": SECRET,
+    "x-upstream": "Bearer abcdefgh",
+    "x-vk": "sk-abcdefghij",
+  };
+  assert.deepEqual((await sent("west", CHAT, { headers }, PLAIN)).headers, kept);
+});
+
+for (const [name, query, init, pool = PLAIN] of [
+  ["a parameter that looks like a secret", `?code=${SECRET}`, {}],
+  ["a key in its body", "", { method: "POST", body: '{"query":"a","api_key":"mine"}' }],
+  ["a signed URL", "?X-Amz-Signature=abc", {}],
+  [
+    "a signed header",
+    "",
+    { headers: { authorization: "AWS4-HMAC-SHA256 Credential=a, Signature=b" } },
+  ],
+  [
+    "a body that no field can be swapped into",
+    "",
+    { method: "POST", body: "model=small" },
+    withBody,
+  ],
+]) {
+  scenario(`a request with ${name} stays with its own member, as it is`, async () => {
+    const { url, headers, body } = await sent("west", CHAT + query, init, pool);
+    assert.deepEqual(
+      [url, headers.authorization, body],
+      [CHAT + query, init.headers?.authorization, init.body ?? ""],
+    );
+  });
+}
+
+scenario("a request that is signed inside the wrapped fetch moves", async () => {
+  const signed = [];
+  async function fetch(url) {
+    signed.push(url);
+    return new Response("", { status: url.includes("east") ? 429 : 200 });
+  }
+  const { status } = await createLimiter({ concurrency: 1, pool: PLAIN, fetch }).fetch(CHAT);
+  assert.deepEqual([status, signed], [200, [CHAT, `${PLAIN[1].url}/chat`]]);
+});
+
+scenario("Azure's responses go to a member's resource, with its key and deployment", async () => {
+  const at = (name, deployment) => ({
+    name,
+    url: `https://${name}.example.com/openai/deployments/${deployment}`,
+    headers: { "api-key": name },
+  });
+  const pool = [at("east", "small"), at("west", "large")];
+  const ask = async (path, model) => {
+    const init = {
+      method: "POST",
+      headers: { "api-key": "unused" },
+      body: JSON.stringify({ model }),
+    };
+    const { url, headers, body } = await sent(
+      "west",
+      `https://east.example.com/openai/${path}`,
+      init,
+      pool,
+    );
+    return [url, headers["api-key"], JSON.parse(body).model];
+  };
+  for (const path of ["responses", "v1/responses"]) {
+    assert.deepEqual(await ask(path, "small"), [
+      `https://west.example.com/openai/${path}`,
+      "west",
+      "large",
+    ]);
+    assert.deepEqual(await ask(path, "other"), [
+      `https://east.example.com/openai/${path}`,
+      "east",
+      "other",
+    ]);
+  }
+});
+
+scenario("a URL whose member has been removed is still the pool's", async () => {
+  const urls = [];
+  const fetch = async (url) => urls.push(url) && new Response();
+  const limiter = createLimiter({ concurrency: 1, pool: PLAIN, fetch });
+  limiter.configure({ pool: [PLAIN[1]] });
+  limiter.configure({ pool: [PLAIN[1]] });
+  await limiter.fetch(CHAT);
+  assert.deepEqual(urls, [`${PLAIN[1].url}/chat`]);
+});
+
+test("a key in a member's URL is redacted wherever it is quoted", async () => {
+  createLimiter({
+    concurrency: 1,
+    pool: [{ name: "a", url: "https://a.invalid/v1?key=plainwords" }],
+  });
+  const scopes = [];
+  const limiter = createLimiter({ concurrency: 1, onEvent: ({ scope }) => scopes.push(scope) });
+  await limiter.run(() => {}, { scope: "for plainwords" });
+  assert.match(scopes[0], /^for \[redacted\]/);
+});

@@ -195,7 +195,7 @@ impl Event<'_> {
             return None;
         }
         // The part of it that cannot be read may hold the finish.
-        if reading.extent != json::Extent::Whole && reading.meaning < Meaning::Finish {
+        if reading.extent != json::Extent::Whole && reading.meaning == Meaning::Output {
             reading.meaning = Meaning::Unknown;
         }
         if self.name == "chunk" {
