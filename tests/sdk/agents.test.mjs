@@ -34,6 +34,7 @@ function load(name, reply, edit = (code) => code) {
   server.requests.length = 0;
   const code = edit(recipes[name])
     .replace(/https:\/\/[\w.]+/g, server.url)
+    .replace("concurrency: 4", "maxAttempts: 3, concurrency: 4")
     .replace("declare const token: string", 'const token = "test-token"');
   const file = new URL(`${randomUUID()}.mjs`, folder);
   writeFileSync(file, stripTypeScriptTypes(code));
