@@ -1,7 +1,8 @@
-//! What is known of an attempt before it is answered.
+//! The facts of an attempt, from when it asks to start until its usage is known.
 
 use crate::content::Estimate;
-use crate::time::Instant;
+use crate::lane::Lane;
+use crate::time::{Instant, Millis};
 use crate::wire::Wire;
 
 /// What a call will use of a token limit.
@@ -57,6 +58,43 @@ pub struct Ticket {
     pub size: f32,
     pub input: f32,
     pub tokens: f64,
+}
+
+/// How things stand in the scope, for the lane of the call in question.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    pub now: Instant,
+    pub lane: Lane,
+    /// Calls that the provider is thought to be working on. One that is being answered counts.
+    pub in_flight: u32,
+    pub cap: u32,
+    /// The time per call that the ceilings allow. Zero if there are none.
+    pub ceiling_gap: Millis,
+    pub max_wait: Millis,
+}
+
+/// The call that wants to start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Candidate {
+    /// As on its [`Ticket`].
+    pub size: f32,
+    pub input: f32,
+    pub tokens: f64,
+    pub is_retry: bool,
+    /// The scope's slots in use, less one that this call would take over from its parent.
+    pub slots_in_use: u32,
+    /// A `verdict` is waiting for it.
+    pub is_for_verdict: bool,
+}
+
+/// The tokens that an attempt has really used, of those that its provider counts.
+#[derive(Clone, Copy, Debug)]
+pub struct Used {
+    pub cost: Cost,
+    pub input: f64,
+    pub output: f64,
+    /// By the caller, who knows better than an answer's body.
+    pub is_reported: bool,
 }
 
 pub fn precedes(serial: u32, other: u32) -> bool {

@@ -1,13 +1,8 @@
 //! The names of things, each a type of its own so that one cannot stand in for another.
 
+pub use crate::collections::Id;
 use crate::collections::fingerprint;
 use crate::wire::{Reader, Shape, Wire, Writer};
-
-/// A small number that is used again, and so can index an array.
-pub trait Id: Copy + PartialEq {
-    fn at(index: usize) -> Self;
-    fn index(self) -> usize;
-}
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)*) => {$(

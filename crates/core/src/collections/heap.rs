@@ -1,6 +1,6 @@
 //! A min-heap of small ids, any of which can be moved or removed in place.
 
-use crate::ids::Id;
+use super::Id;
 
 const ABSENT: u32 = u32::MAX;
 

@@ -1,6 +1,6 @@
 //! Values found once by key, and from then on by a small id.
 
-use crate::ids::Id;
+use super::Id;
 use siphasher::sip::SipHasher13;
 use slab::Slab;
 use std::collections::HashMap;

@@ -1,7 +1,7 @@
 //! Ids by the time that each is due.
 
+use super::Id;
 use super::{Heap, Rank};
-use crate::ids::Id;
 use crate::time::Instant;
 
 /// Ids that are due together come in the order that they were set.

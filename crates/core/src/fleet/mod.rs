@@ -17,7 +17,7 @@ pub use pace::{PaceNews, SharedPace, Standing};
 pub use protocol::*;
 
 use crate::ids::ScopeKey;
-use crate::protocol::Lane;
+use crate::lane::Lane;
 use crate::time::{Instant, Millis};
 use allotment::LINGER;
 use lane::{POLL, Share};

@@ -3,7 +3,7 @@
 
 use super::PaceNews;
 use crate::ids::ScopeKey;
-use crate::protocol::{Lane, Rates};
+use crate::lane::{Lane, Rates};
 use crate::time::{Instant, Millis, SECOND};
 use crate::wire::Wire;
 

@@ -14,9 +14,11 @@ mod pause;
 mod pending;
 mod stop;
 
+pub use crate::attempt::{Candidate, Used, View};
+pub use crate::protocol::Wait;
 pub use ceilings::Ceilings;
 
-use crate::attempt::{Cost, Ticket};
+use crate::attempt::Ticket;
 use crate::classify::{PublishedLimit, Signal};
 use crate::pace::Pace;
 use crate::protocol::{Failure, Lane, Obstacle, PerLane, ScopeLimits};
@@ -66,33 +68,6 @@ pub trait Gate {
     fn tighten(&self, _lane: Lane, _pace: &mut Pace) {}
 }
 
-/// How things stand in the scope, for the lane of the call in question.
-#[derive(Clone, Copy, Debug)]
-pub struct View {
-    pub now: Instant,
-    pub lane: Lane,
-    /// Calls that the provider is thought to be working on. One that is being answered counts.
-    pub in_flight: u32,
-    pub cap: u32,
-    /// The time per call that the ceilings allow. Zero if there are none.
-    pub ceiling_gap: Millis,
-    pub max_wait: Millis,
-}
-
-/// The call that wants to start.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Candidate {
-    /// As on its [`Ticket`].
-    pub size: f32,
-    pub input: f32,
-    pub tokens: f64,
-    pub is_retry: bool,
-    /// The scope's slots in use, less one that this call would take over from its parent.
-    pub slots_in_use: u32,
-    /// A `verdict` is waiting for it.
-    pub is_for_verdict: bool,
-}
-
 /// How an attempt ended, as far as its scope is concerned.
 #[derive(Clone, Copy, Debug)]
 pub struct Observation<'a> {
@@ -106,16 +81,6 @@ pub struct Observation<'a> {
     pub published: &'a [PublishedLimit],
 }
 
-/// The tokens that an attempt has really used, of those that its provider counts.
-#[derive(Clone, Copy, Debug)]
-pub struct Used {
-    pub cost: Cost,
-    pub input: f64,
-    pub output: f64,
-    /// By the caller, who knows better than an answer's body.
-    pub is_reported: bool,
-}
-
 /// A refusal says what ends it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Admission {
@@ -123,15 +88,6 @@ pub enum Admission {
     Wait(Wait),
     /// Waiting would be in vain: stop the scope. With no `retry_at`, until a call checks on it.
     Stop(Failure),
-}
-
-/// Gates are asked again at `until`, and whenever a call of the scope is answered or ends.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Wait {
-    pub reason: Obstacle,
-    pub until: Instant,
-    /// It is a call that is awaited, so `until` is only the latest time to ask again.
-    pub is_for_call: bool,
 }
 
 /// What an answer means for the whole scope.
@@ -161,7 +117,7 @@ impl Admission {
     }
 
     pub fn after_a_call(reason: Obstacle, at_the_latest: Instant) -> Self {
-        Self::Wait(Wait { reason, until: at_the_latest, is_for_call: true })
+        Self::Wait(Wait::for_a_call(reason, at_the_latest))
     }
 
     /// The stricter of the two, or the first if they are alike.

@@ -23,10 +23,6 @@ impl PendingRefusals {
     pub fn remove(&mut self) {
         self.count -= 1;
     }
-
-    pub fn count(&self) -> u32 {
-        self.count
-    }
 }
 
 impl Gate for PendingRefusals {

@@ -1,6 +1,6 @@
 //! The books behind `report()`: a row for each lane of each scope, in bounded memory.
 //!
-//! No decision depends on them. `limiter/reporting.rs` makes the entries.
+//! No decision depends on them. `reporting/` makes the entries.
 
 mod timeline;
 
@@ -37,8 +37,6 @@ pub struct Ledger {
     pub slice_ms: Millis,
     /// Successes on the fast path that a report has entered before their event came.
     pub passed_early: u32,
-    /// The names behind the labels of models.
-    models: Vec<(u32, String)>,
 }
 
 impl Row {
@@ -84,16 +82,6 @@ impl Ledger {
         }
         self.rows[index].scope = scope;
         index
-    }
-
-    pub fn note_model(&mut self, label: u32, name: &str) {
-        if self.is_open() && self.models.len() < MOST_ROWS && self.model(label).is_none() {
-            self.models.push((label, name.into()));
-        }
-    }
-
-    pub fn model(&self, label: u32) -> Option<&str> {
-        self.models.iter().find(|(it, _)| *it == label).map(|(_, name)| name.as_str())
     }
 }
 

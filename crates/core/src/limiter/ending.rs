@@ -1,31 +1,24 @@
 //! How calls finish, and when their slots come back.
 
-use super::Limiter;
+use super::{Answer, Limiter};
 use crate::classify::{Kind, Signal};
-use crate::collections::{Heap, Rank};
-use crate::gate::Gate;
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Command, Ending, Failure, FailureCode, Handoff, InBatch, Lane};
-use crate::schedule::{Call, Phase, Slot};
-use crate::time::Instant;
+use crate::schedule::Phase;
 
 impl Limiter {
     #[inline]
     pub(super) fn succeed(&mut self, id: CallId) {
-        self.calls[id].has_succeeded = true;
-        self.note_served(id);
+        self.calls[id].progress.has_succeeded = true;
         let call = &self.calls[id];
-        if let Some(family) = call.family.as_ref().filter(|_| call.terms.lane == Lane::Task) {
-            self.cohorts.on_success(call.cohort, family.scopes());
-        }
+        self.providers.on_served(call);
         let handoff = self.handoff(id, Kind::Ok, None);
         if call.terms.drains || handoff.request.is_some() || handoff.was_served {
             return self.finish(id, None, handoff, false);
         }
-        self.enter_ending(id, None, &handoff);
-        self.count_finished(id, &handoff, false);
+        self.count_finished(id, None, &handoff, false);
         self.remove(id);
-        self.command(Command::Done { call: id });
+        self.calls.command(Command::Done { call: id });
     }
 
     /// Ends a waiting call with the result of its last attempt.
@@ -36,7 +29,7 @@ impl Limiter {
 
     /// Ends a call for a reason of the limiter's own.
     pub(super) fn fail(&mut self, id: CallId, failure: Failure) {
-        if self.calls[id].phase == Phase::Running {
+        if self.calls[id].phase() == Phase::Running {
             self.abandon(id, Signal::None);
         }
         let call = &self.calls[id];
@@ -55,32 +48,22 @@ impl Limiter {
         self.finish(id, Some(failure).filter(|_| !keeps_result), handoff, stop.is_some());
     }
 
-    /// Fails the scope's waiting calls, and those that come until the failure's `retry_at`.
-    pub(super) fn stop_scope(&mut self, scope: ScopeId, failure: Failure) {
-        let failure = self.scopes[scope].on_stop(self.now, failure);
-        self.spare_other_parts(scope, failure);
-        while let Some(call) = self.scopes[scope].any_waiting() {
-            if self.is_pooled(call) { self.enqueue(call) } else { self.fail(call, failure) }
+    /// Fails the scope's waiting calls, and those that come until the end of the stop that it returns.
+    pub(super) fn stop_scope(&mut self, scope: ScopeId, failure: Failure) -> Failure {
+        let stop = self.providers.stop(&mut self.calls, scope, failure);
+        while let Some(id) = self.calls.any_waiting(scope) {
+            if self.calls[id].terms.is_pooled { self.enqueue(id) } else { self.fail(id, stop) }
         }
-        self.ready.note_change(scope);
-    }
-
-    /// The calls that pass `test`, in the order in which they came to be as they are.
-    pub(super) fn find_calls(&self, test: &dyn Fn(&Call) -> bool) -> Vec<CallId> {
-        let mut found = Heap::default();
-        for id in self.calls.ids().filter(|&id| self.calls.get(id).is_some_and(test)) {
-            found.set(id, Rank(0.0, self.calls[id].turn));
-        }
-        std::iter::from_fn(|| found.pop()).collect()
+        stop
     }
 
     /// Stops waiting for the running attempt, which keeps its slot until it settles.
     pub(super) fn abandon(&mut self, id: CallId, signal: Signal) -> Option<Failure> {
-        let stop = self.observe(id, signal, None, &[]);
+        let stop = self.observe(id, &Answer::bare(signal));
         self.leave_flight(id);
         // It may never settle, and calls may be waiting for its reservation.
         self.close_bill(id, true);
-        self.place(id, Phase::Expired, self.now + self.patience(id));
+        self.calls.place(id, Phase::Expired, self.now + self.patience(id));
         stop
     }
 
@@ -88,13 +71,13 @@ impl Limiter {
     #[inline]
     pub(super) fn handoff(&self, id: CallId, kind: Kind, inherited: Option<Handoff>) -> Handoff {
         let call = &self.calls[id];
-        let children = call.family.as_ref().map(|family| &family.children);
+        let children = call.family().map(|family| &family.children);
         let source = if kind == Kind::Ok { children.and_then(|it| it.last()) } else { inherited };
         Handoff {
             kind,
             status: call.attempts.status.filter(|_| kind != Kind::Ok),
             request: match call.terms.lane {
-                Lane::Request => Some(self.scope_key(id)),
+                Lane::Request => Some(call.outer().key),
                 Lane::Task => source.and_then(|child| child.request),
             },
             was_sent: match call.attempts.sends() {
@@ -118,33 +101,21 @@ impl Limiter {
         handoff: Handoff,
         is_own_stop: bool,
     ) {
-        self.enter_ending(id, failure, &handoff);
-        let in_batch = self.count_finished(id, &handoff, is_own_stop);
-        self.command(Command::Finish { call: id, ending: Ending { failure, in_batch, handoff } });
-        let call = &mut self.calls[id];
-        match call.phase {
-            Phase::Expired => {
-                call.total_deadline = Instant::NEVER;
-                let deadline = call.deadline;
-                self.place(id, Phase::Abandoned, deadline);
-            }
-            Phase::Running if call.terms.drains => {
-                let deadline = self.now + call.terms.idle_timeout;
-                self.dissolve_family(id, Slot::Taken);
-                self.place(id, Phase::Draining, deadline);
-            }
-            _ => return self.forget(id),
+        let in_batch = self.count_finished(id, failure, &handoff, is_own_stop);
+        self.calls
+            .command(Command::Finish { call: id, ending: Ending { failure, in_batch, handoff } });
+        if !self.calls.lingers(id) {
+            self.forget(id);
         }
-        self.tell_ancestors(id);
     }
 
     pub(super) fn on_release(&mut self, id: CallId, jitter: f64) {
         match self.calls.phase(id) {
             Some(Phase::Expired) => self.retry(id, None, jitter),
-            Some(_) if self.calls[id].terms.lane == Lane::Request && self.drains_in_slot(id) => {
-                let Call { scope, ticket, .. } = self.calls[id];
-                let view = self.view(scope, Lane::Request);
-                self.scopes[scope].gates.on_body_ended(&view, &ticket);
+            Some(_)
+                if self.calls[id].terms.lane == Lane::Request && self.calls.drains_in_slot(id) =>
+            {
+                self.providers.on_body_ended(&self.calls[id]);
                 self.forget(id);
             }
             Some(Phase::Abandoned | Phase::Draining) => self.forget(id),
@@ -154,11 +125,11 @@ impl Limiter {
 
     pub(super) fn on_withdraw(&mut self, id: CallId) {
         match self.calls.get(id) {
-            Some(call) if call.phase == Phase::Running => self.calls[id].is_withdrawn = true,
+            Some(call) if call.phase() == Phase::Running => self.calls[id].is_withdrawn = true,
             Some(call) if call.attempts.tries() == 0 => {
                 self.fail(id, FailureCode::Cancelled.into())
             }
-            Some(call) if !call.phase.is_finished() => self.give_up(id),
+            Some(call) if !call.phase().is_finished() => self.give_up(id),
             _ => {}
         }
     }
@@ -171,7 +142,7 @@ impl Limiter {
 
     pub(super) fn forget(&mut self, id: CallId) {
         self.remove(id);
-        self.command(Command::Forget { call: id });
+        self.calls.command(Command::Forget { call: id });
     }
 
     /// Gives back what the last attempt held, now that its work is over.
@@ -179,52 +150,34 @@ impl Limiter {
     pub(super) fn vacate(&mut self, id: CallId) {
         self.leave_flight(id);
         self.close_bill(id, true);
-        self.take(id);
-        self.dissolve_family(id, Slot::None);
-        let terms = &self.calls[id].terms;
-        let is_nested = terms.parent.is_some();
-        if terms.lane == Lane::Request {
-            self.stalls.on_vacated(&mut self.calls, id);
-        }
-        if is_nested {
-            self.tell_ancestors(id);
-        }
+        self.calls.vacate(id);
     }
 
     #[inline]
     pub(super) fn leave_flight(&mut self, id: CallId) {
-        let call = &mut self.calls[id];
-        if std::mem::take(&mut call.is_in_flight) {
-            self.scopes[call.scope].lines[call.terms.lane].leave_flight();
-            self.ready.note_change(call.scope);
-            self.enter_landing(id);
+        if self.providers.leave_flight(&mut self.calls[id]) {
+            self.reporter.on_landing(&self.providers, &self.calls[id]);
+            self.calls.note_change(self.calls[id].scope());
         }
     }
 
     #[inline]
-    fn count_finished(&mut self, id: CallId, handoff: &Handoff, is_own_stop: bool) -> InBatch {
-        let terms = &self.calls[id].terms;
-        let (batch, totals) = (terms.batch, &mut self.lanes[terms.lane].totals);
-        *(if handoff.kind == Kind::Ok { &mut totals.succeeded } else { &mut totals.failed }) += 1;
-        if terms.parent.is_some() {
-            self.hand_over(id, *handoff);
-        }
-        batch
-            .map_or(InBatch::GoesOn, |batch| self.on_item_finished(batch, id, handoff, is_own_stop))
+    fn count_finished(
+        &mut self,
+        id: CallId,
+        failure: Option<Failure>,
+        end: &Handoff,
+        is_own_stop: bool,
+    ) -> InBatch {
+        self.reporter.on_ending(&self.providers, &self.calls[id], failure, end);
+        self.calls.on_finished(id, end, is_own_stop, self.providers.starts())
     }
 
     #[inline]
     fn remove(&mut self, id: CallId) {
-        self.counters.standing_streams -= u32::from(self.calls[id].is_standing_stream());
-        self.measure_end(id);
+        self.overload.measure_end(&self.calls[id], &self.providers);
         self.vacate(id);
-        let call = &self.calls[id];
-        self.scopes.release(call.terms.route.home);
-        self.scopes.release(call.scope);
-        if call.terms.lane == Lane::Task {
-            self.cohorts.leave(call.cohort);
-        }
-        self.deadlines.set(id, Instant::NEVER);
+        self.providers.on_removed(&self.calls[id]);
         self.calls.remove(id);
     }
 }

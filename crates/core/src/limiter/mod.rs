@@ -1,4 +1,6 @@
-//! The state machine, which wires the other folders together and keeps no rule's state itself.
+//! The state machine. It takes each call through its life by asking and telling its parts, which
+//! keep all the state: the [`Scheduler`], the [`Providers`], [`Overload`], the [`Budget`] and the
+//! [`Reporter`].
 //!
 //! A step is [`Limiter::begin`], any events, [`Limiter::finish_step`], and then the commands.
 //! Nothing starts until every event of the step is in, so a refusal holds back even the calls that
@@ -6,142 +8,44 @@
 
 mod admission;
 mod answer;
-mod batches;
-mod bodies;
-mod busiest;
-mod closing;
 mod deadlines;
-mod dividing;
 mod ending;
-mod fast_path;
-mod invariants;
-mod lane;
-mod measuring;
-mod nesting;
-mod news;
-mod overload;
-mod parking;
-mod placement;
-mod pooling;
-mod reporting;
-mod routing;
-mod sharing;
-mod stats;
 mod submission;
-mod surplus;
 #[cfg(test)]
 pub(crate) mod testing;
-mod turns;
 mod usage;
-mod waits;
 
 pub use crate::schedule::HEARTBEAT;
-pub use answer::Answer;
+pub use crate::scope::Answer;
 
-use crate::collections::{Heap, Timetable};
-use crate::content::Usage;
-use crate::fleet::{Fleet, FleetBox};
-use crate::gate::{Gate, View};
-use crate::ids::{CallId, ScopeId};
-use crate::ledger::Ledger;
-use crate::protocol::{Command, Event, Lane, Limits, Notice, PerLane};
-use crate::schedule::{Batches, Calls, Cohorts, Leases, Ready, Stalls, Tenants, Terms};
-use crate::scope::{Pool, Scopes};
+use crate::ids::CallId;
+use crate::overload::Overload;
+use crate::protocol::{Command, Event, FailureCode, Limits, ReportRow, Slice, Stats};
+use crate::reporting::{Reporter, Scene};
+use crate::schedule::{Address, Scheduler, Terms};
+use crate::scope::Providers;
 use crate::spending::Budget;
 use crate::time::Instant;
-use lane::LaneState;
-use nesting::Nesting;
-use parking::Parking;
-use placement::Census;
-use std::collections::VecDeque;
 use std::rc::Rc;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Limiter {
     limits: Limits,
-    is_paused: bool,
-    /// The serial that had been reached when it was closed.
-    closed_at: Option<u64>,
     now: Instant,
     /// Of the calls that are submitted next.
     terms: Option<Rc<Terms>>,
-    calls: Calls,
-    lanes: PerLane<LaneState>,
-    scopes: Scopes,
-    pool: Pool,
-    ready: Ready,
-    /// The scopes, from the busiest down.
-    ranking: Heap<ScopeId>,
-    ledger: Ledger,
-    batches: Batches,
-    cohorts: Cohorts,
-    nesting: Nesting,
-    parking: Parking,
-    stalls: Stalls,
-    census: Census,
-    /// Kept from when the queue is first full.
-    tenants: Option<Tenants>,
-    deadlines: Timetable<CallId>,
-    leases: Leases,
-    budget: Budget,
-    fleet: Option<FleetBox<Fleet>>,
-    step: Step,
-    counters: Counters,
-    commands: VecDeque<Command>,
-}
-
-/// What one step leaves for its own end, or for the next.
-#[derive(Debug, Default)]
-struct Step {
     /// Told to start in the last step. Their deadlines run from this one, when they really have.
-    starting: Vec<(CallId, ScopeId)>,
-    /// The latest queued calls, which may prove to be more than `max_queue`.
-    surplus: Vec<CallId>,
-    /// The calls that are [arriving](crate::schedule::Call::is_arriving).
-    arrivals: Vec<CallId>,
-}
-
-#[derive(Debug, Default)]
-struct Counters {
-    /// Gives queued calls their turns, and names attempts and batches.
-    serial: u64,
-    steps: u64,
-    starts: u32,
-    standing_streams: u32,
-    usage: Usage,
-    has_warned_of_limits: bool,
+    starting: Vec<(CallId, Address)>,
+    calls: Scheduler,
+    providers: Providers,
+    overload: Overload,
+    budget: Budget,
+    reporter: Reporter,
 }
 
 impl Limiter {
     pub fn new(limits: Limits) -> Self {
-        let mut limiter = Self {
-            limits,
-            is_paused: false,
-            closed_at: None,
-            now: Instant::LONG_AGO,
-            terms: None,
-            calls: Calls::default(),
-            lanes: PerLane::default(),
-            scopes: Scopes::default(),
-            pool: Pool::default(),
-            ready: Ready::default(),
-            ranking: Heap::default(),
-            ledger: Ledger::default(),
-            batches: Batches::default(),
-            cohorts: Cohorts::default(),
-            nesting: Nesting::default(),
-            parking: Parking::default(),
-            stalls: Stalls::default(),
-            census: Census::default(),
-            tenants: None,
-            deadlines: Timetable::default(),
-            leases: Leases::default(),
-            budget: Budget::default(),
-            fleet: None,
-            step: Step::default(),
-            counters: Counters::default(),
-            commands: VecDeque::new(),
-        };
+        let mut limiter = Self { now: Instant::LONG_AGO, ..Self::default() };
         limiter.budget.spent = limits.spent_before;
         limiter.configure(limits);
         limiter
@@ -149,10 +53,21 @@ impl Limiter {
 
     #[inline]
     pub fn begin(&mut self, now: Instant) {
-        self.enter_time(now);
+        // A batch's own limiter keeps no report unless the batch asks for one.
+        if self.limits.is_shared {
+            self.reporter.open(now);
+        }
+        let (reporter, scene) = self.reporting();
+        reporter.enter_time(scene, now);
         self.now = self.now.max(now);
+        self.calls.begin(self.now);
+        self.overload.begin(self.now);
+        for scope in self.providers.begin(self.now) {
+            self.overload.forget(scope);
+            self.reporter.forget(scope);
+        }
         // With nobody waiting there was no timer, so alarms may be long overdue.
-        if self.census.abandoned() > 0 && self.is_idle() {
+        if self.calls.is_idle() && !self.calls.is_empty() {
             self.ring_alarms();
         }
     }
@@ -163,18 +78,24 @@ impl Limiter {
         match event {
             Event::Configure { limits } => self.configure(limits),
             Event::ConfigureScope { name, limits } => {
-                let scope = self.scopes.named(self.now, &name);
-                self.scopes[scope].gates.configure(&limits);
-                self.ready.note_change(scope);
+                self.providers.configure_scope(&mut self.calls, &name, &limits);
             }
-            Event::ClearPool => self.clear_pool(),
-            Event::AddMember { member, facts } => self.add_member(member, *facts),
-            Event::SetPaused { is_paused } => self.is_paused = is_paused,
-            Event::Close => self.on_close(),
+            Event::ClearPool => self.providers.clear_pool(&mut self.calls),
+            Event::AddMember { member, facts } => self.providers.add_member(member, *facts),
+            Event::SetPaused { is_paused } => self.calls.set_paused(is_paused),
+            Event::Close => {
+                self.calls.close();
+                self.providers.close();
+            }
 
-            Event::OpenBatch { batch, facts } => self.open_batch(batch, facts),
+            Event::OpenBatch { batch, facts } => {
+                if facts.wants_report {
+                    self.reporter.open(self.now);
+                }
+                self.calls.open_batch(batch, facts);
+            }
             Event::Drained { .. } => {}
-            Event::Scouted { batch, call, is_last } => self.on_scouted(batch, call, is_last),
+            Event::Scouted { batch, call, is_last } => self.calls.on_scouted(batch, call, is_last),
 
             Event::Order { order } => self.on_order(&order),
             Event::Submit { call } => self.on_submit(call),
@@ -184,7 +105,7 @@ impl Limiter {
             Event::Succeeded { call } => self.on_succeeded(call),
             Event::HeadReceived { call, head } => self.on_head(call, &head),
             Event::Answered { call, answer } => self.on_reported(call, &answer),
-            Event::ChildEnded { parent, child } => self.on_child_ended(parent, *child),
+            Event::ChildEnded { parent, child } => self.calls.on_child_ended(parent, *child),
             Event::Usage { call, report } => self.on_usage(call, &report),
             Event::Release { call, jitter } => self.on_release(call, jitter),
 
@@ -195,16 +116,23 @@ impl Limiter {
                 self.on_release(call, 0.0);
             }
 
-            Event::BodyOpened { call } => self.on_body_opened(call),
-            Event::BodyProgress { call } => self.on_body_progress(call),
-            Event::BodyFull { call, is_unread } => self.on_body_full(call, is_unread),
+            Event::BodyOpened { call } => self.calls.on_body_opened(call),
+            Event::BodyProgress { call } => self.calls.on_body_progress(call),
+            Event::BodyFull { call, is_unread } => self.calls.on_body_full(call, is_unread),
             Event::BodyStanding { call, has_idle_timeout } => {
-                self.on_body_standing(call, has_idle_timeout);
+                if self.calls.drains_in_slot(call) {
+                    self.vacate(call);
+                    self.calls.on_body_standing(call, has_idle_timeout);
+                }
             }
 
-            Event::Renew { lease } => self.leases.renew(self.now, lease),
-            Event::EndLease { lease } => self.leases.end(lease),
-            Event::Store { report } => self.on_report(*report),
+            Event::Renew { lease } => self.calls.renew_lease(lease),
+            Event::EndLease { lease } => self.calls.end_lease(lease),
+            Event::Store { report } => {
+                if let Some((scope, stop)) = self.providers.on_report(&mut self.calls, *report) {
+                    self.stop_scope(scope, stop);
+                }
+            }
         }
     }
 
@@ -214,94 +142,74 @@ impl Limiter {
     pub fn finish_step(&mut self) -> Instant {
         self.confirm_starts();
         self.ring_alarms();
-        self.give_up_on_store();
-        let wake_at = self.start_what_can();
-        self.direct_batches();
-        let wake_at = wake_at.min(self.review_fleet());
-        self.counters.steps += 1;
-
-        if !self.step.starting.is_empty() {
-            self.now
-        } else if self.is_idle() {
-            self.batches.scouts_due.next_due()
-        } else {
-            wake_at.min(self.next_alarm())
+        if self.providers.has_lost_store(&mut self.calls) {
+            for id in self.calls.find(&|call| call.phase().is_waiting()) {
+                self.fail(id, FailureCode::StoreUnavailable.into());
+            }
         }
+        let wake_at = self.start_what_can();
+        self.calls.direct_batches();
+        let wake_at = wake_at.min(self.providers.review_fleet(&mut self.calls));
+        let wake_at = self.calls.finish_step(wake_at);
+        if self.starting.is_empty() { wake_at } else { self.now }
     }
 
     #[inline]
     pub fn poll_command(&mut self) -> Option<Command> {
-        self.commands.pop_front()
-    }
-
-    /// Each of these can make work for the others, so they go round until none does.
-    #[inline]
-    fn start_what_can(&mut self) -> Instant {
-        loop {
-            self.review_cohorts();
-            self.name_heirs();
-            let wake_at = self.admit();
-            self.judge_arrivals();
-            self.refuse_surplus();
-            // Only then is it known that a child which has not started is really held up.
-            if !self.has_changes() {
-                self.count_waiting_children();
-                self.park_held_up();
-                let lend_at = self.lend_stalled_slot();
-                if !self.has_changes() {
-                    return wake_at.min(lend_at);
-                }
-            }
-        }
-    }
-
-    #[inline]
-    fn has_changes(&self) -> bool {
-        self.ready.has_changes() || self.cohorts.has_changes() || self.nesting.has_changes()
+        self.calls.poll_command()
     }
 
     /// Nobody waits for an attempt that was given up on, or for a standing stream to end.
     pub fn has_no_callers(&self) -> bool {
-        self.calls.len() == self.census.abandoned() + self.counters.standing_streams
+        self.calls.has_no_callers()
     }
 
-    fn is_idle(&self) -> bool {
-        self.calls.len() == self.census.abandoned()
+    /// Whether a new limiter with the same limits would decide as this one does.
+    pub fn is_blank(&self) -> bool {
+        self.calls.is_empty() && self.budget.limit.is_none() && self.providers.is_blank()
+    }
+
+    /// The pace and the obstacle are those of the named scope, or else of the busiest.
+    pub fn stats(&mut self, now: Instant, name: Option<&str>) -> Stats {
+        let spent = self.budget.spent;
+        let (reporter, scene) = self.reporting();
+        reporter.stats(Scene { now, ..scene }, name, spent)
+    }
+
+    /// `passed` are the successes on the fast path that the limiter has yet to hear of.
+    pub fn report(&mut self, now: Instant, passed: u32, row: usize) -> Option<ReportRow> {
+        let passed = self.terms.as_ref().map(|terms| (terms.home.scope, passed));
+        let (reporter, scene) = self.reporting();
+        reporter.report(scene, now, passed, row)
+    }
+
+    pub fn slice(&self, row: usize, index: usize) -> Option<Slice> {
+        self.reporter.slice(row, index)
+    }
+
+    /// For the end of a step. Panics if any count is wrong.
+    pub fn check_invariants(&self) {
+        let Self { calls, providers, now, .. } = self;
+        if calls.is_check_due(providers.len()) {
+            calls.check_invariants(providers.ids());
+            providers.check_invariants(calls, self.terms.as_deref());
+            self.reporter.check_invariants(Scene { calls, providers, now: *now });
+        }
     }
 
     fn configure(&mut self, limits: Limits) {
         self.limits = limits;
         (self.budget.limit, self.budget.is_price_bad) = (limits.budget, false);
-        self.lanes.0.iter_mut().for_each(|lane| lane.ceilings.set(limits.rates));
-        let narrowed: Vec<_> = self
-            .cohorts
-            .iter()
-            .filter(|(_, it)| it.set_aside.len() > 0)
-            .map(|(id, _)| id)
-            .collect();
-        narrowed.into_iter().for_each(|id| self.cohorts.note_change(id));
-        if let Some(fleet) = &mut self.fleet {
-            fleet.on_configure();
-        }
+        self.calls.configure(limits);
+        self.providers.configure(limits);
+        self.overload.configure(limits.concurrency);
     }
 
     #[inline]
-    fn view(&self, scope: ScopeId, lane: Lane) -> View {
-        self.scopes[scope].view(self.now, lane, &self.limits)
-    }
-
-    #[inline]
-    fn next_serial(&mut self) -> u64 {
-        self.counters.serial += 1;
-        self.counters.serial
-    }
-
-    #[inline]
-    fn command(&mut self, command: Command) {
-        self.commands.push_back(command);
-    }
-
-    fn notify(&mut self, call: CallId, notice: Notice) {
-        self.command(Command::Notify { call, notice });
+    fn reporting(&mut self) -> (&mut Reporter, Scene<'_>) {
+        (
+            &mut self.reporter,
+            Scene { calls: &self.calls, providers: &self.providers, now: self.now },
+        )
     }
 }

@@ -1,43 +1,62 @@
-//! How a call comes to be queued.
+//! How a call comes to be queued, or to skip the queue.
+//!
+//! When nothing could hold a task back, the limiter opens the *fast path*: so many may start unasked.
+//! A task that succeeds before the next step is then only counted, and passes its slot on.
 
 use super::Limiter;
-use super::pooling::POOL_SCOPE;
 use crate::collections::{fingerprint, scatter};
-use crate::ids::{CallId, CohortId};
-use crate::protocol::{FailureCode, Lane, Order, RequestFacts};
+use crate::ids::CallId;
+use crate::protocol::{FailureCode, Lane, Order};
 use crate::retry::Repeat;
-use crate::schedule::{Call, Phase, Terms};
-use crate::scope::Route;
+use crate::schedule::{Phase, Terms};
 use crate::spending::Quote;
 use crate::time::Instant;
 use std::rc::Rc;
 
 impl Limiter {
+    /// How many tasks on the current terms may be running unasked, until the next event.
+    /// `None` when each start needs a decision of its own.
+    #[inline]
+    pub fn allowance(&self) -> Option<u32> {
+        let terms = self.terms.as_deref()?;
+        let is_plain = terms.lane == Lane::Task
+            && terms.parent.is_none()
+            && !terms.drains
+            && self.budget.limit.is_none();
+        let is_open = is_plain
+            && !self.is_contested()
+            && !self.calls.is_paused()
+            && !self.calls.is_closed()
+            && self.providers.is_open_to(terms);
+        is_open.then(|| self.calls.free_slots(Lane::Task))
+    }
+
+    /// With no call waiting, here or in another replica, there is no order to keep, no request to
+    /// yield to, and nobody parked.
+    #[inline]
+    pub fn is_contested(&self) -> bool {
+        self.providers.has_store() || Lane::BOTH.iter().any(|&lane| self.calls.waiting(lane) > 0)
+    }
+
     pub(super) fn on_order(&mut self, order: &Order) {
-        let parent = order.parent.and_then(|parent| self.adopt(parent));
+        let parent = order.parent.and_then(|parent| self.calls.adopt(parent));
         let share = match (order.tenant.as_str(), parent, order.batch) {
             ("", Some(parent), _) => self.calls[parent.id].terms.share,
-            ("", None, Some(batch)) if !self.is_fan_out(batch, order.total_timeout) => {
+            ("", None, Some(batch))
+                if !self.overload.is_fan_out(&self.calls, batch, order.total_timeout) =>
+            {
                 scatter(u64::from(batch.0) + 1)
             }
             ("", None, _) => 0,
             (tenant, ..) => fingerprint(0, tenant),
         };
-        let name = if order.is_pooled { POOL_SCOPE } else { &order.scope };
-        let scope = self.scopes.named(self.now, name);
-        if !order.host.is_empty() {
-            let host = self.scopes.named(self.now, &order.host);
-            self.scopes.set_host(scope, host);
-        }
-        self.scopes.retain(scope);
-        if let Some(RequestFacts { labels: Some(labels), model, .. }) = &order.request
-            && !model.is_empty()
-        {
-            self.ledger.note_model(labels.model, model);
-        }
+        let request = order.request.as_ref();
         let terms = Terms {
             lane: if order.request.is_some() { Lane::Request } else { Lane::Task },
-            route: Route { home: scope, labels: order.request.as_ref().and_then(|it| it.labels) },
+            home: self.providers.home_of(order),
+            labels: request.and_then(|it| it.labels),
+            model: request.map(|it| it.model.clone()).unwrap_or_default(),
+            is_pooled: order.is_pooled,
             share,
             priority: order.priority,
             affinity: if order.affinity.is_empty() { 0 } else { fingerprint(0, &order.affinity) },
@@ -55,72 +74,59 @@ impl Limiter {
             drains: order.drains,
         };
         if let Some(old) = self.terms.replace(Rc::new(terms)) {
-            self.scopes.release(old.route.home);
+            self.providers.release(&old);
         }
     }
 
     #[inline]
     pub(super) fn on_submit(&mut self, id: CallId) {
-        self.register(id);
-        if self.is_too_late(id) {
+        self.add(id);
+        if self.calls.is_too_late(id) {
             return self.fail(id, FailureCode::Closed.into());
         }
-        self.on_request_submitted(id);
-        self.on_arrival(id);
-        if self.calls[id].terms.batch.is_none() && self.census.queued() >= self.limits.max_queue {
-            self.step.surplus.push(id);
-        }
+        self.providers.on_request_submitted(&mut self.calls, id);
+        self.overload.on_arrival(&mut self.calls, id);
+        self.calls.note_newcomer(id);
         self.enqueue(id);
     }
 
-    /// Adds a call on the current terms, and leaves it for the caller to place.
-    #[inline]
-    pub(super) fn register(&mut self, id: CallId) {
-        let terms = self.terms.clone().expect("an order before the first call");
-        // Once for its route, and once as the scope that it is in.
-        self.scopes.retain(terms.route.home);
-        self.scopes.retain(terms.route.home);
-        let cohort = self.join_cohort(&terms);
-        let is_nested = terms.parent.is_some();
-        if let Some(batch) = terms.batch {
-            self.on_batch_submit(batch, cohort, is_nested);
-        }
-        self.calls.insert(id, Call::new(terms, cohort, self.now));
-        self.commit(id);
-        if is_nested {
-            self.on_child_submitted(id);
-        }
+    /// A task on the fast path is still running.
+    pub(super) fn on_started(&mut self, id: CallId) {
+        self.add(id);
+        self.start(id, self.calls[id].scope());
+    }
+
+    pub(super) fn on_passed(&mut self, count: u32, at: Instant) {
+        let terms = self.terms.clone().expect("the terms of the allowance");
+        self.providers.on_passed(&terms, count, at);
+        self.overload.measure_passed(&mut self.calls, &terms, count);
+        let (reporter, scene) = self.reporting();
+        reporter.on_passed(scene, terms.home.scope, count, at);
     }
 
     /// Chooses the scope of the call's next attempt, and has it wait there.
     #[inline]
     pub(super) fn enqueue(&mut self, id: CallId) {
-        self.take(id);
-        let route = self.calls[id].terms.route;
-        let scope = self.scope_for(&route);
-        self.assign(id, scope);
-        // So that its wait is entered, even if it never starts.
-        self.row_of(id);
-        let call = &self.calls[id];
-        let (scope, Terms { lane, cost, .. }) = (&self.scopes[call.scope], &*call.terms);
-        let ceilings = [&self.lanes[*lane].ceilings, &scope.gates.ceilings[*lane]];
-        if let Some(stop) = scope.stop(self.now) {
-            self.fail(id, stop);
-        } else if ceilings.iter().any(|ceilings| ceilings.can_never_fit(*cost)) {
-            self.fail(id, FailureCode::TooLarge.into());
-        } else {
-            self.place(id, Phase::Queued, Instant::NEVER);
+        let routed = self.providers.route(&mut self.calls, id);
+        self.reporter.on_queued(&self.providers, &self.calls[id]);
+        match routed {
+            Ok(()) => self.calls.place(id, Phase::Queued, Instant::NEVER),
+            Err(failure) => self.fail(id, failure),
         }
     }
 
+    /// Adds a call on the current terms, and leaves it for the caller to place.
     #[inline]
-    fn join_cohort(&mut self, terms: &Terms) -> CohortId {
-        if terms.lane == Lane::Request {
-            return CohortId::default();
+    fn add(&mut self, id: CallId) {
+        self.calls.add(id, self.terms.clone().expect("an order before the first call"));
+        self.providers.on_added(&self.calls[id]);
+        self.overload.commit(&mut self.calls, id);
+        if let Some(parent) = self.calls.parent_of(id) {
+            self.close_bill_for_child(parent, id);
+            // A scope that lets few calls be in flight must not count the one that waits for the next.
+            if self.calls[id].lane() == self.calls[parent].lane() {
+                self.leave_flight(parent);
+            }
         }
-        let together = terms.batch.map_or(!self.counters.steps, |batch| self.batches[batch].serial);
-        let parent = terms.parent.map_or(0, |parent| parent.serial);
-        let key = scatter(scatter(together) ^ parent) ^ self.scopes[terms.route.home].key.bits();
-        self.cohorts.join(key, terms.batch)
     }
 }

@@ -3,7 +3,7 @@
 use super::Limiter;
 use crate::attempt::Cost;
 use crate::content::Metering;
-use crate::gate::{Admission, Gate, Used};
+use crate::gate::{Admission, Used};
 use crate::ids::CallId;
 use crate::protocol::{FailureCode, Lane, Obstacle, UsageReport, UsageSource};
 use crate::spending::{Quote, Room};
@@ -11,12 +11,13 @@ use crate::time::Instant;
 
 impl Limiter {
     pub(super) fn on_usage(&mut self, call: Option<CallId>, report: &UsageReport) {
-        self.counters.usage.add(report.added);
+        self.reporter.on_usage(
+            &self.providers,
+            call.and_then(|id| self.calls.get(id)),
+            report.added,
+        );
         // A call that is gone has been charged what it was presumed to cost.
         let Some(id) = call.filter(|&id| self.calls.get(id).is_some()) else { return };
-        if let Some(row) = self.row_of(id) {
-            row.figures.tally.usage.add(report.added);
-        }
         // Half an answer says little of what the provider has produced.
         if report.source != UsageSource::CutBody {
             self.settle_ceilings(id, report);
@@ -76,25 +77,17 @@ impl Limiter {
     /// Of the call, and for a task of its last request.
     fn settle_ceilings(&mut self, id: CallId, report: &UsageReport) {
         let call = &self.calls[id];
-        let own = (call.terms.lane, Some(call.scope), call.ticket, call.terms.cost);
+        let own = (call.terms.lane, call.address().key, call.ticket, call.terms.cost);
         let is_reported = report.source == UsageSource::Caller;
-        let request = call.family.as_ref().and_then(|it| it.last_request).filter(|_| is_reported);
-        let request =
-            request.map(|it| (Lane::Request, self.scopes.find(it.scope), it.ticket, it.cost));
+        let request = call.family().and_then(|it| it.last_request).filter(|_| is_reported);
+        let request = request.map(|it| (Lane::Request, it.scope, it.ticket, it.cost));
         for (lane, scope, ticket, cost) in [own].into_iter().chain(request) {
             let (input, output) = report.usage.metered(match cost {
                 Cost::Request { estimate } if !is_reported => estimate.metering,
                 _ => Metering::default(),
             });
             let used = Used { cost, input, output, is_reported };
-            let view = self.view(scope.unwrap_or(self.calls[id].scope), lane);
-            self.lanes[lane].ceilings.on_usage(&view, &ticket, &used);
-            let mut next = scope;
-            while let Some(scope) = next {
-                self.scopes[scope].gates.on_usage(&view, &ticket, &used);
-                self.ready.note_change(scope);
-                next = self.scopes[scope].host;
-            }
+            self.providers.on_usage(&mut self.calls, scope, lane, &ticket, &used);
         }
     }
 
@@ -116,7 +109,7 @@ impl Limiter {
             UsageSource::Caller => price - bill.charged,
         };
         // A task whose requests reserve for themselves need not.
-        if source != UsageSource::CutBody && !self.has_made_requests(id) {
+        if source != UsageSource::CutBody && !self.calls[id].has_made_requests() {
             self.budget.learn(quote, cost, &usage, price);
         }
         self.charge(id, amount);
@@ -124,9 +117,7 @@ impl Limiter {
 
     fn charge(&mut self, id: CallId, amount: f64) {
         self.budget.spent += amount;
-        if let Some(row) = self.row_of(id) {
-            row.figures.tally.spent += amount;
-        }
+        self.reporter.on_spent(&self.providers, &self.calls[id], amount);
         let mut next = Some(id);
         while let Some(id) = next {
             self.calls[id].bill.get_or_insert_default().charged += amount;

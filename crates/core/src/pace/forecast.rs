@@ -2,9 +2,9 @@
 
 use super::calibration::Calibration;
 use crate::attempt::Cost;
+use crate::attempt::Used;
 use crate::classify::Unit;
 use crate::content::Estimate;
-use crate::gate::Used;
 
 #[derive(Debug, Default)]
 pub struct Forecast {

@@ -14,9 +14,9 @@ mod stream;
 pub use learned::Lesson;
 pub use report::{Pace, Source};
 
+use crate::attempt::{Candidate, Used, View};
 use crate::attempt::{Cost, Ticket};
 use crate::classify::{PublishedLimit, Unit};
-use crate::gate::{Candidate, Used, View};
 use crate::time::{Instant, Millis, SECOND};
 use forecast::Forecast;
 use history::History;

@@ -9,9 +9,13 @@ mod event;
 mod op;
 mod options;
 mod report;
+mod wait;
 
 pub use command::*;
 pub use event::*;
 pub use op::*;
 pub use options::*;
 pub use report::*;
+pub use wait::*;
+
+pub use crate::lane::{Lane, PerLane, Rates};

@@ -1,7 +1,7 @@
 //! What the core knows of a batch, and how many items it should have unfinished.
 
 use super::stop_search::StopSearch;
-use super::{Commitment, Phase};
+use super::{Commitment, Phase, Reason};
 use crate::collections::Timetable;
 use crate::ids::{BatchId, CohortId, Id};
 use crate::protocol::BatchFacts;
@@ -122,7 +122,7 @@ impl Batches {
             if batch.is_watched() || batch.held > 0 {
                 self.change(id);
             }
-        } else if phase == Phase::BackingOff {
+        } else if phase == Phase::Resting(Reason::Backoff) {
             let batch = self.change(id);
             batch.resting = batch.resting.strict_add_signed(step);
         }

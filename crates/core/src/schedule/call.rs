@@ -1,11 +1,11 @@
 //! One call, from its submission until its work is over.
 
-use super::{Commitment, Family, Link, Parent, Reading, Slot, Standing};
+use super::{Commitment, Family, Link, Parent, Progress, Reading, Slot, Standing};
 use crate::attempt::{Cost, Ticket};
+use crate::content::Labels;
 use crate::ids::{BatchId, CallId, CohortId, Id, MemberId, ScopeId, ScopeKey};
 use crate::protocol::Lane;
 use crate::retry::{Attempts, Repeat};
-use crate::scope::Route;
 use crate::spending::{Bill, Quote};
 use crate::time::{Instant, Millis};
 use std::ops::{Index, IndexMut};
@@ -15,7 +15,14 @@ use std::rc::Rc;
 #[derive(Debug)]
 pub struct Terms {
     pub lane: Lane,
-    pub route: Route,
+    /// The scope that they are named for, which is kept while they last.
+    pub home: Address,
+    /// Of a request, which may belong to one part of that scope.
+    pub labels: Option<Labels>,
+    /// They may go to any member of the pool, which `home` stands for.
+    pub is_pooled: bool,
+    /// For the name of that part.
+    pub model: String,
     /// Who takes turns with whom: the tenant, else the batch, else everyone else.
     pub share: u64,
     pub priority: f64,
@@ -35,6 +42,32 @@ pub struct Terms {
     pub drains: bool,
 }
 
+/// A scope, with as much as the scheduler has to know of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Address {
+    pub scope: ScopeId,
+    /// The scopes whose slots its calls use too, from the nearest.
+    pub hosts: [Option<ScopeId>; 2],
+    pub key: ScopeKey,
+}
+
+impl Address {
+    /// The scope, and then its hosts.
+    #[inline]
+    pub fn chain(self) -> impl Iterator<Item = ScopeId> {
+        [Some(self.scope), self.hosts[0], self.hosts[1]].into_iter().map_while(|it| it)
+    }
+}
+
+/// Why a call that has yet to start is out of its queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// It is a retry whose time has not come.
+    Backoff,
+    /// Its cohort has as many workers as it may.
+    Cohort,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// Between two of the other phases, within one event.
@@ -43,9 +76,7 @@ pub enum Phase {
     Queued,
     /// Queued, with a slot promised to it.
     Entitled,
-    /// Out of the queue, while its cohort has as many workers as it may.
-    SetAside,
-    BackingOff,
+    Resting(Reason),
 
     Running,
     /// Timed out, and to be retried once the attempt settles.
@@ -60,12 +91,12 @@ impl Phase {
     /// It would start if it were its turn. `maxQueue` counts these.
     #[inline]
     pub fn is_queued(self) -> bool {
-        matches!(self, Self::Queued | Self::Entitled | Self::SetAside)
+        matches!(self, Self::Queued | Self::Entitled | Self::Resting(Reason::Cohort))
     }
 
     #[inline]
     pub fn is_waiting(self) -> bool {
-        self.is_queued() || self == Self::BackingOff
+        matches!(self, Self::Queued | Self::Entitled | Self::Resting(_))
     }
 
     /// Its caller has its result.
@@ -74,63 +105,63 @@ impl Phase {
     }
 }
 
+/// Only the scheduler changes where a call is. The public fields are the other parts' notes on it.
 #[derive(Debug)]
 pub struct Call {
-    pub terms: Rc<Terms>,
-    pub phase: Phase,
-    pub slot: Slot,
-    pub attempts: Attempts,
-    /// The scope of its running or next attempt.
-    pub scope: ScopeId,
+    pub(super) phase: Phase,
+    pub(super) slot: Slot,
+    /// Of its running or next attempt.
+    pub(super) address: Address,
     /// Of a task.
-    pub cohort: CohortId,
+    pub(super) cohort: CohortId,
     /// When the phase runs out, and when the whole call does.
-    pub deadline: Instant,
-    pub total_deadline: Instant,
+    pub(super) deadline: Instant,
+    pub(super) total_deadline: Instant,
+    /// Its place in the order in which calls were queued.
+    pub(super) turn: u64,
+    pub(super) link: Link,
+    /// Made when the running attempt submits a call.
+    pub(super) family: Option<Box<Family>>,
+    /// How its parent counts it.
+    pub(super) standing: Standing,
+    /// Made when a request's answer is in its caller's hands while it still has its slot.
+    pub(super) reading: Option<Box<Reading>>,
+    /// Its commitment had begun when it was queued.
+    pub(super) goes_first: bool,
+    /// Sent ahead of its batch's other items, to learn something for them.
+    pub(super) is_scout: bool,
+    /// It is a scout, or a call inside one, and goes before the rest of its scope.
+    pub(super) is_far_ahead: bool,
+
+    pub terms: Rc<Terms>,
+    pub attempts: Attempts,
     /// When it was submitted, or when its latest backoff ends.
     pub retry_at: Instant,
+    pub is_withdrawn: bool,
     /// Of its running or last attempt.
     pub ticket: Ticket,
-    /// Its place in the order in which calls were queued.
-    pub turn: u64,
-    pub link: Link,
-    /// Made when the running attempt submits a call.
-    pub family: Option<Box<Family>>,
-    /// How its parent counts it.
-    pub standing: Standing,
-    /// Made when a request's answer is in its caller's hands while it still has its slot.
-    pub reading: Option<Box<Reading>>,
+    pub visit: Visit,
     /// Made when an attempt starts under a budget.
     pub bill: Option<Box<Bill>>,
-    /// Of the pool, which had its last attempt.
-    pub last_member: Option<MemberId>,
-    /// It has waited for the member that its affinity names.
-    pub has_awaited_member: bool,
     pub commitment: Option<Rc<Commitment>>,
-    /// It was submitted in this step, and its queue has yet to count it as ahead of others.
-    pub is_arriving: bool,
-    /// Its commitment had begun when it was queued.
-    pub goes_first: bool,
-    /// Its start was counted as progress of its line's backlog.
-    pub has_left_backlog: bool,
-    pub has_succeeded: bool,
-    /// Of the outermost task of a commitment: the scope of its first request, and how many
-    /// requests it has started there.
-    pub requests_to: ScopeKey,
-    pub requests: u32,
-    /// It was sent to find out whether its origin has several budgets.
-    pub is_probe: bool,
+    pub progress: Progress,
+}
+
+/// How a call stands with its provider.
+#[derive(Debug, Default)]
+pub struct Visit {
     /// Counted in its scope's calls in flight.
     pub is_in_flight: bool,
-    pub is_withdrawn: bool,
-    /// Sent ahead of its batch's other items, to learn something for them.
-    pub is_scout: bool,
-    /// It is a scout, or a call inside one, and goes before the rest of its scope.
-    pub is_far_ahead: bool,
     /// Its head is in, and it waits for its body or the user's `verdict`.
     pub is_being_judged: bool,
     /// Counted by its scope as a refusal that is still being judged.
     pub is_pending_refusal: bool,
+    /// It was sent to find out whether its origin has several budgets.
+    pub is_probe: bool,
+    /// Of the pool, which had its last attempt.
+    pub last_member: Option<MemberId>,
+    /// It has waited for the member that its affinity names.
+    pub has_awaited_member: bool,
 }
 
 impl Call {
@@ -139,37 +170,77 @@ impl Call {
         Self {
             phase: Phase::Moving,
             slot: Slot::None,
-            attempts: Attempts::at_most(terms.max_attempts),
-            scope: terms.route.home,
+            address: terms.home,
             cohort,
             deadline: Instant::NEVER,
             total_deadline: now + terms.total_timeout,
-            retry_at: now,
-            ticket: Ticket::default(),
             turn: 0,
             link: Link::default(),
             family: None,
             standing: Standing::default(),
             reading: None,
-            bill: None,
-            last_member: None,
-            has_awaited_member: false,
-            commitment: None,
-            is_arriving: false,
             goes_first: false,
-            has_left_backlog: false,
-            has_succeeded: false,
-            requests_to: ScopeKey::default(),
-            requests: 0,
-            is_probe: false,
-            is_in_flight: false,
-            is_withdrawn: false,
             is_scout: false,
             is_far_ahead: false,
-            is_being_judged: false,
-            is_pending_refusal: false,
+            attempts: Attempts::at_most(terms.max_attempts),
+            retry_at: now,
+            is_withdrawn: false,
+            ticket: Ticket::default(),
+            visit: Visit::default(),
+            bill: None,
+            commitment: None,
+            progress: Progress::default(),
             terms,
         }
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub fn slot(&self) -> Slot {
+        self.slot
+    }
+
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    pub fn scope(&self) -> ScopeId {
+        self.address.scope
+    }
+
+    pub fn lane(&self) -> Lane {
+        self.terms.lane
+    }
+
+    /// To its parent, its batch and those who wait behind it, a pool is one scope.
+    #[inline]
+    pub fn outer(&self) -> &Address {
+        if self.terms.is_pooled { &self.terms.home } else { &self.address }
+    }
+
+    pub fn family(&self) -> Option<&Family> {
+        self.family.as_deref()
+    }
+
+    pub fn total_deadline(&self) -> Instant {
+        self.total_deadline
+    }
+
+    /// Whether the whole call runs out no later than its phase.
+    pub fn is_total_deadline_next(&self) -> bool {
+        self.total_deadline <= self.deadline
+    }
+
+    /// It is queued behind other work, and not ahead of it as part of a commitment that has begun.
+    pub fn is_in_backlog(&self) -> bool {
+        self.phase == Phase::Queued && !self.goes_first
+    }
+
+    /// The requests of such a task speak for their providers, so its own failures do not.
+    pub fn has_made_requests(&self) -> bool {
+        self.lane() == Lane::Task && self.family().is_some_and(|it| it.has_made_requests)
     }
 
     pub fn is_deadline_suspended(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A call or a batch that has a `totalTimeout`, with all that is submitted inside it. It may be
 //! refused as a whole until it has cost something, and after that it goes before new work.
 
+use crate::ids::ScopeKey;
 use crate::protocol::{Lane, PerLane};
 use crate::time::{Instant, Millis};
 use std::cell::Cell;
@@ -27,6 +28,20 @@ pub struct Commitment {
     pub stages: PerLane<Cell<Stage>>,
     /// When its first request was submitted, and when that started.
     pub first_request: Cell<(Instant, Instant)>,
+}
+
+/// What is noted of each call, to tell how fast its line moves.
+#[derive(Debug, Default)]
+pub struct Progress {
+    /// It was submitted in this step, and its queue has yet to count it as ahead of others.
+    pub is_arriving: bool,
+    /// Its start was counted as progress of its line's backlog.
+    pub has_left_backlog: bool,
+    pub has_succeeded: bool,
+    /// Of the outermost task of a commitment: the scope of its first request, and how many
+    /// requests it has started there.
+    pub requests_to: ScopeKey,
+    pub requests: u32,
 }
 
 impl Commitment {

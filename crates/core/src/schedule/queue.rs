@@ -16,7 +16,7 @@ struct Flow {
     retries: List,
     nested: List,
     others: List,
-    /// Its calls, less those that were queued while [arriving](Call::is_arriving) and await judgement.
+    /// Its calls, less those that were queued while [arriving](super::Progress::is_arriving) and await judgement.
     accepted: u32,
 }
 
@@ -86,7 +86,7 @@ impl Queue {
             self.send_to_back(flow, priority);
         }
         let call = &mut calls[id];
-        (call.link.flow, call.link.is_accepted) = (flow, !call.is_arriving);
+        (call.link.flow, call.link.is_accepted) = (flow, !call.progress.is_arriving);
         call.goes_first = call.commitment.as_ref().is_some_and(|it| it.goes_first(call.terms.lane));
         self.flows[flow].accepted += u32::from(call.link.is_accepted);
         let list = self.flows[flow].list_for(&calls[id]);

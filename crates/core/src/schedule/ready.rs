@@ -1,7 +1,7 @@
 //! Which scope is served next: the one whose next call has the highest priority, then each in turn.
 
-use crate::collections::{Heap, Rank, Timetable};
-use crate::ids::{Id, ScopeId};
+use crate::collections::{ById, Heap, Rank, Timetable};
+use crate::ids::ScopeId;
 use crate::protocol::{Lane, PerLane};
 use crate::time::Instant;
 use std::collections::VecDeque;
@@ -23,7 +23,9 @@ pub struct Ready {
     /// When scopes that are held have to be looked at again.
     alarms: Timetable<ScopeId>,
     changed: VecDeque<ScopeId>,
-    is_changed: Vec<bool>,
+    is_changed: ById<ScopeId, bool>,
+    /// For each scope, the others whose next call waits for something to change there.
+    watchers: ById<ScopeId, Vec<ScopeId>>,
 }
 
 impl Ready {
@@ -56,10 +58,7 @@ impl Ready {
     /// Has the next admission look at the scope again.
     #[inline]
     pub fn note_change(&mut self, scope: ScopeId) {
-        if self.is_changed.len() <= scope.index() {
-            self.is_changed.resize(scope.index() + 1, false);
-        }
-        if !std::mem::replace(&mut self.is_changed[scope.index()], true) {
+        if !std::mem::replace(&mut self.is_changed[scope], true) {
             self.changed.push_back(scope);
         }
     }
@@ -68,9 +67,19 @@ impl Ready {
     #[inline]
     pub fn next_changed(&mut self) -> Option<ScopeId> {
         let scope = self.changed.pop_front()?;
-        self.is_changed[scope.index()] = false;
+        self.is_changed[scope] = false;
         self.alarms.set(scope, Instant::NEVER);
+        while let Some(watcher) = self.watchers[scope].pop() {
+            self.note_change(watcher);
+        }
         Some(scope)
+    }
+
+    /// Has `watcher` looked at again when anything changes in `scope`.
+    pub fn watch(&mut self, scope: ScopeId, watcher: ScopeId) {
+        if !self.watchers[scope].contains(&watcher) {
+            self.watchers[scope].push(watcher);
+        }
     }
 
     #[inline]

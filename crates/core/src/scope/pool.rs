@@ -1,13 +1,34 @@
 //! Scopes that can stand in for each other, such as the deployments of one model.
 //!
 //! The calls that may go to any of them wait in a scope of the pool's own, whose gates are never
-//! asked. `limiter/pooling.rs` takes them from there.
+//! asked. Each attempt goes to the best member that would take it.
 
-use super::Scopes;
+use super::{Choice, Providers, Scopes};
+use crate::classify::{Kind, Unit};
 use crate::collections::scatter;
-use crate::ids::{MemberId, ScopeId};
-use crate::protocol::Lane;
-use crate::time::Instant;
+use crate::gate::{Admission, Wait};
+use crate::ids::{CallId, MemberId, ScopeId, ScopeKey};
+use crate::pace::Pace;
+use crate::protocol::{Failure, FailureCode, Lane, MemberFacts, Notice, Obstacle};
+use crate::schedule::{Call, Phase, Scheduler};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
+
+/// No name that a user gives a scope is likely to be this.
+pub const NAME: &str = "\0pool";
+/// A call waits this long for a member that it prefers, behind at most so many others.
+const MEMBER_PATIENCE: Millis = 2.0 * SECOND;
+const AFFINITY_BACKLOG: u32 = 8;
+
+/// A member that could start a call now. The least is the best.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+struct Offer {
+    has_failed_it: bool,
+    is_unwanted: bool,
+    in_flight: u32,
+    /// So that members that are alike take turns.
+    started: u32,
+    member: ScopeId,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Member {
@@ -54,4 +75,193 @@ pub fn favourite(
 ) -> Option<ScopeId> {
     let up = members.iter().map(|member| member.scope).filter(|&scope| scopes[scope].is_up(now));
     up.max_by_key(|&scope| scatter(scatter(affinity ^ scopes[scope].key.bits())))
+}
+
+impl Providers {
+    /// Comes before its members are added, at first and whenever they change.
+    pub fn clear_pool(&mut self, calls: &mut Scheduler) {
+        let pool = self.scopes.find_or_add(self.now, ScopeKey::of(NAME));
+        if self.pool.scope.replace(pool).is_none() {
+            self.scopes.retain(pool);
+        }
+        calls.note_change(pool);
+        self.pool.members.drain(..).for_each(|member| self.scopes.release(member.scope));
+        self.reroute(calls, pool);
+    }
+
+    pub fn add_member(&mut self, id: MemberId, facts: MemberFacts) {
+        let MemberFacts { name, is_standby, has_url, is_renewed } = facts;
+        let scope = self.scopes.named(self.now, &name);
+        self.scopes.retain(scope);
+        if is_renewed {
+            self.scopes[scope].renew();
+        }
+        self.pool.members.push(Member { id, scope, is_standby, has_url });
+    }
+
+    #[inline]
+    pub fn is_pool(&self, scope: ScopeId) -> bool {
+        self.pool.scope == Some(scope)
+    }
+
+    pub fn is_member(&self, scope: ScopeId) -> bool {
+        self.pool.member(scope).is_some()
+    }
+
+    pub fn members(&self) -> usize {
+        self.pool.members.len()
+    }
+
+    /// A pool has the limits of its members together, as far as each that is up has one.
+    pub(super) fn pool_pace(&self, lane: Lane, mut pace: Pace) -> Pace {
+        let (mut sums, mut source) = ([Some(0.0); 3], None);
+        for member in self.pool.on_duty(self.now, lane, &self.scopes) {
+            let scope = &self.scopes[member.scope];
+            let own = scope.pace(lane, Pace::default());
+            let figures = [own.requests_per_second, own.tokens_per_minute, own.concurrency];
+            for (sum, figure) in sums.iter_mut().zip(figures).filter(|_| scope.is_up(self.now)) {
+                (*sum, source) = (sum.zip(figure).map(|(a, b)| a + b), own.source);
+            }
+        }
+        let Some(source) = source else { return pace };
+        pace.limit(Unit::Requests, sums[0], SECOND, source);
+        pace.limit(Unit::Tokens, sums[1], MINUTE, source);
+        pace.limit(Unit::InFlight, sums[2], 1.0, source);
+        pace
+    }
+
+    /// The best member that would take the call, or what is in the way.
+    pub(super) fn choose_member(&mut self, calls: &mut Scheduler, id: CallId) -> Choice {
+        let call = &calls[id];
+        let (pool, lane, affinity) = (call.scope(), call.terms.lane, call.terms.affinity);
+        let members = self.members_for(call);
+        let favourite =
+            favourite(self.now, &members, affinity, &self.scopes).filter(|_| affinity != 0);
+        let wanted = favourite.or(calls.parent_of(id).map(|it| calls[it].scope()));
+        let up = members.iter().filter(|it| self.scopes[it.scope].is_up(self.now)).count() as u32;
+
+        let mut best: Option<Offer> = None;
+        let mut soonest = Wait { reason: Obstacle::Pace, until: Instant::NEVER, is_for_call: true };
+        for member in &members {
+            let scope = member.scope;
+            calls.watch(scope, pool);
+            match self.ask_member(calls, id, member, up) {
+                Admission::Start => {
+                    let traffic = &self.scopes[scope].traffic[lane];
+                    let (in_flight, started) = (traffic.in_flight, traffic.started);
+                    // One that is down and due for a test has to be given a call, or it never rejoins.
+                    let is_unwanted = self.scopes[scope].is_up(self.now) && Some(scope) != wanted;
+                    let has_failed_it = calls[id].visit.last_member == Some(member.id);
+                    let offer =
+                        Offer { has_failed_it, is_unwanted, in_flight, started, member: scope };
+                    best = best.filter(|best| *best <= offer).or(Some(offer));
+                }
+                stop @ Admission::Stop(_) => return Choice::Asked(scope, stop),
+                Admission::Wait(wait)
+                    if Some(scope) == favourite && self.awaits(calls, id, scope, wait) =>
+                {
+                    return Choice::Moved;
+                }
+                Admission::Wait(wait) if wait.until <= soonest.until => soonest = wait,
+                Admission::Wait(_) => {}
+            }
+        }
+        match (best, self.pool_stop(lane)) {
+            (Some(offer), _) => Choice::Asked(offer.member, Admission::Start),
+            (None, Some(stop)) => Choice::Fail(stop),
+            (None, None) => Choice::Asked(pool, Admission::Wait(soonest)),
+        }
+    }
+
+    /// A few calls cannot show that a member is down. So one that has failed twice, with none of
+    /// those on duty served since, may go to a standby.
+    fn members_for(&self, call: &Call) -> Vec<Member> {
+        let lane = call.lane();
+        let on_duty = self.pool.on_duty(self.now, lane, &self.scopes);
+        let is_failing = |it: &Member| self.scopes[it.scope].traffic[lane].failures_in_a_row >= 2;
+        let needs_standby = call.attempts.tries() >= 2 && on_duty.iter().all(is_failing);
+        if needs_standby { self.pool.able(lane).copied().collect() } else { on_duty }
+    }
+
+    /// `up` is how many of the members that could take the call are up.
+    fn ask_member(
+        &mut self,
+        calls: &mut Scheduler,
+        id: CallId,
+        member: &Member,
+        up: u32,
+    ) -> Admission {
+        let (call, scope) = (&calls[id], &self.scopes[member.scope]);
+        let (lane, is_up) = (call.terms.lane, scope.is_up(self.now));
+        let view = self.view(member.scope, lane);
+        if let Some(stop) = scope.stop(self.now) {
+            let until = stop.retry_at.unwrap_or(Instant::NEVER);
+            return Admission::at(until, &view, stop.code.obstacle());
+        }
+        let has_other = up > is_up.into();
+        // A retry waits a while for a member that is likelier to serve it.
+        let has_failed_it =
+            call.visit.last_member == Some(member.id) && call.attempts.kind != Kind::Throttled;
+        let is_shunned = has_other && (has_failed_it || (!is_up && call.attempts.tries() > 0));
+        if is_shunned && self.now < call.retry_at + MEMBER_PATIENCE {
+            return Admission::after_a_call(Obstacle::Backoff, call.retry_at + MEMBER_PATIENCE);
+        }
+        // A task's requests are what test it, if they have found it down.
+        let is_down_for_requests =
+            lane == Lane::Task && scope.next_test(self.now, Lane::Request).is_some();
+        // One that hangs, or has yet to show its limit, must not take every slot.
+        let has_its_share = up > 1 && scope.traffic[lane].unproven() >= view.cap.div_ceil(up);
+        let is_busy = calls.line(member.scope, lane).queue().len() > 0
+            || has_its_share
+            || (is_down_for_requests && has_other);
+        let mut admission = self.ask(calls, id, member.scope);
+        if is_busy {
+            admission = admission.and(Admission::after_a_call(Obstacle::Pace, Instant::NEVER));
+        }
+        if let Admission::Wait(wait) = admission {
+            calls.note_wait(member.scope, lane, wait);
+        }
+        admission
+    }
+
+    /// The stop that ends soonest, if every member that could take a call of `lane` has one.
+    pub fn pool_stop(&self, lane: Lane) -> Option<Failure> {
+        let mut soonest: Option<Failure> = None;
+        for member in self.pool.on_duty(self.now, lane, &self.scopes) {
+            let stop = self.scopes[member.scope].stop(self.now)?;
+            soonest = soonest.filter(|it| it.retry_at <= stop.retry_at).or(Some(stop));
+        }
+        soonest.or(Some(FailureCode::Unavailable.into()))
+    }
+
+    /// Whether a member other than the call's own is up.
+    pub fn has_other_member(&self, call: &Call) -> bool {
+        let is_other =
+            |it: &Member| it.scope != call.scope() && self.scopes[it.scope].is_up(self.now);
+        call.terms.is_pooled && self.pool.able(call.terms.lane).any(is_other)
+    }
+
+    /// Tells the driver which member has the attempt that is starting.
+    #[inline]
+    pub fn announce_member(&mut self, calls: &mut Scheduler, id: CallId) {
+        if let Some(&Member { id: member, .. }) = self.pool.member(calls[id].scope()) {
+            calls[id].visit.last_member = Some(member);
+            calls.notify(id, Notice::Routed { member });
+        }
+    }
+
+    /// Has a fresh call wait in its favourite member's own queue, if that costs little.
+    fn awaits(&mut self, calls: &mut Scheduler, id: CallId, member: ScopeId, wait: Wait) -> bool {
+        let (call, until) = (&calls[id], self.now + MEMBER_PATIENCE);
+        let is_cheap = (wait.is_for_call || wait.until <= until)
+            && calls.line(member, call.lane()).queue().len() < AFFINITY_BACKLOG
+            && call.phase() == Phase::Queued
+            && !call.visit.has_awaited_member;
+        if is_cheap {
+            calls[id].visit.has_awaited_member = true;
+            self.assign(calls, id, member);
+            calls.place(id, Phase::Queued, until);
+        }
+        is_cheap
+    }
 }

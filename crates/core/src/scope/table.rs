@@ -3,6 +3,7 @@
 use super::Scope;
 use crate::collections::Table;
 use crate::ids::{ScopeId, ScopeKey};
+use crate::schedule::Address;
 use crate::time::Instant;
 use std::ops::{Index, IndexMut};
 
@@ -38,10 +39,7 @@ impl Scopes {
     }
 
     pub fn find_or_add(&mut self, now: Instant, key: ScopeKey) -> ScopeId {
-        let id = self.find(key).unwrap_or_else(|| {
-            self.forget_idle(now);
-            self.table.find_or_add(Self::hash(key))
-        });
+        let id = self.table.find_or_add(Self::hash(key));
         let entry = &mut self.table[id];
         (entry.scope.key, entry.used_at, entry.is_used_since_sweep) = (key, now, true);
         id
@@ -62,6 +60,12 @@ impl Scopes {
             self[host].guests.push(guest);
             self.retain(host);
         }
+    }
+
+    #[inline]
+    pub fn address(&self, scope: ScopeId) -> Address {
+        let Scope { host, key, .. } = self[scope];
+        Address { scope, hosts: [host, host.and_then(|it| self[it].host)], key }
     }
 
     /// Keeps the scope until the matching `release`.
@@ -96,12 +100,14 @@ impl Scopes {
         key.bits().rotate_right(32)
     }
 
-    fn forget_idle(&mut self, now: Instant) {
+    /// Returns those that it forgets, whose ids will be used again.
+    #[inline]
+    pub fn forget_idle(&mut self, now: Instant) -> Vec<ScopeId> {
         let count = self.table.len();
         if count < self.len_after_sweep + REMEMBERED.max(self.len_after_sweep / 2) {
-            return;
+            return Vec::new();
         }
-        let ids: Vec<_> = self.table.iter().map(|(id, _)| id).collect();
+        let mut ids: Vec<_> = self.table.iter().map(|(id, _)| id).collect();
         for &id in &ids {
             let entry = &mut self.table[id];
             let is_recent = std::mem::take(&mut entry.is_used_since_sweep);
@@ -119,6 +125,8 @@ impl Scopes {
             self[id].guests = guests;
         }
         self.len_after_sweep = self.table.len();
+        ids.retain(|&id| self.get(id).is_none());
+        ids
     }
 }
 
@@ -150,6 +158,7 @@ mod tests {
         scopes.retain(used_id);
         scopes[paused_id].gates.pause.extend(Instant(1.0));
         for name in 0..100_000 {
+            scopes.forget_idle(now);
             scopes.find_or_add(now, ScopeKey::of(&name.to_string()));
         }
         assert_eq!([idle, used, paused].map(|key| scopes.find(key).is_some()), [false, true, true]);

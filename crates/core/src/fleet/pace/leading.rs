@@ -3,8 +3,8 @@
 use super::news::Refusal;
 use super::rota::{Rota, Want};
 use super::{PaceNews, SharedPace, Standing, TERM};
+use crate::attempt::Candidate;
 use crate::fleet::lane::POLL;
-use crate::gate::Candidate;
 use crate::pace::Pacer;
 use crate::time::{Instant, Millis, SECOND};
 

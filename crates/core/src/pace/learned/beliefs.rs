@@ -5,8 +5,8 @@ use super::estimate::Opening;
 use super::slots::{Counts, Slots};
 use super::steady::{CRUISE_PER_LOSS, Steady};
 use super::window::Window;
+use crate::attempt::Candidate;
 use crate::attempt::Ticket;
-use crate::gate::Candidate;
 use crate::pace::history::{History, Place};
 use crate::time::{Instant, Millis, SECOND};
 

@@ -19,8 +19,8 @@ mod window;
 
 use super::history::{History, Place};
 use super::{Source, Ticket};
+use crate::attempt::Candidate;
 use crate::attempt::precedes;
-use crate::gate::Candidate;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 pub use beliefs::Beliefs;
 use episode::{Episode, FIRST_PAUSE};

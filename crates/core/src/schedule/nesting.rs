@@ -4,11 +4,11 @@
 //!   stall, at work;
 //! - it is [parked](super::parking) while all of them are held.
 
-use super::Limiter;
+use super::Scheduler;
+use super::{Call, Family, Parent, Phase, Reason, SentRequest, Slot, Standing};
 use crate::classify::Kind;
 use crate::ids::CallId;
-use crate::protocol::{Handoff, Lane};
-use crate::schedule::{Call, Family, Parent, Phase, SentRequest, Slot, Standing};
+use crate::protocol::{Handoff, InBatch, Lane};
 use crate::time::Instant;
 
 /// What is left for the end of a step, since most children start in the step that queues them.
@@ -26,9 +26,9 @@ impl Nesting {
     }
 }
 
-impl Limiter {
+impl Scheduler {
     /// Makes the call's running attempt a parent.
-    pub(super) fn adopt(&mut self, id: CallId) -> Option<Parent> {
+    pub fn adopt(&mut self, id: CallId) -> Option<Parent> {
         // One that has timed out still holds a slot, and may need it for cleaning up.
         let is_at_work =
             |phase: &Phase| matches!(phase, Phase::Running | Phase::Expired | Phase::Abandoned);
@@ -41,12 +41,7 @@ impl Limiter {
         let Some(parent) = self.calls.parent_of(child) else { return };
         let lane = self.calls[child].terms.lane;
         self.calls.family(parent).has_made_requests |= lane == Lane::Request;
-        self.close_bill_for_child(parent, child);
         self.calls[child].is_far_ahead = self.calls[parent].is_far_ahead;
-        // A scope that lets few calls be in flight must not count the one that waits for the next.
-        if lane == self.calls[parent].terms.lane {
-            self.leave_flight(parent);
-        }
     }
 
     pub(super) fn on_child_placed(&mut self, child: CallId) {
@@ -63,11 +58,11 @@ impl Limiter {
 
     pub(super) fn on_child_started(&mut self, child: CallId) {
         self.tell_ancestors(child);
-        let Call { ticket, scope, ref terms, .. } = self.calls[child];
-        let sent = SentRequest { scope: self.scopes[scope].key, ticket, cost: terms.cost };
+        let Call { ticket, address, ref terms, .. } = self.calls[child];
+        let sent = SentRequest { scope: address.key, ticket, cost: terms.cost };
         let request = Some(sent).filter(|_| terms.lane == Lane::Request);
         if let Some(parent) = self.calls.parent_of(child) {
-            let key = self.scope_key(child);
+            let key = self.calls[child].outer().key;
             let family = self.calls.family(parent);
             family.note_scope(key);
             family.last_request = request.or(family.last_request);
@@ -75,7 +70,7 @@ impl Limiter {
     }
 
     /// Also told by the driver, for a child on another limiter.
-    pub(super) fn on_child_ended(&mut self, parent: CallId, child: Handoff) {
+    pub fn on_child_ended(&mut self, parent: CallId, child: Handoff) {
         if self.adopt(parent).is_none() {
             return;
         }
@@ -90,17 +85,35 @@ impl Limiter {
         }
     }
 
-    /// The requests of such a task speak for their providers, so its own failures do not.
-    pub(super) fn has_made_requests(&self, id: CallId) -> bool {
-        let task = self.calls.get(id).filter(|call| call.terms.lane == Lane::Task);
-        task.and_then(|it| it.family.as_ref()).is_some_and(|family| family.has_made_requests)
+    /// Tells the call's parent, cohort and batch how it has ended, and says what that does to the batch.
+    /// `starts` is how many the limiter has made.
+    #[inline]
+    pub fn on_finished(
+        &mut self,
+        id: CallId,
+        end: &Handoff,
+        is_own_stop: bool,
+        starts: u32,
+    ) -> InBatch {
+        let call = &self.calls[id];
+        let batch = call.terms.batch;
+        if let Some(family) =
+            call.family().filter(|_| call.lane() == Lane::Task && end.kind == Kind::Ok)
+        {
+            self.cohorts.on_success(call.cohort, family.scopes());
+        }
+        if call.terms.parent.is_some() {
+            self.hand_over(id, *end);
+        }
+        batch.map_or(InBatch::GoesOn, |it| self.on_item_finished(it, id, end, is_own_stop, starts))
     }
 
     /// Passes a child's ending, and the scopes that it used, to its parent.
-    pub(super) fn hand_over(&mut self, child: CallId, handoff: Handoff) {
+    fn hand_over(&mut self, child: CallId, handoff: Handoff) {
         let Some(parent) = self.calls.parent_of(child) else { return };
         self.on_child_ended(parent, handoff);
-        self.calls.family(parent).has_made_requests |= self.has_made_requests(child);
+        let has_made_requests = self.calls[child].has_made_requests();
+        self.calls.family(parent).has_made_requests |= has_made_requests;
         let scopes = self.calls[child].family.as_ref().map(|it| it.scopes().to_vec());
         scopes.into_iter().flatten().for_each(|it| self.calls.family(parent).note_scope(it));
     }
@@ -132,7 +145,7 @@ impl Limiter {
             let call = &self.calls[child];
             let held_on = match &call.family {
                 Some(family) if call.slot == Slot::Parked => family.parked_on,
-                _ => self.scope_key(child),
+                _ => self.calls[child].outer().key,
             };
             let was_suspended = self.calls[id].is_deadline_suspended();
             let family = self.calls.family(id);
@@ -153,7 +166,7 @@ impl Limiter {
         let is_in_same_lane = call.terms.lane == self.calls[parent].terms.lane;
         // A task's plain backoff is short, and does not earn strangers a lent slot.
         let is_brief = is_in_same_lane
-            && call.phase == Phase::BackingOff
+            && call.phase == Phase::Resting(Reason::Backoff)
             && call.attempts.kind != Kind::Throttled;
         let is_parked = call.slot == Slot::Parked && !call.phase.is_finished();
         Standing {
@@ -247,7 +260,7 @@ impl Limiter {
 
     /// Whose slot the call would use: a stalled request's, or an ancestor's, past any that are parked.
     #[inline]
-    pub(super) fn lender_of(&self, id: CallId) -> Option<CallId> {
+    pub fn lender_of(&self, id: CallId) -> Option<CallId> {
         let holds_slot = |id: &CallId| self.calls.get(*id).is_some_and(|it| it.reading.is_some());
         if let Some(stalled) = self.stalls.lender_of(id) {
             return Some(stalled).filter(holds_slot);

@@ -1,20 +1,18 @@
 //! What a batch needs of the core beyond its calls: how far to read ahead, and
 //! whether a stop ends it.
 
-use super::Limiter;
+use super::Scheduler;
+use super::{Commitment, Move, Phase, Reason};
 use crate::ids::{BatchId, CallId, CohortId};
 use crate::protocol::{BatchFacts, Command, Handoff, InBatch, Lane};
-use crate::schedule::{Move, Phase};
 use crate::time::{Instant, Millis};
+use std::rc::Rc;
 
 /// How long a lazy source has to bring a scout from far ahead, before a nearer one will do.
 const SCOUT_PATIENCE: Millis = 100.0;
 
-impl Limiter {
-    pub(super) fn open_batch(&mut self, id: BatchId, facts: BatchFacts) {
-        if facts.wants_report {
-            self.ledger.open(self.now);
-        }
+impl Scheduler {
+    pub fn open_batch(&mut self, id: BatchId, facts: BatchFacts) {
         let serial = self.next_serial();
         self.batches.scouts_due.set(id, Instant::NEVER);
         if let Some(cohort) = self.batches.open(id, facts, serial).cohort {
@@ -35,22 +33,22 @@ impl Limiter {
         }
     }
 
-    pub(super) fn on_scouted(&mut self, id: BatchId, call: Option<CallId>, is_last: bool) {
+    pub fn on_scouted(&mut self, id: BatchId, call: Option<CallId>, is_last: bool) {
         self.batches.scouts_due.set(id, Instant::NEVER);
         let call = call.filter(|&call| self.calls.phase(call).is_some_and(|it| !it.is_finished()));
         let batch = self.batches.change(id);
         batch.search.on_scouted(call.is_some(), is_last, batch.furthest_scout());
         if let Some(call) = call {
             (self.calls[call].is_scout, self.calls[call].is_far_ahead) = (true, true);
-            if matches!(self.calls[call].phase, Phase::Queued | Phase::SetAside) {
-                self.enqueue(call);
+            if matches!(self.calls[call].phase, Phase::Queued | Phase::Resting(Reason::Cohort)) {
+                self.place(call, Phase::Queued, Instant::NEVER);
             }
         }
     }
 
     /// Has the batch that a failed call belongs to, or runs inside, send an item from far ahead.
     /// If that is served, the failures were the items' and not the provider's.
-    pub(super) fn ask_for_far_item(&mut self, failed: CallId) {
+    pub fn ask_for_far_item(&mut self, failed: CallId) {
         let mut calls = std::iter::successors(Some(failed), |&id| self.calls.parent_of(id));
         let Some(id) = calls.find_map(|id| self.calls[id].terms.batch) else { return };
         if let Some(distance) = self.batches.quietly(id).far_item() {
@@ -70,6 +68,7 @@ impl Limiter {
         call: CallId,
         end: &Handoff,
         is_own_stop: bool,
+        starts: u32,
     ) -> InBatch {
         let call = &self.calls[call];
         if end.stop.is_none() && call.family.is_none() && !call.is_scout {
@@ -85,7 +84,7 @@ impl Limiter {
             Some(stop) if is_own_stop || stop.retry_at.is_none() || end.request.is_none() => {
                 return InBatch::Stops;
             }
-            Some(_) => return search.on_stopped(end, call.ticket.number, self.counters.starts),
+            Some(_) => return search.on_stopped(end, call.ticket.number, starts),
             None => {}
         }
         if let Some(scope) =
@@ -96,9 +95,19 @@ impl Limiter {
         InBatch::GoesOn
     }
 
+    /// Zero if that is not known.
+    pub fn size_of(&self, batch: BatchId) -> u32 {
+        self.batches[batch].facts.size
+    }
+
+    /// The commitment that all the batch's items share, which is `first` if it has none yet.
+    pub fn share_commitment(&mut self, batch: BatchId, first: Commitment) -> Rc<Commitment> {
+        self.batches.quietly(batch).commitment.get_or_insert_with(|| first.into()).clone()
+    }
+
     /// Tells each batch that has changed what to do next.
     #[inline]
-    pub(super) fn direct_batches(&mut self) {
+    pub fn direct_batches(&mut self) {
         for index in 0.. {
             let Some(id) = self.batches.changed(index) else { break };
             let has_idle_slot =

@@ -1,22 +1,34 @@
 //! Requests that hold their slots while their bodies arrive, and standing streams, which do not.
 
-use super::Limiter;
+use super::Scheduler;
+use super::{Phase, Track};
 use crate::ids::CallId;
 use crate::protocol::{Lane, Notice};
-use crate::schedule::{Phase, Track};
 use crate::time::{Instant, Millis};
 
 /// Long enough for a caller that means to read a body to have begun.
 const UNREAD_GRACE: Millis = 1000.0;
 
-impl Limiter {
-    pub(super) fn on_body_opened(&mut self, id: CallId) {
-        if self.drains_in_slot(id) {
-            self.stalls.on_begun(&mut self.calls, id, self.counters.serial);
+impl Scheduler {
+    /// A request's head is in its caller's hands, for a `verdict`.
+    pub fn on_judging(&mut self, id: CallId) {
+        if self.calls[id].lane() == Lane::Request {
+            self.stalls.on_begun(&mut self.calls, id, self.serial);
+            self.stalls.on_stalled(&mut self.calls, id, self.now);
         }
     }
 
-    pub(super) fn on_body_progress(&mut self, id: CallId) {
+    pub fn on_judged(&mut self, id: CallId) {
+        self.stalls.on_reading_ended(&mut self.calls, id);
+    }
+
+    pub fn on_body_opened(&mut self, id: CallId) {
+        if self.drains_in_slot(id) {
+            self.stalls.on_begun(&mut self.calls, id, self.serial);
+        }
+    }
+
+    pub fn on_body_progress(&mut self, id: CallId) {
         if self.calls.phase(id) == Some(Phase::Draining) {
             self.stalls.on_resumed(&mut self.calls, id);
             // A standing stream may have no deadline to put off.
@@ -26,7 +38,7 @@ impl Limiter {
         }
     }
 
-    pub(super) fn on_body_full(&mut self, id: CallId, is_unread: bool) {
+    pub fn on_body_full(&mut self, id: CallId, is_unread: bool) {
         if !self.drains_in_slot(id) {
             return;
         }
@@ -37,18 +49,15 @@ impl Limiter {
         }
     }
 
-    /// A standing stream is no work for its server, and may never end, so it gives up its slot.
+    /// A standing stream is no work for its server, and may never end, so it has vacated its slot.
     /// Silence is normal for it, and only the deadlines that the user has set for a body apply.
-    pub(super) fn on_body_standing(&mut self, id: CallId, has_idle_timeout: bool) {
-        if self.drains_in_slot(id) {
-            let deadline = if has_idle_timeout { self.calls[id].deadline } else { Instant::NEVER };
-            self.vacate(id);
-            self.counters.standing_streams += 1;
-            self.place(id, Phase::Draining, deadline);
-        }
+    pub fn on_body_standing(&mut self, id: CallId, has_idle_timeout: bool) {
+        let deadline = if has_idle_timeout { self.calls[id].deadline } else { Instant::NEVER };
+        self.standing_streams += 1;
+        self.place(id, Phase::Draining, deadline);
     }
 
-    pub(super) fn drains_in_slot(&self, id: CallId) -> bool {
+    pub fn drains_in_slot(&self, id: CallId) -> bool {
         self.calls.get(id).is_some_and(|it| it.phase == Phase::Draining && !it.is_standing_stream())
     }
 

@@ -1,12 +1,11 @@
 //! A task whose children are all held gives up its slot, so that one scope's wait keeps no other
 //! from using the cap. Its next child starts once there is a slot to go back to.
 
-use super::Limiter;
+use super::Scheduler;
+use super::{Call, Phase, Slot};
 use crate::collections::{Heap, Rank, Timetable};
-use crate::gate::Admission;
 use crate::ids::{CallId, ScopeId};
-use crate::protocol::{Lane, Obstacle, PerLane};
-use crate::schedule::{Call, Phase, Slot};
+use crate::protocol::{Lane, Obstacle, PerLane, Wait};
 use crate::time::{Instant, Millis, SECOND};
 
 /// How long a parked task's request waits for the task to get a slot back. The tasks that have the
@@ -34,35 +33,37 @@ impl Parking {
     }
 }
 
-impl Limiter {
+impl Scheduler {
     /// An heir, or the request of a parked task, starts only if that keeps its chain within the cap.
-    pub(super) fn wait_to_resume(&mut self, id: CallId, lender: Option<CallId>) -> Admission {
-        let Some(parent) = self.calls.parent_of(id) else { return Admission::Start };
+    pub(super) fn wait_to_resume(&mut self, id: CallId) -> Option<Wait> {
+        let parent = self.calls.parent_of(id)?;
         let (call, is_parked) = (&self.calls[id], self.calls[parent].slot == Slot::Parked);
-        let (scope, is_request) = (call.scope, call.terms.lane == Lane::Request);
+        let (scope, is_request) = (call.scope(), call.terms.lane == Lane::Request);
         let (lane, lender) = match call.phase {
             _ if is_request && is_parked => (Lane::Task, self.lender_of(parent)),
-            Phase::Entitled if !self.stalls.is_borrower(id) => (call.terms.lane, lender),
-            _ => return Admission::Start,
+            Phase::Entitled if !self.stalls.is_borrower(id) => {
+                (call.terms.lane, self.lender_of(id))
+            }
+            _ => return None,
         };
         let (in_use, cap) = (self.lanes[lane].slots.in_use(), self.cap_in_force(lane));
         let Some(excess) = (in_use - u32::from(lender.is_some())).checked_sub(cap) else {
             self.parking.waiting_since.take_if(|_| is_parked);
-            return Admission::Start;
+            return None;
         };
         // A request stays within its own lane's cap, but a task would put the provider beyond it.
         let patience = if is_request { REQUEST_PATIENCE } else { self.limits.max_wait };
         let since = *self.parking.waiting_since.get_or_insert(self.now);
         let until = since + patience * f64::from(1 + excess / cap.max(1));
         if until <= self.now {
-            return Admission::Start;
+            return None;
         }
         let rank = Rank(lender.is_none().into(), self.next_serial());
         let waiters = &mut self.parking.slot_waiters[lane];
         if waiters.rank(scope).is_none_or(|old| rank < old) {
             waiters.set(scope, rank);
         }
-        Admission::after_a_call(Obstacle::Concurrency, until)
+        Some(Wait::for_a_call(Obstacle::Concurrency, until))
     }
 
     #[inline]

@@ -1,36 +1,35 @@
 //! Works every count out again from the calls. Debug builds and the property tests do so each step.
 
-use super::Limiter;
+use super::Scheduler;
 use super::placement::Census;
-use crate::ids::{CallId, Id};
+use super::{Call, Family, Phase, Reason, Slot, SlotCount};
+use crate::ids::{CallId, Id, ScopeId};
 use crate::protocol::Lane;
-use crate::schedule::{Call, Family, Phase, Slot, SlotCount};
 use std::collections::BTreeMap;
 
 /// A check visits every call and scope. Beyond this many, checks are spaced out in proportion, so
 /// that a debug build can still run a large batch.
 const CHECKED_AT_EVERY_STEP: u64 = 64;
 
-impl Limiter {
+impl Scheduler {
+    pub fn is_check_due(&self, scopes: usize) -> bool {
+        let size = (self.calls.ids().count() + scopes) as u64;
+        self.steps.is_multiple_of(size.div_ceil(CHECKED_AT_EVERY_STEP).pow(2).max(1))
+    }
+
     /// For the end of a step. Panics if any count is wrong.
-    pub fn check_invariants(&self) {
-        let size = self.calls.ids().count() + self.scopes.len();
-        let spacing = (size as u64).div_ceil(CHECKED_AT_EVERY_STEP).pow(2).max(1);
-        if self.counters.steps.is_multiple_of(spacing) {
-            let calls: Vec<_> =
-                self.calls.ids().filter_map(|id| Some((id, self.calls.get(id)?))).collect();
-            calls.iter().for_each(|&(id, call)| self.check_call(id, call));
-            self.check_lanes(&calls);
-            self.check_scopes(&calls);
-            self.check_ranking();
-            self.check_families(&calls);
-            self.check_batches_and_cohorts(&calls);
-        }
+    pub fn check_invariants(&self, scopes: impl Iterator<Item = ScopeId>) {
+        let calls: Vec<_> = self.iter().collect();
+        calls.iter().for_each(|&(id, call)| self.check_call(id, call));
+        self.check_lanes(&calls);
+        scopes.for_each(|scope| self.check_lines(scope, &calls));
+        self.check_families(&calls);
+        self.check_batches_and_cohorts(&calls);
     }
 
     fn check_call(&self, id: CallId, call: &Call) {
         assert_ne!(call.phase, Phase::Moving, "{call:?}");
-        assert!(!call.is_arriving, "{call:?}");
+        assert!(!call.progress.is_arriving, "{call:?}");
         let needs_no_slot = call.phase.is_waiting() || call.is_standing_stream();
         assert_eq!(call.slot == Slot::None, needs_no_slot, "{call:?}");
         assert!(call.family.is_none() || call.slot != Slot::None, "{call:?}");
@@ -43,7 +42,7 @@ impl Limiter {
 
     fn check_lanes(&self, calls: &[(CallId, &Call)]) {
         let standing = calls.iter().filter(|(_, call)| call.is_standing_stream()).count();
-        assert_eq!(self.counters.standing_streams as usize, standing);
+        assert_eq!(self.standing_streams as usize, standing);
         let (mut census, mut slots) = (Census::default(), [SlotCount::default(); 2]);
         for (_, call) in calls {
             census.count(call.terms.lane, call.phase, call.terms.batch.is_some(), 1);
@@ -55,32 +54,14 @@ impl Limiter {
         );
     }
 
-    fn check_scopes(&self, calls: &[(CallId, &Call)]) {
-        for (id, scope) in self.scopes.iter() {
-            let own = || calls.iter().map(|(_, call)| call).filter(move |call| call.scope == id);
-            let is_ordered = self.terms.as_ref().is_some_and(|terms| terms.route.home == id);
-            let is_in_pool = self.pool.scope == Some(id) || self.pool.member(id).is_some();
-            let routed = calls.iter().filter(|(_, call)| call.terms.route.home == id).count();
-            let others = (routed + scope.guests.len()) as u32
-                + u32::from(is_ordered)
-                + u32::from(is_in_pool);
-            assert_eq!(self.scopes.users(id), count(own(), |_| true) + others);
-            assert_eq!(scope.gates.pending.count(), count(own(), |it| it.is_pending_refusal));
-            for lane in Lane::BOTH {
-                let (line, own) = (&scope.lines[lane], || own().filter(|it| it.terms.lane == lane));
-                let is_elsewhere = |phase| phase == Phase::SetAside;
-                assert_eq!(
-                    line.waiting(),
-                    count(own(), |it| it.phase.is_waiting() && !is_elsewhere(it.phase))
-                );
-                assert_eq!(line.in_flight(), count(own(), |it| it.is_in_flight));
-                let guests = scope.guests.iter().map(|&it| &self.scopes[it].lines[lane].slots);
-                let of_guests: u32 = guests.map(SlotCount::in_use).sum();
-                assert_eq!(
-                    line.slots.in_use(),
-                    count(own(), |it| it.slot.is_counted()) + of_guests
-                );
-            }
+    fn check_lines(&self, scope: ScopeId, calls: &[(CallId, &Call)]) {
+        for (lane, line) in Lane::BOTH.into_iter().zip(&self.lines[scope].0) {
+            let own = || calls.iter().map(|(_, call)| call).filter(|it| it.lane() == lane);
+            let waits =
+                |phase: Phase| phase.is_waiting() && phase != Phase::Resting(Reason::Cohort);
+            assert_eq!(line.waiting(), count(own(), |it| it.scope() == scope && waits(it.phase)));
+            let is_here = |call: &Call| call.address.chain().any(|it| it == scope);
+            assert_eq!(line.slots.in_use(), count(own(), |it| is_here(it) && it.slot.is_counted()));
         }
     }
 
@@ -106,7 +87,7 @@ impl Limiter {
             let own = || tasks().filter(move |call| call.terms.batch == Some(id));
             let expected = [
                 count(own(), |it| it.phase.is_queued()),
-                count(own(), |it| it.phase == Phase::BackingOff),
+                count(own(), |it| it.phase == Phase::Resting(Reason::Backoff)),
             ];
             assert_eq!(batch.counts(), expected);
         }
