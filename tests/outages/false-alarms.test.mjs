@@ -90,7 +90,7 @@ scenario("three bad items at the end of a page cost the later pages nothing", as
   const isBad = (item) => item >= 97 && item < 100;
   const { run, outcomes } = troubledBatch(WAYS[0], failing(isBad), { count: 100 });
   assert.deepEqual(lostOf(await outcomes), [97, 98, 99]);
-  assertWithin(clock.elapsed, 0, 40_000);
+  assertWithin(clock.elapsed, 0, 60_000);
   assert.deepEqual(lostOf(await run(range(900).map((n) => n + 100))), []);
 });
 

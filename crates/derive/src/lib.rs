@@ -1,5 +1,5 @@
 //! `#[derive(Wire)]`: a struct crosses as its fields in order, and an enum as the number of its
-//! variant and then that variant's fields. `crates/core/src/wire/codec.rs` has the trait.
+//! variant and then that variant's fields. `crates/core/src/wire.rs` has the trait.
 
 use proc_macro2::TokenStream;
 use quote::quote;

@@ -8,7 +8,8 @@ use std::rc::Rc;
 use napi::bindgen_prelude::{Float64Array, Function, Object};
 use napi::{Env, Result};
 use napi_derive::napi;
-use paceline_core::wire::{Engine, WORDS};
+use paceline_core::engine::Engine;
+use paceline_core::wire::WORDS;
 
 use crate::bare_function::bare_function;
 

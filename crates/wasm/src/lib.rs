@@ -4,7 +4,8 @@
 
 use std::cell::{Cell, UnsafeCell};
 
-use paceline_core::wire::{Engine, WORDS};
+use paceline_core::engine::Engine;
+use paceline_core::wire::WORDS;
 use wasm_bindgen::prelude::wasm_bindgen;
 
 /// Smaller than the default, and browsers download this.

@@ -3,6 +3,12 @@
 use crate::time::Instant;
 use std::collections::VecDeque;
 
+pub use paceline_derive::Wire;
+
+/// The length of the shared buffer, and of its head.
+pub const WORDS: usize = 8192;
+pub const HEAD: usize = 64;
+
 /// A type that can cross. Derive it, and TypeScript gets the type and its codec at the next build.
 pub trait Wire {
     const SHAPE: &'static Shape;

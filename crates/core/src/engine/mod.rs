@@ -4,11 +4,6 @@
 //! The first [`HEAD`] words hold an [`Op`] and then its reply. Events and commands use the rest,
 //! so a worker can ask a question while the driver is still reading commands.
 
-mod codec;
-
-pub use codec::{Fields, Reader, Shape, Wire, Writer};
-pub use paceline_derive::Wire;
-
 use crate::classify::{Verdict, classify};
 use crate::content::{read_answer, read_request, read_usage};
 use crate::ids::{Id, LimiterId};
@@ -17,12 +12,9 @@ use crate::protocol::{Classification, Command, Event, Op, ReportRow, Stats, Step
 use crate::review::review_retry;
 use crate::spending::ASSUMED_OUTPUT;
 use crate::time::Instant;
+use crate::wire::{HEAD, Reader, WORDS, Wire, Writer};
 use siphasher::sip128::SipHasher13;
 use std::collections::VecDeque;
-
-/// The length of the shared buffer, and of its head.
-pub const WORDS: usize = 8192;
-pub const HEAD: usize = 64;
 
 const _: () = assert!(Op::SHAPE.most_words() <= HEAD && Stats::SHAPE.most_words() <= HEAD);
 const _: () = assert!(<Option<ReportRow>>::SHAPE.most_words() <= HEAD);
