@@ -83,7 +83,7 @@ export async function scan(file: FileHandle, path: string, visit: Visitor): Prom
     new Error(`${path}, line ${number} is damaged (${why}). Delete the line to run its item again`);
   const foreign = () =>
     new Error(
-      `${path} is not a paceline checkpoint: it lacks a UTF-8 header line that ends in LF or CRLF`,
+      `${path} is not a paceline checkpoint: it must be JSON Lines in UTF-8, ended by LF or CRLF, with a header first`,
     );
 
   const take = (line: Buffer, start: number, ended: boolean) => {
@@ -200,8 +200,9 @@ function headerOf(header: unknown, path: string): { job: string; version: number
         "Upgrade paceline",
     );
   }
-  const isWhole = VERSIONS.includes(version as number) && typeof job === "string";
-  return isWhole ? { job, version: version as number } : undefined;
+  if (VERSIONS.includes(version as number) && typeof job === "string")
+    return { job, version: version as number };
+  throw new Error(`${path} has a damaged header: its version must be a number, and its job text`);
 }
 
 function versionAt(header: Buffer): number {
