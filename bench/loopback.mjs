@@ -5,8 +5,13 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { createLimiter } from "paceline";
+import { createRequire } from "node:module";
+import { resolve } from "node:path";
 import { serveRounds } from "./rounds.mjs";
+
+/** PACELINE_BUILD is the folder of another checkout, to time its build in place of this one. */
+const checkout = process.env.PACELINE_BUILD || `${import.meta.dirname}/..`;
+const { createLimiter } = createRequire(resolve(checkout, "package.json"))("paceline");
 
 export const CAP = 16;
 
@@ -24,7 +29,7 @@ const completion = (length) => [
   reply({ message: { role: "assistant", content: prose(length) }, finish_reason: "stop" }, USAGE),
 ];
 const event = (content, usage) =>
-  `data: ${reply({ delta: { content }, finish_reason: null }, usage)}\n\n`;
+  `data: ${reply({ delta: { content }, finish_reason: usage && "stop" }, usage)}\n\n`;
 const image = (length) => [
   { type: "image_url", image_url: { url: "data:image/png;base64,".padEnd(length, "iVBORw0K") } },
 ];
@@ -81,7 +86,9 @@ function serve() {
     const name = decodeURIComponent(request.url.slice(1));
     const { answer, latency } = EXCHANGES[name];
     const pieces = (answers[name] ??= answer().map((piece) => Buffer.from(piece)));
+    const type = pieces.length > 1 ? "text/event-stream" : "application/json";
     function send() {
+      response.setHeader("content-type", type);
       for (const piece of pieces.slice(0, -1)) response.write(piece);
       response.end(pieces.at(-1));
     }

@@ -103,6 +103,35 @@ export function needLitellm() {
   return python;
 }
 
+export function needPostgres() {
+  provide("postgresql", {
+    works: () => ask("initdb", ["--version"]),
+    conda: ["postgresql"],
+    advice: "Install PostgreSQL, and put the folder that has initdb on PATH",
+  });
+}
+
+/** Gives the path of a model that is small enough for llama.cpp to serve on two cores. */
+export function needLlama() {
+  provide("llama.cpp", {
+    works: () => ask("which", ["llama-server"]),
+    conda: ["llama.cpp=*=cpu*"],
+    advice: "Install llama.cpp, and put llama-server on PATH",
+  });
+  const venv = join(root, ".toolchain", "model");
+  const [python, model] = [join(venv, "bin", "python"), join(venv, "smollm2.gguf")];
+  provide("model", {
+    works: () => existsSync(model),
+    install() {
+      if (ask("python3", ["-m", "venv", venv]) === undefined) return;
+      run(python, ["-m", "pip", "install", "--quiet", "gguf", "huggingface_hub", "safetensors"]);
+      run(python, ["bench/to-gguf.py", "HuggingFaceTB/SmolLM2-135M-Instruct", model]);
+    },
+    advice: "Install Python 3 with its venv module, and put python3 on PATH",
+  });
+  return model;
+}
+
 export function needActionlint() {
   provide("actionlint", {
     works: () => ask("actionlint", ["--version"]),

@@ -2,7 +2,7 @@
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { chownSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -14,27 +14,28 @@ process.once("exit", () => {
 });
 
 /**
- * `setUp(port)` gives the program's `args`, the `files` to write first, and any `command`, `env` or
- * `stdio` of its own. `stop` and `start` end the process and run it again on the same port.
+ * `setUp(port)` gives the program's `args`, the `files` to write first, and any `command`, `env`,
+ * `stdio` or `uid` of its own. `stop` and `start` end the process and run it again on the same port.
  */
 export async function startProgram(name, setUp) {
   const port = await freePort();
-  const { command = name, args, files, env, stdio = "inherit" } = setUp(port);
+  const { command = name, args, files, env, stdio = "inherit", uid } = setUp(port);
   const cwd = mkdtempSync(join(tmpdir(), `paceline-${name}-`));
+  if (uid) chownSync(cwd, uid, -1);
   for (const [file, text] of Object.entries(files)) writeFileSync(join(cwd, file), text);
 
   let child;
   async function start() {
-    const started = (child = spawn(command, args, { cwd, env, stdio }));
+    const started = (child = spawn(command, args, { cwd, env, stdio, uid }));
     running.add(started.once("exit", () => running.delete(started)));
     while (!(await accepts(port))) {
       if (!running.has(started)) throw new Error(`${name} did not start; see ${cwd}`);
       await sleep(20);
     }
   }
-  async function stop() {
-    // SIGINT is the quick shutdown of each server, which does not wait for requests.
-    if (running.has(child) && child.kill("SIGINT")) await once(child, "exit");
+  // SIGINT is the quick shutdown of each server, which does not wait for requests.
+  async function stop(signal = "SIGINT") {
+    if (running.has(child) && child.kill(signal)) await once(child, "exit");
   }
   async function close() {
     await stop();
