@@ -1,6 +1,7 @@
 import { internalError, type PacelineError } from "../api/errors.ts";
 import { andThen } from "../api/options.ts";
-import type { BatchOptions } from "../api/types.ts";
+import type { Kind } from "../api/outcome.ts";
+import type { BatchOptions, StreamOptions } from "../api/types.ts";
 import type { Ending } from "../generated/wire.ts";
 import { attemptsStarted } from "../runtime/call.ts";
 import { type Context, within } from "../runtime/context.ts";
@@ -40,7 +41,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
   private state: "new" | "pulling" | "filling" | "exhausted" | "ended" = "new";
   /** Why it starts nothing more. The first reason stands. */
   stopped: Skipping | undefined = undefined;
-  /** The last stop that an item ended with, which the core may find to hold for the rest. */
+  /** The latest stop of a scope, so that all the items that it turns away share one error. */
   private lastStop: Skipping | undefined = undefined;
   private cut: Stop | undefined = undefined;
   private isRefillDue = false;
@@ -87,6 +88,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
       hasReader,
       variesInScope: isFunction(options.scope),
       variesInOrder: isFunction(options.priority) || isFunction(options.tenant),
+      hasScopeLimits: !!runtime.options.perScope,
       wantsReport: !!options.onProgress,
     });
     runtime.host.retain?.(this.context!);
@@ -128,6 +130,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
       if (isAbort) call.abort(stop.cause);
       else call.withdraw(cause);
     }
+    if (this.terms.batch !== undefined) this.runtime.events().stopped(this.terms.batch);
     this.line.sink.onStop?.(stop);
     this.fill();
   }
@@ -161,7 +164,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
   }
 
   onLookahead(items: number | undefined): void {
-    this.intake.lookahead = items ?? -Infinity;
+    this.intake.lookahead = items ?? 1 - this.runtime.options.concurrency;
     within(this.context, this.fill, this);
   }
 
@@ -173,8 +176,9 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
     else within(this.context, this.fill, this);
   }
 
-  onStopFound(): void {
-    within(this.context, () => this.stop(this.lastStop!), this);
+  onMix(): void {
+    // An ordered stream could yield nothing until most of its items were done.
+    this.line.units.isMixed = !(this.options as StreamOptions).ordered;
   }
 
   onClosed(cause: PacelineError): void {
@@ -229,17 +233,24 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
     ending: Ending | undefined,
     cause: PacelineError | undefined,
   ): void {
-    const stop = cause && (this.lastStop = skipping({ code: cause.code, cause, kind: call.kind }));
-    const meetsStop = stop && ending?.inBatch === "stops";
-    const stopsAll = meetsStop && !(isFunction(this.options.scope) && cause.retryAt);
+    const stop = cause && this.stopOf(cause, call.kind);
+    const stopsAll = stop && ending?.inBatch === "stops";
     if (stopsAll && call.attempts === 0) this.stop(stop);
-    const isTurnedAway =
-      ending?.inBatch === "skipped" ? call.rejected : meetsStop && !call.attempts;
-    const reason = (call.attempts === 0 && this.stopped) || (isTurnedAway && stop);
+    const isTurnedAway = ending?.inBatch === "skipped";
+    const reason =
+      call.rejected &&
+      (isTurnedAway ? (this.stopped ?? stop) : call.attempts === 0 && this.stopped);
     if (reason) this.line.sink.put(neverSent(call, reason, call.records()));
     else this.line.sink.put(call);
     if (reason) call.endDraining();
     if (stopsAll) this.stop(stop);
+  }
+
+  private stopOf(cause: PacelineError, kind: Kind): Skipping {
+    const last = this.lastStop?.cause as PacelineError | undefined;
+    const isSame = last?.code === cause.code && Math.abs(last.retryAt! - cause.retryAt!) < 1000;
+    if (!isSame) this.lastStop = skipping({ code: cause.code, cause, kind });
+    return this.lastStop!;
   }
 
   // Ending.

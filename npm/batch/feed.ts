@@ -6,6 +6,9 @@ import { ENDED, PENDING, type Source } from "./source.ts";
 /** What `next` gives for an item that an earlier run has finished. */
 export const RESTORED = Symbol("restored");
 
+/** The golden ratio, whose multiples spread more evenly over a list than random numbers do. */
+const STRIDE = 0.6180339887;
+
 /** Numbers a source's items, and keeps those that a scout has been taken from behind. */
 export class Feed<Item> {
   /** Of the item that `next` gave last. */
@@ -15,8 +18,11 @@ export class Feed<Item> {
   isOver: boolean;
   cut: Stop | undefined = undefined;
   hasPassedOver = false;
+  /** It gives the items that it has passed over in no order. */
+  isMixed = false;
   readonly source: Source<Item>;
   private readonly maxItems: number | undefined;
+  private spot = 0;
   private passedOver: Fifo<Numbered<Item>> | undefined = undefined;
 
   constructor(source: Source<Item>, maxItems: number | undefined) {
@@ -53,23 +59,27 @@ export class Feed<Item> {
   /** The item that is `distance` ahead, or the last if that is nearer. Zero waits for no more. */
   scout(distance: number): Numbered<Item> | typeof PENDING | undefined {
     const passedOver = (this.passedOver ??= new Fifo());
-    while (passedOver.size < distance && !this.isOver) {
-      const item = this.read();
-      if (item === PENDING) return PENDING;
-      if (item !== ENDED && item !== RESTORED) passedOver.push({ item, index: this.index });
-      this.hasPassedOver = passedOver.size > 0;
-    }
+    while (passedOver.size < distance && !this.isOver)
+      if (!this.passOver() && !this.isOver) return PENDING;
     const position = Math.min(distance || Infinity, passedOver.size) - 1;
     this.hasPassedOver = passedOver.size > 1;
     return position < 0 ? undefined : passedOver.removeAt(position);
   }
 
-  /** Whether nothing is left beyond the scout that was `distance` ahead. */
-  endsWithin(distance: number): boolean {
-    return distance === 0 || (this.isOver && this.passedOver!.size < distance);
+  /** Reads one more item, and keeps it for later. False if there is none for now. */
+  passOver(): boolean {
+    const item = this.isOver ? ENDED : this.read();
+    if (item === PENDING || item === ENDED) return false;
+    if (item !== RESTORED) (this.passedOver ??= new Fifo()).push({ item, index: this.index });
+    this.hasPassedOver ||= item !== RESTORED;
+    return true;
   }
 
   private takePassedOver(): Item {
+    if (this.isMixed) {
+      this.spot = (this.spot + STRIDE) % 1;
+      this.passedOver!.swapWithFront(Math.floor(this.spot * this.passedOver!.size));
+    }
     const { item, index } = this.passedOver!.shift();
     this.index = index;
     this.hasPassedOver = this.passedOver!.size > 0;

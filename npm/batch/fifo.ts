@@ -14,6 +14,12 @@ export class Fifo<Value> {
     return this.values.splice(this.head + position, 1)[0]!;
   }
 
+  /** Brings a value to the front, and leaves the one that was there in its place. */
+  swapWithFront(position: number): void {
+    const { values, head } = this;
+    [values[head], values[head + position]] = [values[head + position], values[head]];
+  }
+
   /** The queue must not be empty. */
   shift(): Value {
     const value = this.values[this.head]!;

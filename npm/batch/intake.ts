@@ -35,6 +35,7 @@ export class Intake<Item> {
     const { units, items, sink } = batch.line;
     if (this.scoutAt !== undefined) this.sendScout();
     for (;;) {
+      while (units.isMixed && sink.hasRoom && units.passOver());
       const { stopped } = batch;
       const isCut = stopped && (batch.isAbandoned || !units.isAtHand);
       if (isCut || units.isEmpty) {
@@ -63,7 +64,7 @@ export class Intake<Item> {
     this.scoutAt = undefined;
     const call = scout && this.submit(scout.item, scout.index);
     if (terms.batch === undefined) return;
-    runtime.events().scouted(terms.batch, call?.id, !scout || line.units.endsWithin(distance));
+    runtime.events().scouted(terms.batch, call?.id);
   }
 
   private submit(item: unknown, index: number): ItemCall | undefined {

@@ -15,6 +15,9 @@ const LINGER = 100;
 /** A pack for a rare scope or tenant goes as it is once this many later items have been read. */
 const MOST_BEHIND = 100_000;
 
+/** With more packs than this in a minute's tokens, what is left over is too little to matter. */
+const FEW_A_MINUTE = 20;
+
 export interface Member<Item> extends Numbered<Item> {
   readonly cost: number | undefined;
 }
@@ -158,12 +161,21 @@ export class Packer<Item> implements Source<Pack<Item>> {
     const kept = this.kept?.find({ item, index });
     const name =
       (kept?.name ?? "") + (this.variesBeyondCost ? JSON.stringify({ ...own, cost: 0 }) : "");
-    if ((this.open.get(name)?.options.cost ?? 0) + (cost ?? 0) > maxCost) this.seal(name);
+    const older = this.open.get(name);
+    if (older && cost && !kept && this.isTooCostly(older, cost)) this.seal(name);
     let pack = this.open.get(name);
     if (!pack) this.open.set(name, (pack = packOf([], own ?? {})));
     if (cost !== undefined) pack.options.cost = (pack.options.cost ?? 0) + cost;
     if (pack.members.push({ item, index, cost }) === Math.min(size, kept?.size ?? size))
       this.seal(name);
+  }
+
+  /** Packs of 0.4 of a minute's tokens would leave 0.2 unused, so large ones divide it evenly. */
+  private isTooCostly({ members, options }: Pack<Item>, more: number): boolean {
+    const [{ size, maxCost }, cost] = [this.packing, (options.cost ?? 0) + more];
+    const ceiling = this.batch.runtime.options.tokensPerMinute ?? Infinity;
+    const packs = Math.ceil(ceiling / Math.min(maxCost, (size * cost) / (members.length + 1)));
+    return cost > (packs <= FEW_A_MINUTE ? ceiling / packs : maxCost);
   }
 
   private sealBefore(index: number): void {

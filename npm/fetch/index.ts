@@ -3,8 +3,9 @@
 import { CALL_RULES, checkOptions, checkReturned } from "../api/options.ts";
 import type { Call, Fetch } from "../api/types.ts";
 import { Attempt, callOf, ownerOf } from "../runtime/attempt.ts";
+import { submitWhen } from "../runtime/closing.ts";
 import { currentAncestor } from "../runtime/lineage.ts";
-import type { RequestFacts, Runtime } from "../runtime/ports.ts";
+import type { RequestFacts, Runtime, Setting } from "../runtime/ports.ts";
 import { untilAborted } from "../runtime/signals.ts";
 import { override, requestTerms } from "../runtime/terms.ts";
 import { isSigned, mustStay, underPool } from "./forward.ts";
@@ -41,7 +42,7 @@ export function limitedFetch(
     checkReturned("perRequest", chosen, CALL_RULES);
     checkOptions(init?.paceline, CALL_RULES);
     for (const options of [chosen, init?.paceline]) if (options) terms = override(terms, options);
-    const submit = (facts: RequestFacts) => {
+    const submit = (facts: RequestFacts, begun?: Setting) => {
       const pooled = runtime.pool && underPool(runtime.pool, request.url);
       const isAsItIs = !!pooled && isSigned(pooled, request);
       if (pooled)
@@ -50,6 +51,7 @@ export function limitedFetch(
       const isPooled = !!pooled && !pooled.isPinned && !runtime.pool!.named(scope)?.url;
       const own = override(terms, { signal, scope: scope ?? request.origin });
       own.drains = true;
+      if (begun) own.ambient = [...(own.ambient ?? []), begun];
       // Neither a scope that the user has named nor a member's is divided.
       own.request =
         scope !== undefined || isPooled ? { ...facts, labels: undefined, isPooled } : facts;
@@ -60,7 +62,7 @@ export function limitedFetch(
     };
     const facts = request.facts();
     return facts instanceof Promise
-      ? untilAborted(facts, override(terms, { signal }).signals).then(submit)
+      ? submitWhen(runtime, untilAborted(facts, override(terms, { signal }).signals), submit)
       : submit(facts);
   } catch (error) {
     return Promise.reject(error);

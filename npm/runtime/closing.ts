@@ -2,8 +2,25 @@
 
 import { errorOf } from "./failures.ts";
 import { LONGEST_DELAY } from "./host.ts";
-import type { Runtime } from "./ports.ts";
+import type { Runtime, Setting } from "./ports.ts";
 import type { Roster } from "./roster.ts";
+
+/** Submits a call once it is `ready`, as if it had been now: a close waits for it, and lets it through. */
+export async function submitWhen<Value, Result>(
+  runtime: Runtime,
+  ready: Promise<Value>,
+  submit: (value: Value, begun: Setting) => Promise<Result>,
+): Promise<Result> {
+  const block = { runtime, isLeft: runtime.isClosed };
+  if (!block.isLeft) (runtime.preparing ??= new Set()).add(block);
+  try {
+    return submit(await ready, { block, name: "begun", value: block });
+  } finally {
+    block.isLeft = true;
+    // It brings a step even if nothing was submitted.
+    if (runtime.preparing?.delete(block) && runtime.isClosed) runtime.events().close();
+  }
+}
 
 export class Closing {
   readonly done: Promise<void>;
@@ -28,7 +45,8 @@ export class Closing {
   /** No caller is waiting for any call. A batch may yet be waiting for its source or its reader. */
   onIdle(): void {
     const { roster, runtime, resolve } = this;
-    if (!resolve || (roster.batches.size > 0 && !this.hasExpired)) return;
+    const hasWork = roster.batches.size > 0 || runtime.preparing?.size;
+    if (!resolve || (hasWork && !this.hasExpired)) return;
     // Work that ignores its signal may never end, so its slots are written off.
     for (const call of [...roster.calls]) {
       // A standing stream would never end either.
@@ -50,6 +68,7 @@ export class Closing {
     const cause = this.error();
     const signal = AbortSignal.abort(cause);
     this.hasExpired = true;
+    for (const block of runtime.preparing ?? []) block.isLeft = true;
     // It brings a step even if there is nothing to abort.
     runtime.events().close();
     for (const batch of [...roster.batches]) batch.onClosed(cause);

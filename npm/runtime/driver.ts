@@ -200,7 +200,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     const scopes = this.hasScopeLimits ? scopesOf(options, terms) : undefined;
     const quote = this.till.quote(options.budget, terms);
     if (scopes) for (const [name, limits] of scopes) this.events().configureScope(name, limits);
-    this.events().order(orderOf(terms, scopes?.[1]?.[0], quote, !!this.pool));
+    this.events().order(orderOf(this, terms, scopes?.[1]?.[0], quote));
     this.terms = terms;
   }
 

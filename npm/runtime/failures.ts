@@ -35,6 +35,7 @@ const WORDS: Record<Worded, (seconds: number) => [ErrorCode, string]> = {
   ],
   queueFull: () => ["QUEUE_FULL", "more than maxQueue calls are waiting"],
   overloaded: () => ["OVERLOADED", "at the current pace the call would miss its totalTimeout"],
+  stopped: () => ["STOPPED", "the call was not sent, because its batch has stopped"],
   closed: () => ["CLOSED", "the limiter has been closed"],
   tooLarge: () => [
     "TOO_LARGE",

@@ -39,6 +39,8 @@ export interface Runtime {
   /** False for the limiter of a single batch, which nothing else can reach. */
   readonly isShared: boolean;
   readonly isClosed: boolean;
+  /** Calls that were made before any close, and have yet to be submitted. */
+  preparing?: Set<Block>;
   readonly options: LimiterOptions;
   readonly defaults: Terms;
   readonly clock: Clock;
@@ -237,7 +239,7 @@ export interface Feeder {
   onCommandsDone(): void;
   onLookahead(items: number | undefined): void;
   onScout(distance: number): void;
-  onStopFound(): void;
+  onMix(): void;
   /** Its limiter's `close` has timed out. */
   onClosed(error: PacelineError): void;
   /** The core will say no more of it. */

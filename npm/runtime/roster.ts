@@ -59,11 +59,11 @@ export class Roster implements CommandHandler {
 
   scout(id: number, distance: number): void {
     if (this.batches.values[id]) this.batch(id)?.onScout(distance);
-    else this.runtime.events().scouted(id, undefined, true);
+    else this.runtime.events().scouted(id, undefined);
   }
 
-  stopBatch(id: number): void {
-    this.batch(id)?.onStopFound();
+  mix(id: number): void {
+    this.batch(id)?.onMix();
   }
 
   lapsed(lease: number): void {

@@ -3,7 +3,7 @@
 import type { Listener } from "../api/events.ts";
 import type { Call, CallOptions } from "../api/types.ts";
 import type { Order, Quote } from "../generated/wire.ts";
-import { currentSettings } from "./ambient.ts";
+import { currentSettings, isBegun } from "./ambient.ts";
 import { callOf, runningId } from "./attempt.ts";
 import { enclosing } from "./lineage.ts";
 import type { Ancestor, Runtime, Terms } from "./ports.ts";
@@ -134,10 +134,10 @@ function underAmbient(runtime: Runtime, base: Terms): Terms {
 }
 
 export function orderOf(
+  runtime: Runtime,
   terms: Terms,
   guest: string | undefined,
   quote: Quote | undefined,
-  hasPool: boolean,
 ): Order {
   const { request, cost } = terms;
   return {
@@ -145,7 +145,7 @@ export function orderOf(
     scope: guest ?? terms.scope ?? "",
     host: guest ? terms.scope! : "",
     quote,
-    isPooled: request ? !!request.isPooled : hasPool && terms.scope === undefined,
+    isPooled: request ? !!request.isPooled : !!runtime.pool && terms.scope === undefined,
     affinity: terms.affinity ?? "",
     tenant: terms.tenant ?? "",
     priority: terms.priority,
@@ -163,6 +163,7 @@ export function orderOf(
     idempotent: terms.idempotent,
     isIdempotentOwn: terms.isIdempotentOwn,
     drains: terms.drains,
+    isBegun: isBegun(runtime, terms.ambient),
   };
 }
 

@@ -100,21 +100,12 @@ scenario(
   "a throw while a batch is being filled ends that batch, with what it had done",
   async () => {
     const limiter = createLimiter({ concurrency: 2 });
-    let isBroken = false;
-    const options = {
-      get scope() {
-        return isBroken ? boom() : undefined;
-      },
-    };
-    const worker = (item) =>
-      sleep(10).then(
-        () =>
-          item === 3 && (isBroken = true) && Promise.reject({ status: 402, body: { code: 402 } }),
-      );
+    const slice = () => Object.defineProperty(range(9), 5, { get: boom });
+    const [items, worker] = [Object.assign(range(9), { slice }), () => sleep(10)];
     const other = Array.fromAsync(
       mapStream(range(9), limiter, () => sleep(10), { scope: "other" }),
     );
-    const { code, outcomes } = await failure(mapSettled(range(9), limiter, worker, options));
+    const { code, outcomes } = await failure(mapSettled(items, limiter, worker));
     assert.deepEqual([code, outcomes[0].status], ["INTERNAL", "fulfilled"]);
     assert.deepEqual(tally(await other), { fulfilled: 9 });
   },

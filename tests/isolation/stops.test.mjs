@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { createLimiter, mapLimit, mapSettled, mapStream } from "paceline";
 import { census, hosts, refusal, spent, urlOf } from "../support/hosts.mjs";
-import { failure, range, scenario, sleep, tally } from "../support/scenario.mjs";
+import { failure, quotaError, range, scenario, sleep, tally } from "../support/scenario.mjs";
 
 const STOPS = { "a spent quota": spent, "a wait of a day": () => refusal(86_400) };
 
@@ -11,12 +11,9 @@ const LAYOUTS = {
   "comes first": (item) => (item < 700 ? "dead" : `h${item % 3}`),
   "is in the middle": (item) => (item >= 100 && item < 800 ? "dead" : "live"),
   "has every other item": (item) => (item % 2 ? "live" : "dead"),
+  "has all but three": (item) => ([333, 334, 777].includes(item) ? "live" : "dead"),
   "has nine in ten": (item) => (item % 10 === 3 ? "live" : "dead"),
 };
-
-async function* slowly(items) {
-  for (const item of items) yield await sleep(1).then(() => item);
-}
 
 const WAYS = {
   "an array": (limit, worker) => mapSettled(range(900), limit, worker),
@@ -59,7 +56,7 @@ scenario(
 );
 
 scenario(
-  "on one host, a batch of 100,000 stops after a dozen more workers, all SKIPPED",
+  "on one host, a batch of 100,000 gives up after 10,000 workers that send nothing",
   async () => {
     const [world, workers] = [hosts(spent), census()];
     const worker = workers.of((_item, _index, call) => call.fetch(urlOf("dead")));
@@ -68,8 +65,8 @@ scenario(
       { concurrency: 4, fetch: world.fetch },
       worker,
     );
-    assert.deepEqual(tally(outcomes), { fulfilled: 4, SKIPPED: 99_996 });
-    assert.ok(workers.runs <= 4 + 12 && world.sends.length === 4, `${workers.runs} runs`);
+    assert.ok(tally(outcomes).SKIPPED >= 99_990);
+    assert.ok(workers.runs <= 10_010 && world.sends.length === 4, `${workers.runs} runs`);
     assert.equal(
       outcomes.reduce((sum, { attempts }) => sum + attempts.length, 0),
       workers.runs,
@@ -77,6 +74,30 @@ scenario(
     assert.equal(outcomes.at(-1).reason.cause.code, "QUOTA");
   },
 );
+
+for (const [live, most] of [
+  [0, 75],
+  [200, 5000],
+]) {
+  scenario(
+    `slow workers are sampled from all over a list, of which ${live} need another host`,
+    async () => {
+      const [world, workers] = [hosts((host) => (host === "dead" ? spent() : undefined)), census()];
+      const worker = workers.of((item, _index, call) =>
+        sleep(200).then(() =>
+          call.fetch(urlOf(item >= 3000 && item < 3000 + live ? "live" : "dead")),
+        ),
+      );
+      const outcomes = await mapSettled(
+        range(5000),
+        { concurrency: 4, fetch: world.fetch },
+        worker,
+      );
+      assert.equal(outcomes.filter(({ ok }) => ok).length, live);
+      assert.ok(workers.runs <= most, `${workers.runs} runs`);
+    },
+  );
+}
 
 scenario("workers that pay one host and then meet another's stop are not all run", async () => {
   const world = hosts((host) => (host === "dead" ? spent() : undefined));
@@ -91,30 +112,54 @@ scenario("workers that pay one host and then meet another's stop are not all run
   assert.ok(world.sendsTo("paid").length <= 4 + 12, `${world.sendsTo("paid").length}`);
 });
 
-for (const [name, source] of Object.entries({
-  endless: function* () {
-    for (let item = 0; ; item++) yield item;
-  },
-  slow: () => slowly(range(100_000)),
-  silent: async function* () {
-    yield 0;
-    await new Promise(() => {});
-  },
-  failing: function* () {
-    yield* range(30);
-    throw new Error("the next page needs the provider too");
-  },
-})) {
-  scenario(`a stop ends a batch on a source that is ${name}, within a second`, async (clock) => {
-    const limit = { concurrency: 2, fetch: hosts(spent).fetch };
-    const { code, outcomes } = await failure(
-      mapSettled(source(), limit, (_item, _index, call) => call.fetch(urlOf("dead"))),
+scenario(
+  "a lazy source is read on, past 5,000 items of a stopped host and a long silence",
+  async () => {
+    async function* source() {
+      yield* Array(5000).fill("dead");
+      await sleep(3_600_000);
+      yield* Array(10).fill("live");
+    }
+    const { fetch } = hosts((host) => (host === "dead" ? spent() : undefined));
+    const outcomes = await mapSettled(source(), { concurrency: 2, fetch }, (host, _index, call) =>
+      call.fetch(urlOf(host)),
     );
-    assert.ok(code === "QUOTA" && clock.elapsed < 1000, `${code} at ${clock.elapsed} ms`);
-    assert.ok(outcomes.length < 1100 && !outcomes.includes(undefined));
-    await sleep(1);
-  });
+    assert.equal(outcomes.filter(({ ok }) => ok).length, 10);
+  },
+);
+
+for (const [gap, most] of [
+  [0, 10_010],
+  [1000, 310],
+]) {
+  scenario(
+    `an endless source on one stopped host, ${gap} ms an item, is left by ${most} items`,
+    async () => {
+      async function* endless() {
+        for (;;) yield gap && (await sleep(gap));
+      }
+      const limit = { concurrency: 2, fetch: hosts(spent).fetch };
+      const { code, outcomes } = await failure(
+        mapSettled(endless(), limit, (_item, _index, call) => call.fetch(urlOf("dead"))),
+      );
+      assert.ok(code === "QUOTA" && outcomes.length <= most && !outcomes.includes(undefined));
+      await sleep(gap);
+    },
+  );
 }
+
+scenario("a scope whose stop has ended is used again by the batch that met it", async (clock) => {
+  async function* source() {
+    for (const item of range(20)) yield await sleep(1000).then(() => item);
+  }
+  const worker = (item) => (item % 2 && clock.elapsed < 3000 ? Promise.reject(quotaError()) : item);
+  const outcomes = await mapSettled(source(), 2, worker, { scope: (item) => `${item % 2}` });
+  assert.deepEqual(
+    outcomes.filter(({ ok }) => !ok).map(({ item }) => item),
+    [1, 3, 5],
+  );
+  assert.deepEqual([tally(outcomes).SKIPPED, outcomes[3].reason.cause.code], [2, "QUOTA"]);
+});
 
 scenario("mapLimit rejects with the stop, not with SKIPPED", async () => {
   const limit = { concurrency: 1, fetch: hosts(spent).fetch };

@@ -77,7 +77,7 @@ scenario("a pack stays within maxCost, and an item over it fails alone", async (
   assert.match(outcomes[3].reason.message, /item 3 costs 11, which is more than maxCost \(10\)/);
 });
 
-scenario("a pack costs what its items do, and is split if that can never start", async (clock) => {
+scenario("a pack costs what its items do, and no more than can ever start", async (clock) => {
   const { worker, sizes } = bulk({ size: 40 });
   await mapLimit(range(80), { concurrency: 4, tokensPerMinute: 100 }, worker, { cost: 10 });
   assert.deepEqual(sizes(), Array(8).fill(10));
@@ -347,3 +347,56 @@ scenario("bad options are refused by name, before any call", async () => {
     /maxCost needs .* cost/,
   );
 });
+
+for (const [limit, tokensPerMinute] of [
+  ["a ceiling", 1_000_000],
+  ["the provider's headers", undefined],
+]) {
+  scenario(
+    `50,000 chunks with ten bad ones take 1.1 times the ideal under ${limit}`,
+    async (clock) => {
+      const [TOKENS, RATE] = [200, 1_000_000 / 60_000];
+      const bad = range(10).map((n) => 4999 * n + 17);
+      let [left, at] = [1_000_000, 0];
+      async function fetch(_url, { body }) {
+        const chunks = JSON.parse(body).input.map((text) => Number(text));
+        [left, at] = [Math.min(1_000_000, left + RATE * (clock.elapsed - at)), clock.elapsed];
+        const tokens = TOKENS * chunks.length;
+        const status = chunks.some((chunk) => bad.includes(chunk))
+          ? 400
+          : tokens > left
+            ? 429
+            : 200;
+        if (status === 200) left -= tokens;
+        const headers = {
+          "x-ratelimit-limit-tokens": 1_000_000,
+          "x-ratelimit-remaining-tokens": Math.floor(left),
+          "x-ratelimit-reset-tokens": `${Math.ceil((1_000_000 - left) / RATE)}ms`,
+        };
+        await sleep(status === 200 ? 500 : 50);
+        return Response.json(chunks, { status, headers });
+      }
+      const worker = packed(
+        async (chunks, call) => {
+          const response = await call.fetch("http://a.invalid/embeddings", {
+            method: "POST",
+            body: JSON.stringify({ input: chunks.map((id) => `${id}`.padEnd(4 * TOKENS)) }),
+          });
+          if (!response.ok) throw httpError(response.status, response.headers);
+          return response.json();
+        },
+        { size: 2048, maxCost: 300_000 },
+      );
+      const outcomes = await mapSettled(
+        range(50_000),
+        { concurrency: 8, tokensPerMinute, fetch },
+        worker,
+        { idempotent, cost: TOKENS },
+      );
+      assert.deepEqual(failed(outcomes), bad);
+      // A ceiling lets a minute's tokens go at each minute, and the bucket has one minute's to begin with.
+      const ideal = (50_000 * TOKENS - (tokensPerMinute ? 0 : 1_000_000)) / RATE;
+      assertWithin(clock.elapsed / ideal, 0.9, 1.1);
+    },
+  );
+}

@@ -127,6 +127,9 @@ impl Limiter {
         {
             self.close_bill(id, false);
         }
+        if matches!(status, Some(400 | 413 | 422)) && kind == Kind::Permanent {
+            self.give_back_tokens(id);
+        }
 
         let inner = inherited.unwrap_or_default();
         let Answer { redirected, is_news, .. } = *answer;

@@ -2,7 +2,7 @@
 
 use super::{Answer, Limiter};
 use crate::classify::{Kind, Signal};
-use crate::ids::{CallId, ScopeId};
+use crate::ids::{BatchId, CallId, ScopeId};
 use crate::protocol::{Command, Ending, Failure, FailureCode, Handoff, InBatch, Lane};
 use crate::schedule::Phase;
 
@@ -131,6 +131,12 @@ impl Limiter {
             }
             Some(call) if !call.phase().is_finished() => self.give_up(id),
             _ => {}
+        }
+    }
+
+    pub(super) fn on_batch_stopped(&mut self, batch: BatchId) {
+        for id in self.calls.dismiss_extra_workers(batch) {
+            self.fail(id, FailureCode::Stopped.into());
         }
     }
 

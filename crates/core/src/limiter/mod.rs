@@ -94,8 +94,8 @@ impl Limiter {
                 }
                 self.calls.open_batch(batch, facts);
             }
-            Event::Drained { .. } => {}
-            Event::Scouted { batch, call, is_last } => self.calls.on_scouted(batch, call, is_last),
+            Event::Stopped { batch } => self.on_batch_stopped(batch),
+            Event::Scouted { batch, call } => self.calls.on_scouted(batch, call),
 
             Event::Order { order } => self.on_order(&order),
             Event::Submit { call } => self.on_submit(call),

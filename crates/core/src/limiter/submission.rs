@@ -72,6 +72,7 @@ impl Limiter {
             max_attempts: order.max_attempts,
             repeat: Repeat::of(order),
             drains: order.drains,
+            is_begun: order.is_begun,
         };
         if let Some(old) = self.terms.replace(Rc::new(terms)) {
             self.providers.release(&old);
@@ -83,6 +84,8 @@ impl Limiter {
         self.add(id);
         if self.calls.is_too_late(id) {
             return self.fail(id, FailureCode::Closed.into());
+        } else if self.calls.is_dismissed(id) {
+            return self.fail(id, FailureCode::Stopped.into());
         }
         self.providers.on_request_submitted(&mut self.calls, id);
         self.overload.on_arrival(&mut self.calls, id);

@@ -34,5 +34,6 @@ pub fn task(scope: &str) -> Order {
         idempotent: None,
         is_idempotent_own: false,
         drains: false,
+        is_begun: false,
     }
 }

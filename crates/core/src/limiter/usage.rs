@@ -74,6 +74,18 @@ impl Limiter {
         }
     }
 
+    /// For an attempt whose input was rejected unread, as a pack's is for one bad item.
+    pub(super) fn give_back_tokens(&mut self, id: CallId) {
+        let call = &self.calls[id];
+        if call.ticket.tokens > 0.0 && !call.family().is_some_and(|it| it.holds_results) {
+            let (scope, lane, ticket) = (call.address().key, call.lane(), call.ticket);
+            // With no cost either, so that it says nothing of how good estimates are.
+            let cost = Cost::Stated { tokens: 0.0 };
+            let used = Used { cost, input: 0.0, output: 0.0, is_reported: false };
+            self.providers.on_usage(&mut self.calls, scope, lane, &ticket, &used);
+        }
+    }
+
     /// Of the call, and for a task of its last request.
     fn settle_ceilings(&mut self, id: CallId, report: &UsageReport) {
         let call = &self.calls[id];

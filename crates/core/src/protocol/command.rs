@@ -32,7 +32,7 @@ pub enum Command {
         notice: Notice,
     },
 
-    /// How many items beyond the cap the batch may have unfinished. `None`: pull nothing for now.
+    /// How many items beyond the cap the batch may have unfinished. `None`: only one in all.
     Lookahead {
         batch: BatchId,
         items: Option<u32>,
@@ -43,8 +43,8 @@ pub enum Command {
         batch: BatchId,
         distance: u32,
     },
-    /// The stop that the batch's items have been ending with holds for the rest too.
-    StopBatch {
+    /// From now on, take the batch's items from all over it, and not in their order.
+    Mix {
         batch: BatchId,
     },
 
@@ -117,11 +117,10 @@ pub struct Ending {
 /// What an ending with a [stop](Handoff::stop) means for the call's batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Wire)]
 pub enum InBatch {
-    /// The batch goes on, unless [`Command::StopBatch`] follows.
     GoesOn,
-    /// The same, and the item counts as skipped: it ran only to find that its scope had stopped.
+    /// The batch goes on, and the item counts as skipped: it ran only to find that its scope had stopped.
     Skipped,
-    /// The batch, or this scope's part of it, starts nothing more.
+    /// The batch starts nothing more.
     Stops,
 }
 
@@ -167,6 +166,8 @@ pub enum FailureCode {
     /// The call would miss its `total_timeout` at the current pace.
     Overloaded,
     Closed,
+    /// Its batch stopped before its worker had been served anything.
+    Stopped,
     /// The stated cost exceeds a whole token ceiling.
     TooLarge,
     /// The store has been silent for longer than `max_wait`.

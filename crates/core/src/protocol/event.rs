@@ -33,15 +33,14 @@ pub enum Event {
         batch: BatchId,
         facts: BatchFacts,
     },
-    /// The batch will submit nothing until more of its calls finish.
-    Drained {
+    /// The batch has withdrawn its items, and no more than a cap's worth should go on.
+    Stopped {
         batch: BatchId,
     },
     /// The reply to [`Scout`](super::Command::Scout): the call just submitted, if there was an item.
     Scouted {
         batch: BatchId,
         call: Option<CallId>,
-        is_last: bool,
     },
 
     Order {

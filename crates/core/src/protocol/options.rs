@@ -68,6 +68,8 @@ pub struct Order {
     pub is_idempotent_own: bool,
     /// Keep the slot after the outcome, until [`Release`](super::Event::Release).
     pub drains: bool,
+    /// They are part of work from before any close, though no call or batch here says so.
+    pub is_begun: bool,
 }
 
 /// What decides whether a request may be sent again, and in which scope.
@@ -94,6 +96,8 @@ pub struct BatchFacts {
     pub varies_in_scope: bool,
     /// Its items each name a priority or a tenant.
     pub varies_in_order: bool,
+    /// Its limiter has limits for each scope, so the order of its items can leave some idle.
+    pub has_scope_limits: bool,
     /// It ends with a report, so its limiter has to keep one even if it is not shared.
     pub wants_report: bool,
 }

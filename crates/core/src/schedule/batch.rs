@@ -1,10 +1,11 @@
 //! What the core knows of a batch, and how many items it should have unfinished.
 
-use super::stop_search::StopSearch;
+use super::stops::Stops;
 use super::{Commitment, Phase, Reason};
 use crate::collections::Timetable;
 use crate::ids::{BatchId, CohortId, Id};
 use crate::protocol::BatchFacts;
+use std::mem::replace;
 use std::ops::Index;
 use std::rc::Rc;
 
@@ -14,12 +15,17 @@ const MOST_RESTING: u32 = 256;
 const LAZY_READ_AHEAD: u32 = 1024;
 const COLLECTION_READ_AHEAD: u32 = 100_000;
 
+pub enum Move {
+    Scout { distance: u32 },
+    Mix,
+}
+
 #[derive(Debug, Default)]
 pub struct Batch {
     pub facts: BatchFacts,
     /// Tells it from earlier batches with the same id.
     pub serial: u64,
-    pub search: StopSearch,
+    pub stops: Stops,
     pub is_nested: bool,
     pub commitment: Option<Rc<Commitment>>,
     /// Its latest cohort, which would otherwise forget what it knows between two items.
@@ -27,6 +33,10 @@ pub struct Batch {
     /// What its cohorts may have beyond the cap.
     pub extra_workers: u32,
     looks_further: bool,
+    /// Its workers have all been taken up, with some of them parked.
+    was_stuck: bool,
+    has_scouted: bool,
+    is_mixed: bool,
     queued: u32,
     resting: u32,
     /// Queued items that the scopes they name have held back while slots stood free.
@@ -41,16 +51,33 @@ impl Batch {
         [self.queued, self.resting]
     }
 
-    pub fn furthest_scout(&self) -> u32 {
+    fn furthest_scout(&self) -> u32 {
         if self.facts.is_lazy || self.facts.has_reader { LAZY_READ_AHEAD } else { u32::MAX }
     }
 
     /// How far ahead to look for an item that is unlike those that are failing: by turns, as far as
     /// a lazy source could, and as far as this one can.
-    pub fn far_item(&mut self) -> Option<u32> {
+    pub fn far_item(&mut self) -> u32 {
         self.looks_further = !self.looks_further;
         let distance = if self.looks_further { LAZY_READ_AHEAD } else { COLLECTION_READ_AHEAD };
-        (!self.search.is_on()).then(|| distance.min(self.furthest_scout()))
+        distance.min(self.furthest_scout())
+    }
+
+    pub fn on_cohort_reviewed(&mut self, growth: i32, is_stuck: bool) {
+        self.extra_workers = self.extra_workers.saturating_add_signed(growth);
+        self.was_stuck |= is_stuck && self.facts.has_scope_limits && !self.facts.varies_in_scope;
+    }
+
+    /// Items may be sorted by scope. If the one that they are at is slow or stopped, a scout shows
+    /// whether there are others, and a collection is then taken in no order.
+    pub fn poll_move(&mut self) -> Option<Move> {
+        let is_doubtful = self.was_stuck || self.stops.is_wary();
+        let wants_mix = self.stops.wants_sample() || (self.was_stuck && self.extra_workers > 0);
+        if wants_mix && !self.facts.is_lazy && !replace(&mut self.is_mixed, true) {
+            return Some(Move::Mix);
+        }
+        (is_doubtful && !replace(&mut self.has_scouted, true))
+            .then(|| Move::Scout { distance: self.furthest_scout() })
     }
 
     /// What is read ahead gets to run, which a reader that has stopped would not want. So a stream
@@ -74,7 +101,7 @@ impl Batch {
             + self.extra_workers
             // Its parent's deadline stands still only while an item can be seen to queue.
             + u32::from(self.is_nested);
-        let lookahead = (!self.search.is_on()).then_some(items);
+        let lookahead = (!self.stops.is_wary()).then_some(items);
         (self.lookahead.replace(lookahead) != Some(lookahead)).then_some(lookahead)
     }
 }
@@ -94,14 +121,14 @@ impl Batches {
             self.entries.resize_with(id.index() + 1, Batch::default);
         }
         let batch = self.change(id);
-        std::mem::replace(batch, Batch { facts, serial, is_changed: true, ..Batch::default() })
+        replace(batch, Batch { facts, serial, is_changed: true, ..Batch::default() })
     }
 
     /// Has it reviewed in this step.
     #[inline]
     pub fn change(&mut self, id: BatchId) -> &mut Batch {
         let batch = &mut self.entries[id.index()];
-        if !std::mem::replace(&mut batch.is_changed, true) {
+        if !replace(&mut batch.is_changed, true) {
             self.changed.push(id);
         }
         batch

@@ -40,6 +40,7 @@ pub struct Terms {
     pub max_attempts: Option<u32>,
     pub repeat: Repeat,
     pub drains: bool,
+    pub is_begun: bool,
 }
 
 /// A scope, with as much as the scheduler has to know of it.
@@ -66,6 +67,8 @@ pub enum Reason {
     Backoff,
     /// Its cohort has as many workers as it may.
     Cohort,
+    /// It would bring a worker its first result, and a cap's worth of the cohort's may hold some.
+    Results,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +94,10 @@ impl Phase {
     /// It would start if it were its turn. `maxQueue` counts these.
     #[inline]
     pub fn is_queued(self) -> bool {
-        matches!(self, Self::Queued | Self::Entitled | Self::Resting(Reason::Cohort))
+        matches!(
+            self,
+            Self::Queued | Self::Entitled | Self::Resting(Reason::Cohort | Reason::Results)
+        )
     }
 
     #[inline]

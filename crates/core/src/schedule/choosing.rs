@@ -71,6 +71,9 @@ impl Scheduler {
             && self.cohorts[call.cohort].room(self.cap_in_force(Lane::Task)) == 0
         {
             self.place(id, Phase::Resting(Reason::Cohort), Instant::NEVER);
+        } else if let Some(cohort) = self.cohort_full_of_results(id) {
+            self.cohorts[cohort].held_back.push_back(id);
+            self.place(id, Phase::Resting(Reason::Results), Instant::NEVER);
         } else {
             return false;
         }
@@ -135,12 +138,20 @@ impl Scheduler {
         (!self.has_changes()).then(|| waits.fold(lend_at, |at, wait| at.min(wait.until)))
     }
 
-    /// A task that its cohort has room for again, which the caller queues. Batches are told of
+    /// A call that its cohort has room for again, which the caller queues. Batches are told of
     /// extra workers on the way.
     #[inline]
     pub fn poll_recalled(&mut self) -> Option<CallId> {
         loop {
-            if let Some((id, left)) = &mut self.recalling {
+            if let Some((id, left, resuming)) = &mut self.recalling {
+                while *resuming > 0
+                    && let Some(call) = self.cohorts[*id].held_back.pop_front()
+                {
+                    if self.calls.phase(call) == Some(Phase::Resting(Reason::Results)) {
+                        *resuming -= 1;
+                        return Some(call);
+                    }
+                }
                 if let Some(call) = self.cohorts[*id].set_aside.first().filter(|_| *left > 0) {
                     *left -= 1;
                     return Some(call);
@@ -150,13 +161,13 @@ impl Scheduler {
             self.recalling = None;
             let (id, cap) = (self.cohorts.next_changed()?, self.cap_in_force(Lane::Task));
             let cohort = &mut self.cohorts[id];
-            let (growth, room) = (cohort.review(), cohort.room(cap));
-            if let Some(batch) = cohort.batch.filter(|_| growth != 0) {
-                let batch = self.batches.change(batch);
-                batch.extra_workers = batch.extra_workers.saturating_add_signed(growth);
+            let (growth, room, resuming) =
+                (cohort.review(), cohort.room(cap), cohort.room_to_resume(cap));
+            if let Some(batch) = cohort.batch.filter(|_| growth != 0 || room == 0) {
+                self.batches.change(batch).on_cohort_reviewed(growth, room == 0 && cap > 1);
             }
             // Not all at once, or each time that the cohort filled up they would all move again.
-            self.recalling = Some((id, room.min(self.limits.concurrency)));
+            self.recalling = Some((id, room.min(self.limits.concurrency), resuming));
         }
     }
 

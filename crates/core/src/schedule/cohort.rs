@@ -1,11 +1,13 @@
 //! A cohort is the tasks of one scope that were submitted together: by one batch, or in one turn.
 //!
 //! A parked task's slot is free for other cohorts. Its own may use it only if its tasks are known
-//! to go to different scopes, or they would all just pile up behind the same one.
+//! to go to different scopes, or they would all just pile up behind the same one. A task that
+//! holds results counts against the cap even while parked, since a crash would lose them.
 
 use super::{Queue, Slot};
 use crate::collections::Table;
-use crate::ids::{BatchId, CohortId, ScopeKey};
+use crate::ids::{BatchId, CallId, CohortId, ScopeKey};
+use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 
 /// The most workers that a cohort may have beyond the cap.
@@ -15,11 +17,14 @@ const MOST_EXTRA: u32 = 1024;
 pub struct Cohort {
     pub batch: Option<BatchId>,
     pub set_aside: Queue,
+    /// Calls of its parked tasks that wait for `room_to_resume`. Some may have moved on.
+    pub held_back: VecDeque<CallId>,
     /// Its calls, and whoever else needs its id to stay valid.
     users: u32,
     /// Tasks that have begun an attempt and not ended it, parked ones included.
     workers: u32,
     parked: u32,
+    parked_with_results: u32,
     parked_by_scope: Table<CohortId, u32>,
     /// The scopes that every task that has succeeded has used. `None` before the first.
     common: Option<Vec<ScopeKey>>,
@@ -38,8 +43,22 @@ impl Cohort {
         cap.saturating_add(self.extra).saturating_sub(self.workers)
     }
 
+    /// How many of its parked tasks that hold no results may go on to get some.
+    #[inline]
+    pub fn room_to_resume(&self, cap: u32) -> u32 {
+        if self.parked_with_results == 0 {
+            return u32::MAX;
+        }
+        cap.saturating_sub(self.workers - self.parked + self.parked_with_results)
+    }
+
     pub fn counts(&self) -> [u32; 2] {
         [self.workers, self.parked]
+    }
+
+    #[inline]
+    pub fn has_waiting(&self) -> bool {
+        self.set_aside.len() > 0 || !self.held_back.is_empty()
     }
 
     /// Works out how many workers it may have beyond the cap, and returns the change.
@@ -52,7 +71,7 @@ impl Cohort {
             None if self.parked_by_scope.len() > 1 => self.parked,
             None => 0,
         };
-        let extra = avoidable.min(MOST_EXTRA);
+        let extra = avoidable.min(self.parked - self.parked_with_results).min(MOST_EXTRA);
         extra.cast_signed() - std::mem::replace(&mut self.extra, extra).cast_signed()
     }
 }
@@ -88,27 +107,35 @@ impl Cohorts {
         cohort.users -= 1;
         if cohort.users == 0 {
             self.table.remove(id);
-        } else if cohort.set_aside.len() > 0 {
+        } else if cohort.has_waiting() {
             self.note_change(id);
         }
     }
 
-    /// `scope` is the one that a parked task waits for.
+    /// `parked` is the scope that a parked task waits for, and whether it holds results.
     #[inline]
-    pub fn on_slot_changed(&mut self, id: CohortId, from: Slot, to: Slot, scope: ScopeKey) {
+    pub fn on_slot_changed(
+        &mut self,
+        id: CohortId,
+        from: Slot,
+        to: Slot,
+        parked: (ScopeKey, bool),
+    ) {
         let cohort = &mut self.table[id];
         cohort.workers =
             cohort.workers + u32::from(to != Slot::None) - u32::from(from != Slot::None);
         if (from == Slot::Parked) != (to == Slot::Parked) {
             let step = if to == Slot::Parked { 1 } else { -1 };
             let counts = &mut cohort.parked_by_scope;
-            let entry = counts.find_or_add(scope.bits());
+            let entry = counts.find_or_add(parked.0.bits());
+            cohort.parked_with_results =
+                cohort.parked_with_results.strict_add_signed(step * i32::from(parked.1));
             cohort.parked = cohort.parked.strict_add_signed(step);
             counts[entry] = counts[entry].strict_add_signed(step);
             if counts[entry] == 0 {
                 counts.remove(entry);
             }
-        } else if cohort.set_aside.len() == 0 {
+        } else if !cohort.has_waiting() {
             return;
         }
         self.note_change(id);
@@ -196,7 +223,7 @@ mod tests {
             cohorts.on_success(id, &names.iter().map(|it| ScopeKey::of(it)).collect::<Vec<_>>());
         }
         for name in held {
-            cohorts.on_slot_changed(id, Slot::None, Slot::Parked, ScopeKey::of(name));
+            cohorts.on_slot_changed(id, Slot::None, Slot::Parked, (ScopeKey::of(name), false));
         }
         cohorts[id].review();
         cohorts[id].room(4)

@@ -2,9 +2,11 @@
 //! whether a stop ends it.
 
 use super::Scheduler;
-use super::{Commitment, Move, Phase, Reason};
+use super::batch::Move;
+use super::stops::Item;
+use super::{Commitment, Phase, Reason};
 use crate::ids::{BatchId, CallId, CohortId};
-use crate::protocol::{BatchFacts, Command, Handoff, InBatch, Lane};
+use crate::protocol::{BatchFacts, Command, FailureCode, Handoff, InBatch, Lane};
 use crate::time::{Instant, Millis};
 use std::rc::Rc;
 
@@ -33,11 +35,9 @@ impl Scheduler {
         }
     }
 
-    pub fn on_scouted(&mut self, id: BatchId, call: Option<CallId>, is_last: bool) {
+    pub fn on_scouted(&mut self, id: BatchId, call: Option<CallId>) {
         self.batches.scouts_due.set(id, Instant::NEVER);
         let call = call.filter(|&call| self.calls.phase(call).is_some_and(|it| !it.is_finished()));
-        let batch = self.batches.change(id);
-        batch.search.on_scouted(call.is_some(), is_last, batch.furthest_scout());
         if let Some(call) = call {
             (self.calls[call].is_scout, self.calls[call].is_far_ahead) = (true, true);
             if matches!(self.calls[call].phase, Phase::Queued | Phase::Resting(Reason::Cohort)) {
@@ -51,9 +51,8 @@ impl Scheduler {
     pub fn ask_for_far_item(&mut self, failed: CallId) {
         let mut calls = std::iter::successors(Some(failed), |&id| self.calls.parent_of(id));
         let Some(id) = calls.find_map(|id| self.calls[id].terms.batch) else { return };
-        if let Some(distance) = self.batches.quietly(id).far_item() {
-            self.send_for_scout(id, distance);
-        }
+        let distance = self.batches.quietly(id).far_item();
+        self.send_for_scout(id, distance);
     }
 
     fn send_for_scout(&mut self, batch: BatchId, distance: u32) {
@@ -71,28 +70,27 @@ impl Scheduler {
         starts: u32,
     ) -> InBatch {
         let call = &self.calls[call];
-        if end.stop.is_none() && call.family.is_none() && !call.is_scout {
-            return InBatch::GoesOn;
-        }
-        let search = &mut self.batches.change(id).search;
-        if call.is_scout {
-            search.on_scout_ended();
-        }
-        let last_child = call.family.as_ref().and_then(|family| family.children.last());
-        match end.stop {
-            // Only a request's scope can differ from item to item without the batch knowing.
-            Some(stop) if is_own_stop || stop.retry_at.is_none() || end.request.is_none() => {
-                return InBatch::Stops;
+        let item = Item { end, number: call.ticket.number, took: self.now - call.ticket.sent_at };
+        let Some(stop) = end.stop else {
+            if end.request.is_some() || self.batches[id].stops.is_wary() {
+                self.batches.change(id).stops.on_served(&item);
             }
-            Some(_) => return search.on_stopped(end, call.ticket.number, starts),
-            None => {}
+            return InBatch::GoesOn;
+        };
+        let batch = self.batches.change(id);
+        // Only a request's scope can differ from item to item without the batch knowing.
+        let is_known = is_own_stop || end.request.is_none();
+        match stop.retry_at {
+            None if stop.code == FailureCode::Stopped => InBatch::Skipped,
+            None => InBatch::Stops,
+            Some(_) if is_known && !batch.facts.varies_in_scope => InBatch::Stops,
+            Some(_) if is_known && call.attempts.tries() == 0 => InBatch::Skipped,
+            Some(_) if is_known => InBatch::GoesOn,
+            Some(_) => {
+                let lazy = batch.facts.is_lazy.then_some((self.now, self.limits.max_wait));
+                batch.stops.on_stopped(&item, starts, lazy)
+            }
         }
-        if let Some(scope) =
-            last_child.filter(|child| child.stop.is_none()).and_then(|it| it.request)
-        {
-            search.on_served(scope, call.is_scout);
-        }
-        InBatch::GoesOn
     }
 
     /// Zero if that is not known.
@@ -113,13 +111,13 @@ impl Scheduler {
             let has_idle_slot =
                 !self.is_shut(Lane::Task) && self.has_slot_for_task(f64::NEG_INFINITY);
             let batch = self.batches.quietly(id);
-            let (lookahead, next) = (batch.poll_lookahead(has_idle_slot), batch.search.poll());
+            let (lookahead, next) = (batch.poll_lookahead(has_idle_slot), batch.poll_move());
             if let Some(items) = lookahead {
                 self.command(Command::Lookahead { batch: id, items });
             }
             match next {
                 Some(Move::Scout { distance }) => self.send_for_scout(id, distance),
-                Some(Move::StopBatch) => self.command(Command::StopBatch { batch: id }),
+                Some(Move::Mix) => self.command(Command::Mix { batch: id }),
                 None => {}
             }
         }

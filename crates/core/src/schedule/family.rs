@@ -50,6 +50,11 @@ pub struct Family {
     /// The scope of the child that was last held, and the one that it is counted as parked on.
     pub held_on: ScopeKey,
     pub parked_on: ScopeKey,
+    /// A call inside it has succeeded, so a crash would lose work; and whether so when it was parked.
+    pub holds_results: bool,
+    pub parked_with_results: bool,
+    /// Its batch has stopped and it holds no results, so the calls that it submits fail unsent.
+    pub is_dismissed: bool,
     /// The scopes that its descendants have used.
     scopes: Vec<ScopeKey>,
     /// What is left of its deadline while that stands still.

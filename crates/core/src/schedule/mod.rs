@@ -20,7 +20,7 @@ mod queue;
 mod ready;
 mod slots;
 mod stalls;
-mod stop_search;
+mod stops;
 mod surplus;
 mod tenants;
 
@@ -50,7 +50,6 @@ use ready::Ready;
 use stalls::{Reading, Stalls};
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
-use stop_search::Move;
 use tenants::Tenants;
 
 #[derive(Debug, Default)]
@@ -71,8 +70,8 @@ pub struct Scheduler {
     standing_streams: u32,
     batches: Batches,
     cohorts: Cohorts,
-    /// The cohort that is calling its tasks back, and how many more it has room for.
-    recalling: Option<(CohortId, u32)>,
+    /// The cohort that is calling its tasks back, and how many more it has room to start and to resume.
+    recalling: Option<(CohortId, u32, u32)>,
     nesting: Nesting,
     parking: Parking,
     stalls: Stalls,
@@ -100,7 +99,7 @@ struct LaneState {
 impl Scheduler {
     pub fn configure(&mut self, limits: Limits) {
         self.limits = limits;
-        let narrowed = self.cohorts.iter().filter(|(_, it)| it.set_aside.len() > 0);
+        let narrowed = self.cohorts.iter().filter(|(_, it)| it.has_waiting());
         let narrowed: Vec<_> = narrowed.map(|(id, _)| id).collect();
         narrowed.into_iter().for_each(|id| self.cohorts.note_change(id));
     }
@@ -137,6 +136,7 @@ impl Scheduler {
         self.closed_at.is_some_and(|closed_at| {
             let batch = self.calls[id].terms.batch.map(|batch| &self.batches[batch]);
             self.calls.parent_of(id).is_none()
+                && !self.calls[id].terms.is_begun
                 && batch.is_none_or(|it| it.serial > closed_at && !it.is_nested)
         })
     }

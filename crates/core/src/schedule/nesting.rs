@@ -75,6 +75,11 @@ impl Scheduler {
             return;
         }
         self.calls.family(parent).children.on_ended(child);
+        let mut above = Some(parent).filter(|_| child.kind == Kind::Ok);
+        while let Some(id) = above {
+            let had_results = std::mem::replace(&mut self.calls.family(id).holds_results, true);
+            above = self.calls.parent_of(id).filter(|_| !had_results);
+        }
         let call = &self.calls[parent];
         if child.kind == Kind::Ok && call.terms.detects_stall && call.phase == Phase::Running {
             let timeout = call.terms.timeout;
@@ -97,8 +102,9 @@ impl Scheduler {
     ) -> InBatch {
         let call = &self.calls[id];
         let batch = call.terms.batch;
-        if let Some(family) =
-            call.family().filter(|_| call.lane() == Lane::Task && end.kind == Kind::Ok)
+        if let Some(family) = call
+            .family()
+            .filter(|_| call.lane() == Lane::Task && (end.kind == Kind::Ok || call.is_scout))
         {
             self.cohorts.on_success(call.cohort, family.scopes());
         }

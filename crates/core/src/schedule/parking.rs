@@ -4,9 +4,10 @@
 use super::Scheduler;
 use super::{Call, Phase, Slot};
 use crate::collections::{Heap, Rank, Timetable};
-use crate::ids::{CallId, ScopeId};
+use crate::ids::{BatchId, CallId, CohortId, ScopeId};
 use crate::protocol::{Lane, Obstacle, PerLane, Wait};
 use crate::time::{Instant, Millis, SECOND};
+use std::iter::successors;
 
 /// How long a parked task's request waits for the task to get a slot back. The tasks that have the
 /// slots may be waiting for this one, as for a token that it is fetching for them all.
@@ -66,6 +67,45 @@ impl Scheduler {
         Some(Wait::for_a_call(Obstacle::Concurrency, until))
     }
 
+    /// The cohort that has no room for the worker which this call would bring its first result.
+    #[inline]
+    pub(super) fn cohort_full_of_results(&self, id: CallId) -> Option<CohortId> {
+        let parents = successors(self.calls.parent_of(id), |&it| self.calls.parent_of(it));
+        let is_empty_handed = |call: &&Call| {
+            call.slot == Slot::Parked && call.family().is_some_and(|it| !it.parked_with_results)
+        };
+        let cohorts = parents.map(|it| &self.calls[it]).take_while(is_empty_handed);
+        let cap = self.cap_in_force(Lane::Task);
+        let mut cohorts = cohorts.map(|call| call.cohort).filter(|_| !self.calls[id].is_far_ahead);
+        cohorts.find(|&cohort| self.cohorts[cohort].room_to_resume(cap) == 0)
+    }
+
+    /// Leaves a batch that has stopped a cap's worth of workers, and gives the calls that the others
+    /// wait for. Those hold no results, so nothing is lost with them.
+    pub fn dismiss_extra_workers(&mut self, batch: BatchId) -> Vec<CallId> {
+        if self.batches[batch].extra_workers == 0 {
+            return Vec::new();
+        }
+        let workers = self.find(&|it| it.terms.batch == Some(batch) && it.phase == Phase::Running);
+        let mut extra = workers.len().saturating_sub(self.cap_in_force(Lane::Task) as usize);
+        for &id in workers.iter().rev() {
+            let Call { slot: Slot::Parked, family: Some(family), .. } = &mut self.calls[id] else {
+                continue;
+            };
+            family.is_dismissed = extra > 0 && !family.holds_results;
+            extra -= usize::from(family.is_dismissed);
+        }
+        let mut waiting = self.find(&|it| it.phase.is_waiting() && it.terms.parent.is_some());
+        waiting.retain(|&id| self.is_dismissed(id));
+        waiting
+    }
+
+    #[inline]
+    pub fn is_dismissed(&self, id: CallId) -> bool {
+        successors(self.calls.parent_of(id), |&it| self.calls.parent_of(it))
+            .any(|it| self.calls[it].family().is_some_and(|family| family.is_dismissed))
+    }
+
     #[inline]
     pub(super) fn wake_slot_waiters(&mut self) {
         if self.parking.waiting_since.is_none() && self.parking.has_no_slot_waiter() {
@@ -101,7 +141,7 @@ impl Scheduler {
                 continue;
             }
             let family = self.calls.family(id);
-            family.parked_on = family.held_on;
+            (family.parked_on, family.parked_with_results) = (family.held_on, family.holds_results);
             self.set_slot(id, Slot::Parked);
             self.tell_ancestors(id);
         }

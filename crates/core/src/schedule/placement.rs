@@ -186,8 +186,8 @@ impl Scheduler {
             self.ready.note_change(scope);
         }
         if lane == Lane::Task {
-            let parked_on = call.family.as_ref().map(|it| it.parked_on).unwrap_or_default();
-            self.cohorts.on_slot_changed(call.cohort, from, to, parked_on);
+            let parked = call.family.as_ref().map(|it| (it.parked_on, it.parked_with_results));
+            self.cohorts.on_slot_changed(call.cohort, from, to, parked.unwrap_or_default());
         }
     }
 

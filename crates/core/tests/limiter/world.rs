@@ -106,10 +106,6 @@ impl World {
                 let gap = if self.random.bool() { 0 } else { self.random.u32(..400) };
                 acts_at = if acts == 0 { Instant::NEVER } else { self.now + gap.into() };
             }
-            if acts == 0 {
-                (0..BATCHES)
-                    .for_each(|id| self.limiter.handle(Event::Drained { batch: BatchId(id) }));
-            }
             let wake_at = self.limiter.finish_step();
             self.limiter.check_invariants();
             if !self.obey() && wake_at <= self.now {
@@ -190,6 +186,7 @@ impl World {
         };
         let tokens = random.u32(..5200).into();
         let order = Order {
+            is_begun: false,
             request: is_request.then_some(facts),
             scope: SCOPES[scope].into(),
             is_pooled: scope == DIVIDED && self.seed.is_multiple_of(2),
@@ -262,7 +259,7 @@ impl World {
         let mut started = false;
         while let Some(command) = self.limiter.poll_command() {
             if let Command::Scout { batch, distance: 1.. } = command {
-                self.limiter.handle(Event::Scouted { batch, call: None, is_last: true });
+                self.limiter.handle(Event::Scouted { batch, call: None });
             }
             let (Command::Start { call: id }
             | Command::Notify { call: id, notice: Notice::Expired { .. } }

@@ -112,7 +112,7 @@ impl Client {
     fn submit_due(&mut self, scenario: &Scenario) -> Millis {
         match scenario.workload {
             Workload::Batch => {
-                while self.lookahead.is_some_and(|more| self.unfinished < scenario.cap + more)
+                while self.unfinished < self.lookahead.map_or(1, |more| scenario.cap + more)
                     && self.pull(0, scenario).is_some()
                 {}
             }
@@ -142,12 +142,10 @@ impl Client {
             }
             Command::Lookahead { items, .. } => self.lookahead = items,
             Command::Scout { distance, .. } => {
-                let is_last = distance as usize >= self.unsent.len();
                 let call =
                     self.pull((distance as usize).min(self.unsent.len()).max(1) - 1, scenario);
-                self.limiter.handle(Event::Scouted { batch: BATCH, call, is_last });
+                self.limiter.handle(Event::Scouted { batch: BATCH, call });
             }
-            Command::StopBatch { .. } => self.unsent.clear(),
             _ => {}
         }
     }
@@ -186,6 +184,7 @@ impl Client {
 
 fn task(scenario: &Scenario) -> Order {
     Order {
+        is_begun: false,
         request: None,
         scope: String::new(),
         host: String::new(),
