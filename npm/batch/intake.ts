@@ -1,3 +1,4 @@
+import type { StreamOptions } from "../api/types.ts";
 import type { Terms } from "../runtime/ports.ts";
 import { override } from "../runtime/terms.ts";
 import { RESTORED } from "./feed.ts";
@@ -5,6 +6,9 @@ import { ItemCall, type Owner, Unfinished } from "./item.ts";
 import type { Line } from "./line.ts";
 import { neverSent, type Skipping, type Stop, unfit } from "./sink.ts";
 import { ENDED, PENDING } from "./source.ts";
+
+/** What a scout passes over runs whether or not an ordered stream has room for its outcomes. */
+const MOST_OUT_OF_ORDER = 1024;
 
 export interface Puller<Item> extends Owner {
   readonly line: Line<Item>;
@@ -57,8 +61,9 @@ export class Intake<Item> {
   }
 
   sendScout(): void {
-    const { line, stopped, terms, runtime } = this.batch;
-    const distance = this.scoutAt!;
+    const { line, stopped, terms, runtime, options } = this.batch;
+    const isOrdered = (options as StreamOptions).ordered;
+    const distance = Math.min(this.scoutAt!, isOrdered ? MOST_OUT_OF_ORDER : Infinity);
     const scout = stopped ? undefined : line.units.scout(distance);
     if (scout === PENDING) return;
     this.scoutAt = undefined;

@@ -148,3 +148,41 @@ scenario("a store that is silent delays it by a second at most", async (clock) =
   assertWithin(clock.elapsed, 100, 1110);
   assert.equal(clock.pendingTimers, 0);
 });
+
+scenario(
+  "a batch's source and checkpoint go on using the limiter, and nothing else does",
+  async () => {
+    const limiter = createLimiter({ concurrency: 2, fetch: hosts().fetch });
+    const get = () => limiter.fetch(urlOf("a")).then(() => {});
+    let afterwards;
+    async function* pages() {
+      afterwards = failure(sleep(60_000).then(get));
+      for (const _ of range(4)) yield* await get().then(() => range(5));
+    }
+    const twice = () => get().then(get);
+    const checkpoint = { open: () => ({ read: get, write: twice, close() {} }) };
+    const options = { checkpoint, job: "job", key: (_item, index) => index };
+    const batch = mapSettled(pages(), limiter, () => sleep(100), options);
+    await sleep(50);
+    const closed = limiter.close();
+    assert.equal((await failure(get())).code, "CLOSED");
+    assert.equal((await failure(mapLimit(pages(), limiter, String))).code, "CLOSED");
+    await closed;
+    assert.deepEqual([tally(await batch), (await afterwards).code], [{ fulfilled: 20 }, "CLOSED"]);
+  },
+);
+
+scenario(
+  "a close waits for a Request whose body had yet to be read, and refuses a later one",
+  async (clock) => {
+    const limiter = createLimiter({ concurrency: 2, fetch: hosts().fetch });
+    const init = { method: "POST", body: "{}", headers: { "content-type": "application/json" } };
+    const send = () => limiter.fetch(new Request(urlOf("a"), init));
+    const [early, closed, late] = [send(), limiter.close(), failure(send())];
+    await closed;
+    assert.deepEqual(
+      [clock.elapsed, (await early).status, (await late).code],
+      [100, 200, "CLOSED"],
+    );
+  },
+);

@@ -51,16 +51,12 @@ impl Batch {
         [self.queued, self.resting]
     }
 
-    fn furthest_scout(&self) -> u32 {
-        if self.facts.is_lazy || self.facts.has_reader { LAZY_READ_AHEAD } else { u32::MAX }
-    }
-
     /// How far ahead to look for an item that is unlike those that are failing: by turns, as far as
     /// a lazy source could, and as far as this one can.
     pub fn far_item(&mut self) -> u32 {
         self.looks_further = !self.looks_further;
-        let distance = if self.looks_further { LAZY_READ_AHEAD } else { COLLECTION_READ_AHEAD };
-        distance.min(self.furthest_scout())
+        let is_near = self.looks_further || self.facts.is_lazy || self.facts.has_reader;
+        if is_near { LAZY_READ_AHEAD } else { COLLECTION_READ_AHEAD }
     }
 
     pub fn on_cohort_reviewed(&mut self, growth: i32, is_stuck: bool) {
@@ -76,8 +72,8 @@ impl Batch {
         if wants_mix && !self.facts.is_lazy && !replace(&mut self.is_mixed, true) {
             return Some(Move::Mix);
         }
-        (is_doubtful && !replace(&mut self.has_scouted, true))
-            .then(|| Move::Scout { distance: self.furthest_scout() })
+        let distance = if self.facts.is_lazy { LAZY_READ_AHEAD } else { u32::MAX };
+        (is_doubtful && !replace(&mut self.has_scouted, true)).then_some(Move::Scout { distance })
     }
 
     /// What is read ahead gets to run, which a reader that has stopped would not want. So a stream
