@@ -38,6 +38,7 @@ export type WarningCode =
   | "BAD_VERDICT"
   | "OVER_PROVIDER_LIMIT"
   | "UNREAD_BODY"
+  | "NOT_IDEMPOTENT"
   | "NO_USAGE"
   | "STORE_MISMATCH"
   | "STORE_UNAVAILABLE";

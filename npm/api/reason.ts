@@ -10,11 +10,15 @@ const MOST_CAUSES = 4;
 /** `status` is that of the answer, if there was one, and `error` what was thrown, if anything. */
 export function reasonOf(status: number | undefined, error: unknown): string {
   const message = redact(messageOf(error)).replace(/\s+/g, " ").trim();
-  const prefix = status && !message.includes(`${status}`) && `HTTP ${status}`;
+  const prefix = status && !message.includes(`${status}`) && nameOf(status);
   return printable(
     [prefix, message].filter(Boolean).join(": ") || "no reason given",
     LONGEST_REASON,
   );
+}
+
+function nameOf(status: number): string {
+  return status === 200 ? "a 200 whose body failed" : `HTTP ${status}`;
 }
 
 /** Text may come from anywhere, and must not move the cursor or turn the line around. */

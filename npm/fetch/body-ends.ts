@@ -19,7 +19,7 @@ export function decode(bytes: Uint8Array): string {
 
 /** The two ends of a body, copied as it goes by. */
 export class BodyEnds {
-  private readonly hasEvents: boolean;
+  readonly hasEvents: boolean;
   private bytes: Uint8Array | undefined = undefined;
   private length = 0;
   private decoded = "";

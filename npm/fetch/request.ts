@@ -51,6 +51,8 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   private sentModel: string | undefined = undefined;
   private outcome: Extract<EventDetail, { type: "outcome" }> | undefined = undefined;
   private isPastGlobal = false;
+  /** Its last attempt timed out while its answer was held. */
+  private hasStalled = false;
   private isDelivered = false;
   /** What its ancestor was told, if it was served. */
   private served: Handoff | undefined = undefined;
@@ -72,6 +74,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   async invoke({ signal }: Call): Promise<Response> {
     this.sending = signal;
     this.download = this.fault = this.bodyError = undefined;
+    this.hasStalled = false;
     let original: Response;
     try {
       const { pooled, request } = this;
@@ -193,7 +196,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
 
   protected override onExpire(deadline: Deadline): void {
     if (!this.isDelivered) {
-      const isHeld = this.transcript?.isHolding;
+      const isHeld = (this.hasStalled = !!this.transcript?.isHolding);
       super.onExpire(isHeld && deadline === "timeout" ? "idleTimeout" : deadline);
       return isHeld ? this.download?.fail(this.result) : undefined;
     }
@@ -231,7 +234,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     if (this.kind === "ok") this.served = ending?.handoff;
     super.deliver();
     if (this.rejected) {
-      if (download) handOverBreak(this, result);
+      if (this.hasStalled) handOverBreak(this, result);
       download?.fail(result);
       return this.endDraining();
     }
@@ -275,6 +278,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   private takeBack({ response, isClaimed }: Download): void {
     const { error, reason } = this.fault!;
     const raw = rawOf({ ...evidenceOfHead(response), error });
+    this.events()?.bodyFailed(this.id, raw);
     const kind = attempt(() => classifyAnswer(raw).kind) ?? "transient";
     this.unserved = { ...this.served!, kind, status: response.status };
     if (isClaimed) handOverBreak(this, reason, this.unserved);

@@ -6,6 +6,7 @@ import { BodyEnds, decode } from "./body-ends.ts";
 
 /** Output nearly always shows within this, so no more of a large chunk is decoded at first. */
 const FIRST_LOOK = 4096;
+const LAST_LOOK = 1024;
 /** A stream may open by echoing the request's tools. Past this, an answer is handed over unjudged. */
 const MOST_UNSETTLED = 512 * 1024;
 /** Bounds the work for a body that trickles in, as an unfinished event is shown again each time. */
@@ -76,7 +77,12 @@ export class Transcript {
   /** No more will arrive. Gives an error if a model had yet to finish. */
   close(): PacelineError | undefined {
     this.release();
-    if (!this.isUndecided || this.show(this.ends.text(), true).type !== "cutShort") return;
+    if (!this.isUndecided) return;
+    const text = this.ends.text();
+    // The last few events nearly always settle it, and showing the rest would cost several times more.
+    const last = this.ends.hasEvents ? text.lastIndexOf("\n\n", text.length - LAST_LOOK) : -1;
+    if (last > 0 && this.show(text.slice(last), true).type !== "cutShort") return;
+    if (this.show(text, true).type !== "cutShort") return;
     return new PacelineError("BROKEN_ANSWER", "the answer ended before the model had finished");
   }
 

@@ -63,8 +63,8 @@ export function membersOf(options: LimiterOptions, pool: Pool | undefined) {
   });
   return (events: wire.EventWriter): void => {
     if (pool) events.clearPool();
-    pool?.seats.forEach(({ id, name, isStandby, isRenewed, url }, index) => {
-      events.addMember(id, { name, isStandby, isRenewed, hasUrl: !!url });
+    pool?.seats.forEach(({ id, name, isStandby, isRenewed, url, model }, index) => {
+      events.addMember(id, { name, isStandby, isRenewed, hasUrl: !!url, model });
       events.configureScope(name, limits![index]!);
     });
   };

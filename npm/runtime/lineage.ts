@@ -172,6 +172,7 @@ const SUCCESS: Handoff = {
   wasSent: true,
   wasServed: false,
   isSpent: false,
+  isStale: false,
   isRemembered: false,
   stop: undefined,
 };

@@ -4,11 +4,14 @@ import type { AttemptRecord } from "../api/outcome.ts";
 import type { Notice } from "../generated/wire.ts";
 import { paceOf } from "./stats.ts";
 
+/** By each limiter's options, as the core forgets a limiter that is idle. */
+const toldOfIdempotence = /* @__PURE__ */ new WeakSet<Limits>();
+
 /** What listeners are told of a notice from the core, if anything. */
 export function eventOf(
   notice: Notice,
   lastAttempt: AttemptRecord | undefined,
-  { concurrency }: Limits,
+  limits: Limits,
 ): EventDetail | undefined {
   switch (notice.type) {
     case "judged":
@@ -21,7 +24,7 @@ export function eventOf(
     case "down":
       return { type: "outage", waitMs: notice.testAt };
     case "paced":
-      return { type: "rate", ...paceOf(notice.pace, concurrency) };
+      return { type: "rate", ...paceOf(notice.pace, limits.concurrency) };
     case "overruled": {
       const allowed = `${Math.round(notice.perMinute)} ${notice.unit.replace("Tokens", " tokens")} a minute`;
       const message = `the configured rate is more than the provider's headers allow: ${allowed}`;
@@ -30,6 +33,13 @@ export function eventOf(
     case "unreadBody": {
       const message = "a large response body is not being read, and will give up its slot";
       return { type: "warning", code: "UNREAD_BODY", message };
+    }
+    case "notIdempotent": {
+      if (toldOfIdempotence.has(limits)) return undefined;
+      toldOfIdempotence.add(limits);
+      const message =
+        "a worker was not run again, as it had been handed part of an answer; if running it twice is safe, set idempotent: true on its batch or call, as well as on the limiter";
+      return { type: "warning", code: "NOT_IDEMPOTENT", message };
     }
     case "expired":
     case "routed":

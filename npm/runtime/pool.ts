@@ -16,6 +16,8 @@ export interface Seat {
   readonly prefix: string | undefined;
   readonly headers: Headers | undefined;
   readonly body: PoolMember["body"];
+  /** Empty if it takes whichever a request names. */
+  readonly model: string;
   /** Set if its URL is that of an Azure deployment: the part before `/deployments`, and its name. */
   readonly azure: { root: string; name: string } | undefined;
 }
@@ -109,10 +111,24 @@ function seatOf(given: unknown, index: number, old: Pool | undefined): Seat {
   const prefix = url && url.origin + url.pathname.replace(/\/+$/, "");
   const [, root, deployment] = /^(.+\/openai)\/deployments\/([^/]+)$/.exec(prefix ?? "") ?? [];
   const azure = root ? { root, name: deployment! } : undefined;
+  const named = url ? (body?.model ?? deployment) : (member as { model?: unknown }).model;
+  const model = typeof named === "string" ? named : "";
   const former = old?.named(name);
   const isRenewed = !!former && addressOf(former) !== addressOf({ url, headers, body });
   const id = former?.id ?? ++lastId;
-  return { id, name, member, isStandby: standby, isRenewed, url, prefix, headers, body, azure };
+  return {
+    id,
+    name,
+    member,
+    isStandby: standby,
+    isRenewed,
+    url,
+    prefix,
+    headers,
+    body,
+    model,
+    azure,
+  };
 }
 
 function addressOf({ url, headers, body }: Pick<Seat, "url" | "headers" | "body">): string {

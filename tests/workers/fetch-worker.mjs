@@ -1,6 +1,6 @@
 import { classify, createLimiter } from "paceline";
 
-const limiter = createLimiter({ concurrency: 1 });
+const limiter = createLimiter({ concurrency: 1, maxAttempts: 3 });
 const VENDOR = "http://127.0.0.1";
 
 const post = (body) => ({ method: "POST", body });
@@ -19,6 +19,17 @@ const routes = {
   stream: () => describe(limiter.fetch(VENDOR, post(new Response("order").body))),
   asOptions: () => describe(limiter.fetch(VENDOR, new Request(VENDOR, post("order")))),
   failure: () => limiter.fetch(VENDOR, post("order")).catch(classify),
+  async chat() {
+    const paceline = { idempotent: true, idleTimeout: 2000 };
+    const body = JSON.stringify({ model: "m", stream: true, messages: [{ content: "Hi" }] });
+    const response = await limiter.fetch(`${VENDOR}/v1/chat/completions`, {
+      ...post(body),
+      paceline,
+    });
+    const text = await response.text().catch(({ code }) => code ?? "broken");
+    await scheduler.wait(10);
+    return { text, failed: limiter.stats().requests.failed };
+  },
   async abort() {
     const controller = new AbortController();
     const response = await limiter.fetch(VENDOR, { signal: controller.signal });

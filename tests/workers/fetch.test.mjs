@@ -46,6 +46,31 @@ describe("limiter.fetch in workerd", { concurrency: 3, timeout: 120_000 }, () =>
     assert.deepEqual(result, ["why", "next"]);
   });
 
+  const headers = { "content-type": "text/event-stream" };
+  const word = 'data: {"choices":[{"delta":{"content":"Hi"}}]}\n\n';
+  const whole = `${word}data: [DONE]\n\n`;
+  const overloaded = 'data: {"error":{"type":"overloaded_error"}}\n\n';
+  const ENDINGS = {
+    "an error event": [(response) => response.end(overloaded), word + overloaded],
+    "an early end": [(response) => response.end(), "BROKEN_ANSWER"],
+    "a break": [(response) => setTimeout(() => response.destroy(), 200), "broken"],
+    "a stall": [() => {}, "TIMEOUT"],
+  };
+  for (const [name, [end, text]] of Object.entries(ENDINGS)) {
+    const after = (start) => (response) =>
+      response.writeHead(200, headers).write(start, () => end(response));
+
+    test(`resends a model's stream unseen after ${name} before its first word`, async (t) => {
+      const { result, sent } = await run(t, "/chat", after(": wait\n\n"), { headers, body: whole });
+      assert.deepEqual([result, sent.length], [{ text: whole, failed: 0 }, 2]);
+    });
+
+    test(`counts ${name} after the first word as a failure`, async (t) => {
+      const { result, sent } = await run(t, "/chat", after(word));
+      assert.deepEqual([result, sent.length], [{ text, failed: 1 }, 1]);
+    });
+  }
+
   test("gives a response that a handler can return, even a compressed one", async (t) => {
     const packed = { headers: { "content-encoding": "gzip" }, body: gzipSync('{"id":1}') };
     assert.deepEqual((await run(t, "/proxy", packed)).result, { id: 1 });

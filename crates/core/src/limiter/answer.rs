@@ -2,17 +2,21 @@
 //! its call.
 
 use super::{Answer, Limiter};
-use crate::classify::{Kind, Mark, Signal, Unit, Verdict};
+use crate::classify::{Caveat, Kind, Mark, Signal, Unit, Verdict};
 use crate::classify::{classify, classify_as, published_limits, resource};
 use crate::ids::CallId;
 use crate::protocol::{AnswerReport, Failure, FailureCode, Handoff, Lane, Notice, RawAnswer};
 use crate::retry::{Repeat, Setback, Symptoms};
 use crate::schedule::{Phase, Reason};
 use crate::scope::LONGEST_HINT;
-use crate::time::Millis;
+use crate::time::{Millis, SECOND};
 
 /// For an attempt that settled just as it expired, and so came without randomness.
 const MEAN_JITTER: f64 = 0.5;
+/// No credential is likely to expire in a shorter wait.
+const LONG_HOLD: Millis = SECOND;
+/// Bounds the runs of a worker whose clock is wrong, which looks like a stale signature each time.
+const MOST_STALE_RUNS: u32 = 4;
 
 impl Limiter {
     #[inline]
@@ -48,6 +52,12 @@ impl Limiter {
         if let Some(inner) = inherited.filter(|it| report.kind.is_none() && it.kind != verdict.kind)
         {
             verdict = as_kind(inner.kind);
+        }
+        let is_ours_to_judge = inherited.is_none() && report.kind.is_none();
+        if let Some(call) = self.calls.get(id).filter(|_| is_ours_to_judge)
+            && self.providers.is_blocked(call, &verdict)
+        {
+            verdict = as_kind(Kind::Transient);
         }
         if report.wait.is_some() {
             (verdict.wait, verdict.scope_wait) = (report.wait, report.wait);
@@ -117,6 +127,11 @@ impl Limiter {
         if kind == Kind::Throttled && inherited.is_none() {
             self.reporter.on_throttled(&self.providers, &self.calls[id]);
         }
+        if lane == Lane::Request && self.providers.withholds(&self.calls[id], answer) {
+            self.end_judging(id);
+            self.calls[id].visit.withheld = Some(self.now - self.calls[id].ticket.sent_at);
+            return self.succeed(id);
+        }
         let stop = self.observe(id, answer);
         if kind == Kind::Ok {
             return self.succeed(id);
@@ -137,14 +152,22 @@ impl Limiter {
         let is_unsent =
             signal == Signal::Unreachable && lane == Lane::Request && is_news && !redirected;
         let is_member_at_fault = matches!(signal, Signal::Exhausted | Signal::Unauthorized);
-        let may_move =
-            is_member_at_fault && is_news && stop.is_none() && self.calls[id].terms.is_pooled;
+        let call = &mut self.calls[id];
+        let is_too_long = answer.verdict.caveat == Some(Caveat::TooLong);
+        let may_move = (is_news && stop.is_none() && call.terms.is_pooled)
+            && (is_member_at_fault || (is_too_long && self.providers.on_too_long(call)));
+        let has_expired = answer.verdict.caveat == Some(Caveat::Stale) || status == Some(401);
+        let was_held = call.ticket.is_retry || call.ticket.sent_at - call.retry_at >= LONG_HOLD;
+        let is_stale = inner.is_stale || (lane == Lane::Request && has_expired && was_held);
+        // A second 401 shows that the first was not for the wait.
+        let is_bad_key = status == Some(401) && call.attempts.status == status;
+        let may_renew = inner.is_stale && !is_bad_key && call.attempts.sends() < MOST_STALE_RUNS;
         let may_be_own = status == Some(500) || signal == Signal::None;
         let (hint, was_served) = (wait, false);
         let setback =
             Setback { kind, status, is_unsent, redirected, may_move, was_served, may_be_own, hint };
-        let (may_retry, owns_retries) = self.on_failure(id, setback);
-        let may_retry = may_retry && !inner.is_spent;
+        let setback = Setback { may_move: may_move || may_renew, ..setback };
+        let (may_retry, owns_retries) = self.on_failure(id, setback, inner.is_spent && !may_renew);
         // One member's wait holds only that member.
         let wait = wait.filter(|_| !(self.calls[id].terms.is_pooled && signal == Signal::Refused));
         let too_long = wait.filter(|&wait| {
@@ -161,6 +184,7 @@ impl Limiter {
         let own_stop = stop.or(is_local_quota.then(|| FailureCode::Quota.into()));
         let handoff = Handoff {
             is_spent: inner.is_spent || own_stop.is_some() || owns_retries,
+            is_stale: is_stale && (lane == Lane::Request || !owns_retries),
             stop: own_stop.or(inner.stop),
             ..self.handoff(id, kind, inherited)
         };
@@ -175,15 +199,27 @@ impl Limiter {
 
     /// Records a failed attempt. Says whether the call may have another, and whether the retries
     /// were its to make: not if it only declined to repeat what an outer layer may know to be safe.
-    pub(super) fn on_failure(&mut self, id: CallId, mut setback: Setback) -> (bool, bool) {
+    /// `is_spent`: an inner layer has made them already.
+    pub(super) fn on_failure(
+        &mut self,
+        id: CallId,
+        mut setback: Setback,
+        is_spent: bool,
+    ) -> (bool, bool) {
         setback.was_served = self.calls[id].family().is_some_and(|it| it.children.was_any_served());
         if self.providers.on_failure(&mut self.calls[id], &setback) {
             self.calls.ask_for_far_item(id);
         }
         let call = &self.calls[id];
         let is_safe = call.terms.repeat.allows(&setback);
-        let may_retry = is_safe && !call.is_withdrawn && self.providers.has_attempts_left(call);
-        (may_retry, is_safe || call.ticket.is_retry || call.terms.repeat == Repeat::Forbidden)
+        let owns_retries =
+            is_safe || call.ticket.is_retry || call.terms.repeat == Repeat::Forbidden;
+        let is_wanted = !is_spent && !call.is_withdrawn && self.providers.has_attempts_left(call);
+        let is_only_limiters = call.terms.repeat == Repeat::UntilServed && !is_safe;
+        if is_wanted && is_only_limiters && Repeat::Safe.allows(&setback) {
+            self.calls.notify(id, Notice::NotIdempotent);
+        }
+        (is_safe && is_wanted, owns_retries)
     }
 
     pub(super) fn retry(&mut self, id: CallId, hint: Option<Millis>, jitter: f64) {
@@ -209,13 +245,48 @@ impl Limiter {
         self.calls.place(id, Phase::Resting(Reason::Backoff), self.now + delay);
     }
 
+    /// Takes back the success of a request that has been handed over.
+    pub(super) fn on_body_failed(&mut self, id: CallId, raw: &RawAnswer) {
+        if !self.calls.drains_in_slot(id) || !self.calls[id].progress.has_succeeded {
+            return;
+        }
+        let (call, verdict) = (&self.calls[id], classify(&raw.evidence(), raw.wall_clock));
+        self.reporter.on_taken_back(&self.providers, call, verdict.kind);
+        if matches!(verdict.signal, Signal::Served | Signal::None) {
+            return;
+        }
+        let scope = call.scope();
+        self.providers.on_body_failed(call);
+        if call.visit.withheld.is_none() {
+            return;
+        }
+        let stop = self.observe(id, &Answer::new(verdict, MEAN_JITTER));
+        if let Some(stop) = stop.filter(|_| !self.providers.is_member(scope)) {
+            self.stop_scope(scope, stop);
+        }
+    }
+
+    /// For a request whose body is over, and has not failed.
+    #[inline]
+    pub(super) fn report_withheld(&mut self, id: CallId) {
+        if self.calls[id].visit.withheld.is_some() {
+            self.providers.on_body_whole(&self.calls[id]);
+            self.observe(id, &Answer::bare(Signal::Served));
+        }
+    }
+
+    #[inline]
+    fn end_judging(&mut self, id: CallId) {
+        if std::mem::take(&mut self.calls[id].visit.is_being_judged) {
+            self.calls.on_judged(id);
+        }
+    }
+
     /// Tells the scope how the running attempt ended, once for each attempt. Returns the stop that
     /// this leads to for the call, which the caller puts in force unless it is a member's.
     #[inline]
     pub(super) fn observe(&mut self, id: CallId, answer: &Answer) -> Option<Failure> {
-        if std::mem::take(&mut self.calls[id].visit.is_being_judged) {
-            self.calls.on_judged(id);
-        }
+        self.end_judging(id);
         let stop = self.providers.observe(&mut self.calls, id, answer);
         self.reporter.announce_pace(&mut self.calls, &self.providers, id, self.now);
         let (stop, scope) = (stop?, self.calls[id].scope());

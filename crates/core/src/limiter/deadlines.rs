@@ -74,7 +74,7 @@ impl Limiter {
             if self.calls[id].has_made_requests() { Signal::None } else { Signal::TimedOut };
         let (scope, stop) = (self.calls[id].scope(), self.abandon(id, signal));
         let setback = Setback { kind: Kind::Transient, ..Setback::default() };
-        let (may_retry, owns_retries) = self.on_failure(id, setback);
+        let (may_retry, owns_retries) = self.on_failure(id, setback, false);
         if !may_retry {
             let mut handoff = self.handoff(id, Kind::Transient, None);
             (handoff.is_spent, handoff.stop) = (owns_retries, stop);

@@ -89,6 +89,7 @@ impl Limiter {
                 || children.is_some_and(|it| it.was_any_served()),
             is_remembered: self.limits.is_shared || inherited.is_some_and(|it| it.is_remembered),
             is_spent: false,
+            is_stale: false,
             stop: None,
         }
     }
@@ -115,6 +116,7 @@ impl Limiter {
             Some(_)
                 if self.calls[id].terms.lane == Lane::Request && self.calls.drains_in_slot(id) =>
             {
+                self.report_withheld(id);
                 self.providers.on_body_ended(&self.calls[id]);
                 self.forget(id);
             }

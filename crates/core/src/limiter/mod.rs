@@ -119,8 +119,10 @@ impl Limiter {
             Event::BodyOpened { call } => self.calls.on_body_opened(call),
             Event::BodyProgress { call } => self.calls.on_body_progress(call),
             Event::BodyFull { call, is_unread } => self.calls.on_body_full(call, is_unread),
+            Event::BodyFailed { call, answer } => self.on_body_failed(call, &answer),
             Event::BodyStanding { call, has_idle_timeout } => {
                 if self.calls.drains_in_slot(call) {
+                    self.report_withheld(call);
                     self.vacate(call);
                     self.calls.on_body_standing(call, has_idle_timeout);
                 }

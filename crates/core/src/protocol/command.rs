@@ -96,6 +96,8 @@ pub enum Notice {
     },
     /// A body that nobody reads no longer counts against the cap.
     UnreadBody,
+    /// The task would have been retried, had it been called idempotent itself.
+    NotIdempotent,
 }
 
 /// Named as the option that sets it.
@@ -137,6 +139,8 @@ pub struct Handoff {
     pub was_served: bool,
     /// The retries were this layer's to make, so no other makes more.
     pub is_spent: bool,
+    /// A request's credential may have expired while it waited, so its worker should make it anew.
+    pub is_stale: bool,
     /// A limiter that will see the next call has learned from it.
     pub is_remembered: bool,
     /// Why more calls like it would be in vain.

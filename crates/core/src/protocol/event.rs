@@ -104,7 +104,8 @@ pub enum Event {
     BodyOpened {
         call: CallId,
     },
-    /// More of it has arrived, or has been read from a full buffer.
+    /// More of it has arrived, or has been read from a full buffer. Before `Answered`, it is of an
+    /// answer that is held until it shows output.
     BodyProgress {
         call: CallId,
     },
@@ -112,6 +113,11 @@ pub enum Event {
     BodyFull {
         call: CallId,
         is_unread: bool,
+    },
+    /// It has an error, or has broken, stalled or stopped short. `Release` follows.
+    BodyFailed {
+        call: CallId,
+        answer: Box<RawAnswer>,
     },
     /// It is a standing event stream. `has_idle_timeout`: the user has set one.
     BodyStanding {

@@ -34,6 +34,8 @@ pub struct MemberFacts {
     pub name: String,
     pub is_standby: bool,
     pub has_url: bool,
+    /// Empty if it takes whichever a request names.
+    pub model: String,
     /// It has been given another URL or key, so a stop no longer says anything of it.
     pub is_renewed: bool,
 }

@@ -125,6 +125,19 @@ impl Reporter {
         }
     }
 
+    /// A request that was counted as a success has failed in its body.
+    pub fn on_taken_back(&mut self, providers: &Providers, call: &Call, kind: Kind) {
+        self.totals[call.lane()].succeeded -= 1;
+        if let Some(row) = self.row_of(providers, call) {
+            // It may have been counted before a batch asked for a report.
+            row.figures.tally.succeeded = (row.figures.tally.succeeded - 1.0).max(0.0);
+        }
+        if kind == Kind::Throttled {
+            self.on_throttled(providers, call);
+        }
+        self.on_ending(providers, call, None, &Handoff { kind, ..Handoff::default() });
+    }
+
     /// So many tasks of the scope have succeeded on the fast path.
     pub fn on_passed(&mut self, scene: Scene, scope: ScopeId, count: u32, at: Instant) {
         self.totals[Lane::Task].succeeded += u64::from(count);

@@ -62,16 +62,26 @@ impl Children {
                 && child.status == status
                 && (child.kind == kind || (status.is_some() && !has_body))
         };
-        rethrown.or_else(|| self.failures.iter().copied().find(is_alike))
+        // A worker trips over a 200 that is no answer in ways that say nothing of the cause.
+        let in_body = self.last.filter(|last| kind != Kind::Ok && last.has_failed_in_body());
+        rethrown.or_else(|| self.failures.iter().copied().find(is_alike)).or(in_body)
     }
 
     /// Set when the provider never served the last request, so that a value may be made of its
-    /// failure. The worker has dealt with the failure, so it is not run again.
+    /// failure. A worker that was told of the failure has dealt with it, and is not run again.
     pub fn unserved_request(&self) -> Option<Handoff> {
-        let is_unserved = |last: &Handoff| {
-            last.request.is_some() && !matches!(last.kind, Kind::Ok | Kind::Permanent)
-        };
-        self.last.filter(is_unserved).map(|last| Handoff { is_spent: true, ..last })
+        let last = self.last.filter(|last| last.request.is_some() && last.kind != Kind::Ok)?;
+        if last.has_failed_in_body() || last.is_stale {
+            return Some(last);
+        }
+        let is_items_fault = last.kind == Kind::Permanent && last.status != Some(401);
+        (!is_items_fault).then_some(Handoff { is_spent: true, ..last })
+    }
+}
+
+impl Handoff {
+    fn has_failed_in_body(&self) -> bool {
+        self.request.is_some() && self.kind != Kind::Ok && matches!(self.status, Some(200..=299))
     }
 }
 

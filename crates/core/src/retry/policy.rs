@@ -26,7 +26,7 @@ pub struct Setback {
     pub redirected: bool,
     /// A request that never connected.
     pub is_unsent: bool,
-    /// For a spent quota or a bad key, which another member of its pool need not have.
+    /// Its kind is final, but another member of its pool, or a fresh credential, may do better.
     pub may_move: bool,
     /// A task that has had a request served.
     pub was_served: bool,

@@ -29,7 +29,10 @@ impl Scheduler {
     }
 
     pub fn on_body_progress(&mut self, id: CallId) {
-        if self.calls.phase(id) == Some(Phase::Draining) {
+        if self.calls.phase(id) == Some(Phase::Running) {
+            self.calls[id].visit.awaits_output = true;
+            self.set_deadline(id, self.now + self.calls[id].terms.idle_timeout);
+        } else if self.calls.phase(id) == Some(Phase::Draining) {
             self.stalls.on_resumed(&mut self.calls, id);
             // A standing stream may have no deadline to put off.
             if self.calls[id].deadline < Instant::NEVER {

@@ -168,6 +168,12 @@ pub struct Visit {
     pub last_member: Option<MemberId>,
     /// It has waited for the member that its affinity names.
     pub has_awaited_member: bool,
+    /// The members whose model has found its prompt too long, as bits by their place in the pool.
+    pub too_long_for: u64,
+    /// The head of its answer is in, and it waits for the first output.
+    pub awaits_output: bool,
+    /// The latency of a success that its scope is to hear of only once the body has ended.
+    pub withheld: Option<Millis>,
 }
 
 impl Call {

@@ -85,6 +85,7 @@ impl Scheduler {
         if let Some(call) = self.calls.get(id)
             && call.phase == Phase::Running
             && !call.is_deadline_suspended()
+            && !call.visit.awaits_output
         {
             self.set_deadline(id, self.now + call.terms.timeout);
         }

@@ -74,7 +74,8 @@ impl Providers {
         if std::mem::take(&mut call.visit.is_pending_refusal) {
             self.scopes[scope_id].remove_pending_refusal();
         }
-        let (latency, is_direct) = (self.now - sent.sent_at, call.family().is_none());
+        let latency = call.visit.withheld.take().unwrap_or(self.now - sent.sent_at);
+        let is_direct = call.family().is_none();
         let (signal, wait, published) = match answer.verdict.signal {
             _ if !answer.is_news => (Signal::None, None, &[][..]),
             signal if self.divide_by_answer(calls, id, answer) => {

@@ -7,6 +7,7 @@
 mod answers;
 mod dividing;
 mod division;
+mod doubts;
 mod news;
 mod pool;
 mod sharing;
@@ -18,6 +19,7 @@ pub use answers::{Answer, LONGEST_HINT};
 pub use state::Scope;
 
 use crate::attempt::Ticket;
+use crate::collections::ById;
 use crate::fleet::{Fleet, FleetBox};
 use crate::gate::{Admission, Candidate, Ceilings, Gate, Used, View};
 use crate::ids::{CallId, ScopeId, ScopeKey};
@@ -26,6 +28,7 @@ use crate::protocol::{Failure, FailureCode, Lane, Limits, Order, PerLane, ScopeL
 use crate::schedule::{Address, Call, Outlook, Scheduler, Terms};
 use crate::time::Instant;
 use division::Division;
+use doubts::Doubts;
 use pool::Pool;
 use state::Effect;
 use std::ops::Index;
@@ -37,6 +40,7 @@ pub struct Providers {
     now: Instant,
     scopes: Scopes,
     pool: Pool,
+    doubts: ById<ScopeId, PerLane<Doubts>>,
     /// The limiter's own, which all scopes share.
     ceilings: PerLane<Ceilings>,
     fleet: Option<FleetBox<Fleet>>,
@@ -73,7 +77,9 @@ impl Providers {
     #[inline]
     pub fn begin(&mut self, now: Instant) -> Vec<ScopeId> {
         self.now = now;
-        self.scopes.forget_idle(now)
+        let forgotten = self.scopes.forget_idle(now);
+        forgotten.iter().for_each(|&scope| self.doubts[scope] = PerLane::default());
+        forgotten
     }
 
     /// `None` if it has been forgotten.
@@ -214,7 +220,7 @@ impl Providers {
         let view = self.view(scope, lane);
         call.ticket =
             self.scopes[scope].on_start(&view, self.starts, call.terms.cost, &call.attempts);
-        call.visit.is_in_flight = true;
+        (call.visit.is_in_flight, call.visit.awaits_output) = (true, false);
         self.starts = self.starts.wrapping_add(1);
         self.ceilings[lane].on_start(&view, &call.ticket);
         for host in call.address().chain().skip(1) {

@@ -5,7 +5,7 @@
 
 use super::{Choice, Providers, Scopes};
 use crate::classify::{Kind, Unit};
-use crate::collections::scatter;
+use crate::collections::{fingerprint, scatter};
 use crate::gate::{Admission, Wait};
 use crate::ids::{CallId, MemberId, ScopeId, ScopeKey};
 use crate::pace::Pace;
@@ -37,6 +37,8 @@ pub struct Member {
     pub is_standby: bool,
     /// Without one it takes only tasks.
     pub has_url: bool,
+    /// A hash of its name, unless it takes whichever a request names.
+    pub model: Option<u64>,
 }
 
 #[derive(Debug, Default)]
@@ -90,13 +92,14 @@ impl Providers {
     }
 
     pub fn add_member(&mut self, id: MemberId, facts: MemberFacts) {
-        let MemberFacts { name, is_standby, has_url, is_renewed } = facts;
+        let MemberFacts { name, is_standby, has_url, model, is_renewed } = facts;
         let scope = self.scopes.named(self.now, &name);
         self.scopes.retain(scope);
         if is_renewed {
             self.scopes[scope].renew();
         }
-        self.pool.members.push(Member { id, scope, is_standby, has_url });
+        let model = (!model.is_empty()).then(|| fingerprint(0, &model));
+        self.pool.members.push(Member { id, scope, is_standby, has_url, model });
     }
 
     #[inline]
@@ -177,10 +180,32 @@ impl Providers {
     /// those on duty served since, may go to a standby.
     fn members_for(&self, call: &Call) -> Vec<Member> {
         let lane = call.lane();
+        if call.visit.too_long_for != 0 && self.roomier_members(call).next().is_some() {
+            return self.roomier_members(call).collect();
+        }
         let on_duty = self.pool.on_duty(self.now, lane, &self.scopes);
         let is_failing = |it: &Member| self.scopes[it.scope].traffic[lane].failures_in_a_row >= 2;
         let needs_standby = call.attempts.tries() >= 2 && on_duty.iter().all(is_failing);
         if needs_standby { self.pool.able(lane).copied().collect() } else { on_duty }
+    }
+
+    /// Rules out each member with the model that has found the call's prompt too long. Says whether
+    /// any other is up.
+    pub fn on_too_long(&self, call: &mut Call) -> bool {
+        let asked = fingerprint(0, &call.terms.model);
+        let model_of = |member: &Member| member.model.unwrap_or(asked);
+        let model = self.pool.member(call.scope()).map(model_of);
+        for (place, member) in self.pool.members.iter().enumerate() {
+            call.visit.too_long_for |= u64::from(Some(model_of(member)) == model) << (place % 64);
+        }
+        self.roomier_members(call).any(|it| self.scopes[it.scope].is_up(self.now))
+    }
+
+    fn roomier_members(&self, call: &Call) -> impl Iterator<Item = Member> {
+        let (ruled_out, lane) = (call.visit.too_long_for, call.lane());
+        let members = self.pool.members.iter().copied().enumerate();
+        let left = members.filter(move |(place, _)| ruled_out >> (place % 64) & 1 == 0);
+        left.map(|(_, member)| member).filter(move |member| lane == Lane::Task || member.has_url)
     }
 
     /// `up` is how many of the members that could take the call are up.

@@ -159,9 +159,14 @@ impl World {
         for (id, name) in (0..).zip(["x", "y", "z"]) {
             let (is_standby, has_url) = (self.random.u8(..4) == 0, self.random.u8(..4) > 0);
             if self.random.u8(..5) > 0 {
-                let facts =
-                    MemberFacts { name: name.into(), is_standby, has_url, is_renewed: false }
-                        .into();
+                let facts = MemberFacts {
+                    name: name.into(),
+                    is_standby,
+                    has_url,
+                    model: String::new(),
+                    is_renewed: false,
+                }
+                .into();
                 self.limiter.handle(Event::AddMember { member: MemberId(id), facts });
             }
         }
