@@ -16,9 +16,11 @@ export class Growth<Item> extends Relay<Item> implements Source<Item> {
   inputSize: number | undefined;
   private readonly batch: BatchPort<Item>;
   private readonly source: Source<Item>;
-  /** With a checkpoint these are known already. Otherwise they are noted here, until too many. */
-  private inputKeys: Set<string> | undefined;
+  /** With a checkpoint these are known already. Otherwise they are gathered at the first `add`. */
+  private readonly inputKeys: Set<string>;
   private readonly notesKeys: boolean;
+  /** Until then, those that a lazy source has had, unless they became too many. */
+  private earlyKeys: unknown[] | undefined = [];
   private addedKeys: Set<string> | undefined = undefined;
   private readonly waiting = new Fifo<[key: string, item: Item]>();
 
@@ -38,7 +40,7 @@ export class Growth<Item> extends Relay<Item> implements Source<Item> {
 
   /** The key of an item that a worker is adding. Throws if it cannot be added. */
   admit(item: Item): string {
-    if (!this.inputKeys) {
+    if (!this.earlyKeys) {
       const advice = "give the batch an array or a checkpoint";
       throw new RangeError(
         `the first call.add came after 100,000 items of a lazy source; ${advice}`,
@@ -46,6 +48,7 @@ export class Growth<Item> extends Relay<Item> implements Source<Item> {
     }
     if (!this.addedKeys) {
       this.addedKeys = new Set();
+      for (const key of this.earlyKeys.splice(0)) this.inputKeys.add(String(key));
       if (this.notesKeys) this.list?.forEach(this.note, this);
     }
     if (this.addedKeys.size >= MAX_KEYS) {
@@ -80,7 +83,7 @@ export class Growth<Item> extends Relay<Item> implements Source<Item> {
     const { waiting } = this;
     const before = waiting.size;
     for (const entry of added) {
-      if (this.inputKeys!.has(entry[0]) || this.addedKeys!.has(entry[0])) continue;
+      if (this.inputKeys.has(entry[0]) || this.addedKeys!.has(entry[0])) continue;
       this.addedKeys!.add(entry[0]);
       waiting.push(entry);
     }
@@ -94,16 +97,18 @@ export class Growth<Item> extends Relay<Item> implements Source<Item> {
     const { waiting } = this;
     for (let left = waiting.size; left > 0; left--) {
       const entry = waiting.shift();
-      if (!this.inputKeys!.has(entry[0])) waiting.push(entry);
+      if (!this.inputKeys.has(entry[0])) waiting.push(entry);
     }
     this.inputSize = size;
     this.size = size + waiting.size;
   }
 
   private note(item: Item, index: number): void {
-    if (!this.addedKeys && index >= KEYS_BEFORE_ADD) this.inputKeys = undefined;
+    if (!this.addedKeys && index >= KEYS_BEFORE_ADD) return void (this.earlyKeys = undefined);
     try {
-      this.inputKeys?.add(keyOf(this.batch.options, item, index));
+      const key = this.batch.options.key!(item, index);
+      if (this.addedKeys) this.inputKeys.add(String(key));
+      else this.earlyKeys!.push(key);
     } catch {
       // An item with no key is the same as no other. It fails only if it asks for its key.
     }

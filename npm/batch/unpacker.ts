@@ -14,8 +14,9 @@ import { type Ended, isDone, Relay, type Sink, type Stop } from "./sink.ts";
 const PIECES = 4;
 /** These are about the key or the address, whatever was sent. */
 const NOT_OF_CONTENT = [401, 403, 404];
-/** The items that may fail alone in a row, if each piece pays again for work that had succeeded. */
-const MOST_PAID_FAILURES = 16;
+/** The items that may fail alone in a row, and if each piece pays again for work that had succeeded. */
+const MOST_FAILURES = 256;
+const MOST_PAID_FAILURES = 64;
 /** Before an item that failed within its pack is sent alone, if it was given no hint. */
 const REST = 500;
 
@@ -137,7 +138,10 @@ export class Unpacker<Item> extends Relay<Pack<Item>, Item> {
     const { kind, status = 0, wasServed } = handoff;
     const isOfContent = kind === "permanent" ? !NOT_OF_CONTENT.includes(status) : status === 500;
     // When every item fails alone too, the fault is not in any of them.
-    const patience = wasServed || hasDoneStep(call) ? MOST_PAID_FAILURES : this.packing.size;
+    const patience =
+      wasServed || hasDoneStep(call)
+        ? MOST_PAID_FAILURES
+        : Math.max(MOST_FAILURES, this.packing.size);
     return isOfContent && this.streak < patience && isSafeToRepeat(call);
   }
 

@@ -153,13 +153,21 @@ scenario("a limiter's idempotent does not split a pack that has had a request se
   assert.deepEqual(sizes(), [8, 8, 2, 2, 2, 2]);
 });
 
-scenario("when every item fails, splitting ends after about a pack's worth", async () => {
+scenario("when every item fails, splitting ends after 256 have done so alone", async () => {
   const { worker, packs } = bulk(
     { size: 100 },
     refusing(() => true),
   );
   assert.equal(failed(await mapSettled(range(10_000), 4, worker, { idempotent })).length, 10_000);
-  assertWithin(packs.length, 200, 350);
+  assertWithin(packs.length, 450, 600);
+});
+
+scenario("a run of bad items that is longer than a pack takes no good one with it", async () => {
+  const { worker } = bulk(
+    { size: 8 },
+    refusing((item) => item < 101),
+  );
+  assert.deepEqual(failed(await mapSettled(range(200), 1, worker, { idempotent })), range(101));
 });
 
 scenario("an Error in place of a result is its item's failure, and is retried alone", async () => {
