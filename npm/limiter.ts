@@ -1,14 +1,12 @@
 // Puts the parts together: a driver, its two lanes, and the batches that run on it.
 
 import {
-  AMOUNT,
-  BUDGET_RULES,
   badValue,
   CLOSE_RULES,
   check,
+  checkedBudget,
   checkOptions,
   copyOptions,
-  FUNCTION,
   isObject,
   LIMITER_RULES,
   POSITIVE_INTEGER,
@@ -96,12 +94,6 @@ function checked(options: LimiterOptions): LimiterOptions {
   checkOptions(copy, LIMITER_RULES);
   check("concurrency", copy.concurrency, POSITIVE_INTEGER);
   if (copy.pool) copy.pool = [...copy.pool];
-  if (copy.budget) {
-    const { limit, price } = copy.budget;
-    check("budget.limit", limit, AMOUNT);
-    if (price !== undefined) check("budget.price", price, FUNCTION);
-    checkOptions(copy.budget, BUDGET_RULES);
-    copy.budget = { limit, price };
-  }
+  if (copy.budget) copy.budget = checkedBudget(copy.budget);
   return copy;
 }

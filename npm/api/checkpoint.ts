@@ -1,4 +1,5 @@
 import type { AttemptRecord, Kind } from "./outcome.ts";
+import type { Usage } from "./usage.ts";
 
 /** Where a batch keeps its results between runs. `fileCheckpoint` is one; a table is another. */
 export interface Checkpoint {
@@ -26,6 +27,8 @@ export interface Stamped {
 /** A value in a box, since `undefined` is a result like any other. */
 export interface Stored extends Stamped {
   value: unknown;
+  /** The tokens that the item used, if any. */
+  usage?: Usage | undefined;
 }
 
 /**

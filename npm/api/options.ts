@@ -2,6 +2,7 @@
 export type Rule = readonly [allowed: string, test: (value: unknown) => boolean];
 export type Rules = Readonly<Record<string, Rule>>;
 
+import type { Budget } from "./usage.ts";
 export const number = (allowed: string, test: (value: number) => boolean): Rule => [
   allowed,
   (value) => typeof value === "number" && test(value),
@@ -59,10 +60,11 @@ export const SCOPE_RULES: Rules = {
 };
 
 export const AMOUNT = number("a finite number, 0 or more", (n) => n >= 0 && n < Infinity);
-export const BUDGET_RULES: Rules = { limit: AMOUNT, price: FUNCTION };
+const BUDGET: Rule = ["an object with a limit", isObject];
 export const USAGE_RULES: Rules = {
   inputTokens: TOKENS,
   cachedTokens: TOKENS,
+  cacheWriteTokens: TOKENS,
   outputTokens: TOKENS,
   model: STRING,
 };
@@ -70,14 +72,14 @@ export const USAGE_RULES: Rules = {
 export const LIMITER_RULES: Rules = {
   ...SCOPE_RULES,
   pool: ["an array of members", Array.isArray],
-  budget: ["an object with a limit", isObject],
+  budget: BUDGET,
   maxWait: DURATION,
   maxQueue: COUNT,
   fetch: FUNCTION,
   perRequest: FUNCTION,
   perScope: FUNCTION,
   store: [
-    "made by redisStore or durableObjectStore",
+    "made by redisStore, durableObjectStore or fileStore",
     (store) => isObject(store) && "link" in store,
   ],
   ...CALL_RULES,
@@ -96,6 +98,7 @@ export const BATCH_RULES: Rules = {
   key: FUNCTION,
   version: perItem(STRING),
   checkpoint: CHECKPOINT,
+  budget: BUDGET,
   onProgress: FUNCTION,
 };
 
@@ -119,6 +122,15 @@ export function checkOptions(options: unknown, rules: Rules): void {
     if (!rule) throw unknownOption(name, rules);
     if (value !== undefined) check(name, value, rule);
   }
+}
+
+/** A copy, so that later changes to the caller's object have no effect. */
+export function checkedBudget(budget: Budget): Budget {
+  const { limit, price } = budget;
+  check("budget.limit", limit, AMOUNT);
+  if (price !== undefined) check("budget.price", price, FUNCTION);
+  checkOptions(budget, { limit: AMOUNT, price: FUNCTION });
+  return { limit, price };
 }
 
 /** For the options that a function of the user's returns. */

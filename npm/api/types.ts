@@ -9,7 +9,7 @@ import type { Progress } from "./progress.ts";
 import type { Report } from "./report.ts";
 import type { RunningCall } from "./running.ts";
 import type { Stats } from "./stats.ts";
-import type { Usage } from "./usage.ts";
+import type { Budget, Usage } from "./usage.ts";
 
 /** Options of one call. A limiter or a batch sets their defaults. Times are milliseconds. */
 export interface CallOptions {
@@ -105,7 +105,7 @@ export interface Call<Member = AnyMember> {
   readonly member: Member;
   /** The same on every attempt, and safe to put in a header. */
   readonly idempotencyKey: string;
-  /** The tokens that the attempt has really used, in place of its `cost` and of what answers say. */
+  /** Adds tokens that the limiter could not see. The attempt is then not charged its `cost`. */
   readonly reportUsage: (usage: number | (Partial<Usage> & { model?: string })) => void;
   /** Bound to this call's limiter and signal. */
   readonly fetch: Fetch;
@@ -211,6 +211,8 @@ interface AnyBatchOptions<Item> extends Omit<CallOptions, PerItemOption>, PerIte
   version?: string | Key<Item> | undefined;
   /** Records each item, so that a rerun skips those that are done. Needs `job` and `key`. */
   checkpoint?: Checkpoint | undefined;
+  /** A spending cap for the calls inside its items, on any limiter. With a `checkpoint`, it spans reruns. */
+  budget?: Budget | undefined;
   /** Called at the start, four times a second, on a stop, and at the end. */
   onProgress?: ((progress: Progress) => unknown) | undefined;
 }

@@ -96,7 +96,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
     this.state = "pulling";
     watch(this.signals(), this);
     // On a limiter of its own it waits for the core's first word, which brings an allowance.
-    if (runtime.isShared || runtime.options.perScope || runtime.options.budget) this.fill();
+    if (runtime.isShared || runtime.options.perScope) this.fill();
     else runtime.order(terms);
   }
 

@@ -1,5 +1,6 @@
 import { check, FUNCTION } from "../api/options.ts";
 import type { Worker } from "../api/types.ts";
+import { BatchBudget } from "./budget.ts";
 import { Feed } from "./feed.ts";
 import { Growth } from "./growth.ts";
 import type { Work } from "./item.ts";
@@ -35,6 +36,7 @@ export class Line<Item> implements Work {
     if (options.onProgress) sink = new Reporter(batch, options.onProgress, sink);
     if (options.key) source = sink = this.growth = new Growth(batch, source, sink, keys);
     if (keys) source = sink = this.recorder = new Recorder(batch, this.growth, sink, keys);
+    if (options.budget) sink = new BatchBudget(batch, this.recorder?.records, sink);
     this.items = new Feed(source, options.maxItems);
     const packing = packingOf(worker);
     if (packing) {

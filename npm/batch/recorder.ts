@@ -88,7 +88,8 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   restore(item: Item, index: number): boolean {
     const { identity, stored, added } = this.next!;
     this.next = undefined;
-    if (stored) super.put({ item, index, result: stored.value, added, ...RESTORED });
+    if (stored)
+      super.put({ item, index, result: stored.value, usage: stored.usage, added, ...RESTORED });
     else if (identity) this.unrecorded.set(index, identity);
     return !!stored;
   }
@@ -189,9 +190,9 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
 }
 
 function record(opened: OpenCheckpoint, { key, stamp }: Identity, ended: Ended<unknown>) {
-  const { result: value, added } = ended;
+  const { result: value, usage, added } = ended;
   if (!isDone(ended)) return opened.write({ key, stamp, failure: failureOf(ended) });
-  if (!added) return opened.write({ key, stamp, value });
+  if (!added) return opened.write({ key, stamp, value, ...(usage && { usage }) });
   // The list goes first, so that no crash leaves a result without it.
   stamp += HAS_ADDED;
   const part = "added";
@@ -201,7 +202,7 @@ function record(opened: OpenCheckpoint, { key, stamp }: Identity, ended: Ended<u
     stamp,
     value: [...added.values()],
   });
-  return andThen(listed, () => opened.write({ key, stamp, value }));
+  return andThen(listed, () => opened.write({ key, stamp, value, ...(usage && { usage }) }));
 }
 
 function keeperOf(records: Records, item: Identity, names: string[], stamp: string): StepKeeper {

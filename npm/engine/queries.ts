@@ -29,15 +29,19 @@ export function readRequest(content: wire.RequestContent): wire.RequestReading {
   return wire.readRequestReading(ask());
 }
 
-export function readUsage(headers: string, body: string): wire.Usage | undefined {
-  op.readUsage(headers, body);
-  const reply = ask();
-  return reply.flag() ? wire.readUsage(reply) : undefined;
+export function readUsage(receipt: wire.Receipt): wire.UsageReading {
+  op.readUsage(receipt);
+  return wire.readUsageReading(ask());
 }
 
 export function readAnswer(excerpt: wire.Excerpt): wire.Showing {
   op.readAnswer(excerpt);
   return wire.readShowing(ask());
+}
+
+export function countOutput(lines: string): number {
+  op.countOutput(lines);
+  return ask().number();
 }
 
 export function assumedOutput(): number {

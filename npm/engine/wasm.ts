@@ -19,7 +19,9 @@ export function loadWasm(module: WebAssembly.Module): Binding {
   const exports = initSync({ module });
   const { memory, stackPointer } = exports as typeof exports & { stackPointer: WebAssembly.Global };
   const emptyStack = stackPointer.value;
-  const view = () => new Float64Array(memory.buffer, wordsAddress(), wordCount());
+  // Asked for first, as the first call sets up the engine, which may grow the memory.
+  const address = wordsAddress();
+  const view = () => new Float64Array(memory.buffer, address, wordCount());
   let words = view();
   return {
     backend: "wasm",

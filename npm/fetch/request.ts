@@ -23,7 +23,7 @@ import { markGivenUp } from "./response.ts";
 import { retellAnswer, retellError } from "./retell.ts";
 import { traced } from "./sending.ts";
 import { isStandingStream } from "./standing.ts";
-import { tally } from "./tally.ts";
+import { OutputMeter, tally } from "./tally.ts";
 import { Transcript } from "./transcript.ts";
 
 /** A request keeps its slot after its answer, until the body has ended at the network. */
@@ -40,6 +40,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
   replaced: typeof fetch | undefined = undefined;
   /** Of an answer that may state its usage or hold a failure, until its body has ended. */
   private transcript: Transcript | undefined = undefined;
+  private meter: OutputMeter | undefined = undefined;
   /** Evidence of how the body of a success has failed, and what its reader gets, if anything. */
   private fault: { error: string; reason?: unknown } | undefined = undefined;
   /** The same evidence, if it came in time for the attempt's verdict. */
@@ -90,6 +91,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     const { form } = this.request;
     const isRead = original.ok && (this.terms.request!.hasBody || form !== "data");
     const transcript = (this.transcript = isRead ? new Transcript(form, original) : undefined);
+    this.meter = isRead ? OutputMeter.of(this, form, original) : undefined;
     const download = (this.download = new Download(original, this, this.request.signal));
     // With no stream to read, there is nothing to judge.
     if (download.hasEnded) this.transcript &&= new Transcript("data", original);
@@ -156,6 +158,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
 
   onChunk(chunk: Uint8Array): void {
     this.transcript?.add(chunk);
+    this.meter?.add(chunk);
   }
 
   onProgress(): void {
@@ -269,9 +272,9 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     const isDeclined = error && !transcript.hasShownOutput;
     const ending = isDeclined ? "declined" : failure || error ? "cut" : "whole";
     // A fault in the core costs only the count, and not an answer that has arrived.
-    attempt(() =>
-      tally(this, this.servingModel(), { response, ends: transcript.ends.text(), ending }),
-    );
+    const body = { response, ends: transcript.ends.text(), ending, meter: this.meter } as const;
+    this.meter = undefined;
+    attempt(() => tally(this, this.servingModel(), body));
   }
 
   /** The body has failed after its answer was handed over as a success. */

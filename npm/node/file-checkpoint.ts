@@ -95,9 +95,9 @@ class OpenFile implements OpenCheckpoint {
   write(record: CheckpointRecord): void | PromiseLike<void> {
     this.#raiseVersion(versionOf(record));
     if (!("value" in record) || record.part) return this.#journal.append(formatLine(record));
-    const { key, stamp } = record;
+    const { key, stamp, usage } = record;
     return andThen(this.#hooks.encode(record.value), (value) =>
-      this.#journal.append(formatLine({ key, stamp, value })),
+      this.#journal.append(formatLine({ key, stamp, value, usage })),
     );
   }
 
@@ -135,9 +135,9 @@ class OpenFile implements OpenCheckpoint {
   }
 
   #restore(key: string, result: Result): Stored | PromiseLike<Stored> {
-    const data = this.#results.read(key, result);
+    const { value: data, usage } = this.#results.read(key, result);
     const value = result.isPart ? data : this.#hooks.decode(data);
-    return andThen(value, (value) => ({ value, stamp: result.stamp }));
+    return andThen(value, (value) => ({ value, stamp: result.stamp, ...(usage && { usage }) }));
   }
 }
 
@@ -149,7 +149,7 @@ async function* results<Value>(path: string, decode: (data: unknown) => Value) {
     let reads = 0;
     for (const [key, result] of found.byKey) {
       if (++reads % READS_PER_TURN === 0) await nextTurn();
-      if (!result.isPart) yield { key, value: await decode(found.read(key, result)) };
+      if (!result.isPart) yield { key, value: await decode(found.read(key, result).value) };
     }
   } finally {
     await file.close();

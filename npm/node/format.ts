@@ -4,6 +4,7 @@ import type { FileHandle } from "node:fs/promises";
 import type { CheckpointRecord, DeadLetter, Part } from "../api/checkpoint.ts";
 import { isObject } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
+import type { Usage } from "../api/usage.ts";
 import { decode } from "./decode.ts";
 import { encode } from "./encode.ts";
 
@@ -210,12 +211,16 @@ function versionAt(header: Buffer): number {
 }
 
 function toLine(json: unknown): Line {
-  const { key, stamp, part, value, failure, paceline } = Object(json) as Record<string, unknown>;
+  const { key, stamp, part, value, usage, failure, paceline } = Object(json) as Record<
+    string,
+    unknown
+  >;
   if (paceline) throw new Error("it is a second header");
   if (typeof key !== "string") throw new Error("it has no key");
   if (stamp !== undefined && typeof stamp !== "string") throw new Error("its stamp is not text");
   if (part && value !== undefined) return { key, stamp, part: part as Part, value: decode(value) };
-  if (value !== undefined) return { key, stamp, value: decode(value) };
+  const used = isObject(usage) && { usage: usage as Usage };
+  if (value !== undefined) return { key, stamp, value: decode(value), ...used };
   if (isObject(failure)) return { key, failure, ...(stamp && { stamp }) } as DeadLetter;
   if (stamp && Object.keys(json as object).length === 2) return { key, stamp };
   throw new Error("it has neither a value nor a failure");

@@ -1,5 +1,5 @@
 import type { FileHandle } from "node:fs/promises";
-import type { Stamped } from "../api/checkpoint.ts";
+import type { Stamped, Stored } from "../api/checkpoint.ts";
 import { type Line, parseLine, type Span } from "./format.ts";
 import { changed, readSpan } from "./journal.ts";
 
@@ -31,7 +31,7 @@ export class Results {
     return true;
   }
 
-  read(key: string, result: Result): unknown {
+  read(key: string, result: Result): Stored {
     let line: Line | undefined;
     try {
       line = parseLine(readSpan(this.#file, result));
@@ -39,7 +39,7 @@ export class Results {
       // The line was whole when it was added, so unless the system failed, it has moved.
       if ("syscall" in (error as Error)) throw error;
     }
-    if (line?.key === key && "value" in line) return line.value;
+    if (line?.key === key && "value" in line) return line;
     throw changed(this.#path, "edited");
   }
 }

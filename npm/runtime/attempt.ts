@@ -1,7 +1,7 @@
 import type { Call, Fetch, ItemCall, Run, Step } from "../api/types.ts";
 import { hasAsyncContext } from "./context.ts";
 import type { Submission } from "./ports.ts";
-import { checkReport, reportUsage } from "./usage.ts";
+import { reportUsage } from "./usage.ts";
 
 export let callOf: (attempt: Call) => Submission;
 export let abortAttempt: (attempt: Attempt, reason: unknown) => void;
@@ -45,10 +45,7 @@ export class Attempt implements ItemCall<unknown> {
   }
 
   get reportUsage(): Call["reportUsage"] {
-    return (report) => {
-      checkReport(report);
-      if (this.#call.isRunning(this)) reportUsage(this.#call, report);
-    };
+    return (report) => reportUsage(this.#call, report, this.#call.isRunning(this));
   }
 
   get fetch(): Fetch {

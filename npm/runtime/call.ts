@@ -5,6 +5,7 @@ import type { RunningCall } from "../api/running.ts";
 import type { Usage } from "../api/usage.ts";
 import { discard, isResponse } from "../evidence/response.ts";
 import type { Deadline, Ending, EventWriter, Handoff, Notice } from "../generated/wire.ts";
+import { onBalance, warnIfUncounted } from "./account.ts";
 import * as activity from "./activity.ts";
 import { Attempt, abortAttempt, callOf } from "./attempt.ts";
 import { type Context, within } from "./context.ts";
@@ -19,7 +20,6 @@ import type { Seat } from "./pool.ts";
 import type { Ancestor, Origin, Runtime, Submission, Terms } from "./ports.ts";
 import { parentOf } from "./running.ts";
 import { shownScope } from "./shown.ts";
-import { warnIfUncounted } from "./till.ts";
 import { InnerTime } from "./timesheet.ts";
 import { sum } from "./usage.ts";
 
@@ -33,6 +33,7 @@ export abstract class Call implements activity.Active, Judged {
   context: Context | undefined;
   id = -1;
   next: Submission | undefined = undefined;
+  account: Submission["account"] = undefined;
   attempts = 0;
   /** The value or the error of the last attempt, and in the end of the call. */
   result: unknown = undefined;
@@ -224,6 +225,7 @@ export abstract class Call implements activity.Active, Judged {
   onNotice(notice: Notice): void {
     this.inContext(() => {
       if (notice.type === "expired") return this.onExpire(notice.deadline);
+      if (notice.type === "balance") return onBalance(this, notice.balance);
       if (notice.type === "routed") return this.onRouted(notice.member);
       if (notice.type === "judged") this.record(notice.kind, notice.status, notice.wait);
       if (notice.type === "judged" && notice.isOwn)
@@ -400,8 +402,8 @@ export abstract class Call implements activity.Active, Judged {
     this.kind = handoff.kind;
     if (failure?.code === "cancelled") return this.endCancelled();
     const reason = failure ?? handoff.stop;
-    const { link, till } = this.runtime;
-    const causes = { storeUnavailable: link?.lastError, badPrice: till.error };
+    const badPrice = this.account?.tills.find((till) => till.error)?.error;
+    const causes = { storeUnavailable: this.runtime.link?.lastError, badPrice };
     const cause = reason && reason.code in causes ? causes[reason.code as "badPrice"] : this.result;
     const error = reason && errorOf(reason, this.terms, cause);
     if (failure) this.fail(error);

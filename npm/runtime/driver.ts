@@ -8,7 +8,8 @@ import { binding } from "../engine/binding.ts";
 import { dispatch, recover, step } from "../engine/crossing.ts";
 import { freeLimiter, newLimiterId, noteResting } from "../engine/lifetime.ts";
 import { isBlank, stats } from "../engine/queries.ts";
-import { type BatchFacts, EventWriter } from "../generated/wire.ts";
+import { type BatchFacts, EventWriter, type Quote } from "../generated/wire.ts";
+import { hasBatchBudgets, joinLate, openAccount } from "./account.ts";
 import { Clock } from "./clock.ts";
 import { Closing } from "./closing.ts";
 import { within } from "./context.ts";
@@ -118,7 +119,9 @@ export class Driver implements ports.Runtime, ports.Stepper {
     this.options = options;
     this.defaults = defaultTerms(options);
     if (this.outbox) {
-      this.events().configure(limitsOf(options, this.isShared, 0));
+      this.events().configure(limitsOf(options, this.isShared));
+      this.till.set(this.events(), options.budget);
+      if (options.budget) for (const call of this.roster.calls) this.quote(call, joinLate(call));
       tellMembers(this.events());
     }
     for (const [name, limits] of scopes) this.events().configureScope(name, limits);
@@ -198,17 +201,18 @@ export class Driver implements ports.Runtime, ports.Stepper {
     // Once set, a scope's limits have to be taken away again if `perScope` is.
     this.hasScopeLimits ||= options.perScope !== undefined;
     const scopes = this.hasScopeLimits ? scopesOf(options, terms) : undefined;
-    const quote = this.till.quote(options.budget, terms);
     if (scopes) for (const [name, limits] of scopes) this.events().configureScope(name, limits);
-    this.events().order(orderOf(this, terms, scopes?.[1]?.[0], quote));
+    this.events().order(orderOf(this, terms, scopes?.[1]?.[0]));
     this.terms = terms;
   }
 
   submit(call: ports.Submission): void {
-    if (call.terms === this.terms && this.fastPath.admit(call)) this.schedule();
+    const quotes = this.options.budget || hasBatchBudgets ? openAccount(call) : undefined;
+    if (call.terms === this.terms && !call.account && this.fastPath.admit(call)) this.schedule();
     else {
       this.order(call.terms);
       this.events().submit(this.enter(call));
+      if (quotes) this.quote(call, quotes);
       this.host.retain?.(call.context!);
     }
     call.onSubmitted();
@@ -355,6 +359,10 @@ export class Driver implements ports.Runtime, ports.Stepper {
     return (call.id = this.roster.calls.add(call));
   }
 
+  private quote(call: ports.Submission, quotes: Quote[]): void {
+    for (const quote of quotes) this.events().quote(call.id, quote);
+  }
+
   private schedule(): void {
     if (this.isScheduled) return;
     this.isScheduled = true;
@@ -370,7 +378,10 @@ export class Driver implements ports.Runtime, ports.Stepper {
     const tellMembers = membersOf(this.options, this.pool);
     const outbox = (this.outbox = spareOutbox ?? new EventWriter());
     spareOutbox = undefined;
-    outbox.configure(limitsOf(this.options, this.isShared, this.till.taken));
+    outbox.configure(limitsOf(this.options, this.isShared));
+    // A core that has failed may still have the budget under its old number, with calls that are gone.
+    this.till.number = 0;
+    this.till.set(outbox, this.options.budget);
     tellMembers(outbox);
     if (this.isPaused) outbox.setPaused(true);
     this.link = (this.options.store as ports.LinkedStore | undefined)?.link(this);

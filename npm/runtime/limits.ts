@@ -10,18 +10,12 @@ import type { Terms } from "./ports.ts";
 
 type Named = readonly [name: string, limits: wire.ScopeLimits];
 
-export function limitsOf(
-  options: LimiterOptions,
-  isShared: boolean,
-  spentBefore: number,
-): wire.Limits {
+export function limitsOf(options: LimiterOptions, isShared: boolean): wire.Limits {
   return {
     concurrency: options.concurrency,
     rates: ratesOf(options),
     maxWait: options.maxWait ?? DEFAULT_LIMITS.maxWait,
     maxQueue: options.maxQueue ?? DEFAULT_LIMITS.maxQueue,
-    budget: options.budget?.limit,
-    spentBefore,
     isShared,
   };
 }

@@ -79,7 +79,9 @@ export function contextUnder(standIn: StandIn | undefined, host: Host): Context 
   return standIn ? current!.run(standIn, (host) => host.context(), host) : host.context();
 }
 
-export function isTracked({ runtime, terms }: Submission, standIn: StandIn | undefined): boolean {
+export function isTracked(call: Submission, standIn: StandIn | undefined): boolean {
+  const { runtime, terms } = call;
+  if (call.account) return current !== undefined;
   if (!standIn) return (runtime.isShared || terms.parent !== undefined) && current !== undefined;
   return (hasLimiters || standIn.offspring.isUsed) && runtime.streak < STREAK_WITHOUT_CALLS;
 }
@@ -181,6 +183,6 @@ function newStandIn(ancestor: Ancestor | undefined): StandIn {
   return { offspring: new Offspring(), ancestor };
 }
 
-function above(ancestor: Ancestor): Ancestor | undefined {
+export function above(ancestor: Ancestor): Ancestor | undefined {
   return ancestor instanceof Attempt ? callOf(ancestor).ancestor : (ancestor as StandIn).ancestor;
 }

@@ -41,6 +41,7 @@ export function eventOf(
         "a worker was not run again, as it had been handed part of an answer; if running it twice is safe, set idempotent: true on its batch or call, as well as on the limiter";
       return { type: "warning", code: "NOT_IDEMPOTENT", message };
     }
+    case "balance":
     case "expired":
     case "routed":
       return undefined;

@@ -17,14 +17,26 @@ import type { Offspring } from "./offspring.ts";
 import type { Pool, Seat } from "./pool.ts";
 import type { InnerTime, Timesheet } from "./timesheet.ts";
 
-/** Puts the user's `price` on a limiter's calls. */
+/** Puts the user's `price` on the calls that one budget covers. */
 export interface Till {
+  /** In the core. */
+  readonly number: number;
+  readonly budget: Budget | undefined;
+  readonly isOfBatch: boolean;
+  readonly spent: number;
   /** Why a price could not be put on what a call had used. */
   readonly error: TypeError | undefined;
-  readonly taken: number;
   hasWarnedOfUsage: boolean;
-  /** `NaN` if `price` fails, which the core takes as the end of all spending. */
-  ring(budget: Budget | undefined, usage: Usage, model: string): number | undefined;
+  /** The worst case of a call. Throws if `price` fails. */
+  quote(call: Submission): Pick<wire.Quote, "isPriced" | "input" | "output">;
+  charge(reading: wire.UsageReading, model: string): wire.Charge;
+  onBalance(balance: wire.Balance): void;
+}
+
+/** The budgets that cover a call, and the number that they know it by. */
+export interface Account {
+  readonly serial: number;
+  readonly tills: Till[];
 }
 
 /** The scopes that have failed, and have served nothing since. */
@@ -58,7 +70,7 @@ export interface Runtime {
   readonly streak: number;
   /** Where to write events. Every live call has its id by then, and a step follows in a microtask. */
   events(): wire.EventWriter;
-  /** Tells the core the terms of the calls to come. Throws what `perScope` or `price` does. */
+  /** Tells the core the terms of the calls to come. Throws what `perScope` does. */
   order(terms: Terms): void;
   submit(call: Submission): void;
   /** The attempt gave a plain value. */
@@ -114,6 +126,8 @@ export interface Terms {
   /** The attempt on the same limiter that waits for the call. */
   parent: Call | undefined;
   batch: number | undefined;
+  /** Of its batch's own budget. */
+  till: Till | undefined;
   /** The slot is kept after the outcome, until `release`. */
   drains: boolean;
   /** Someone will read how long its attempts took. */
@@ -174,6 +188,7 @@ export interface Submission {
   readonly seat: Seat | undefined;
   /** In the core, while it knows of the call. */
   id: number;
+  account: Account | undefined;
   /** Among the calls on the fast path. */
   next: Submission | undefined;
   /** Whether `attempt` is still at work, wanted or not. */

@@ -1,8 +1,9 @@
 import type { Counts, MemberStats, Pace, Stats } from "../api/stats.ts";
 import type { Usage } from "../api/usage.ts";
+import { NO_USAGE } from "../api/usage.ts";
 import type * as wire from "../generated/wire.ts";
 import { shownScope } from "./shown.ts";
-import { NO_USAGE, sum } from "./usage.ts";
+import { sum } from "./usage.ts";
 
 export function noCounts(): Counts {
   return { running: 0, waiting: 0, succeeded: 0, failed: 0, retries: 0, throttled: 0 };

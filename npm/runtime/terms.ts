@@ -2,7 +2,7 @@
 
 import type { Listener } from "../api/events.ts";
 import type { Call, CallOptions } from "../api/types.ts";
-import type { Order, Quote } from "../generated/wire.ts";
+import type { Order } from "../generated/wire.ts";
 import { currentSettings, isBegun } from "./ambient.ts";
 import { callOf, runningId } from "./attempt.ts";
 import { enclosing } from "./lineage.ts";
@@ -29,6 +29,7 @@ const BUILT_IN: Terms = {
   listeners: [],
   parent: undefined,
   batch: undefined,
+  till: undefined,
   drains: false,
   keepsRecords: false,
   request: undefined,
@@ -61,6 +62,7 @@ export function override(base: Terms, options: CallOptions = {}): Terms {
     listeners: including(base.listeners, options.onEvent),
     parent: base.parent,
     batch: base.batch,
+    till: base.till,
     drains: base.drains,
     keepsRecords: base.keepsRecords,
     request: base.request,
@@ -133,18 +135,12 @@ function underAmbient(runtime: Runtime, base: Terms): Terms {
   return { ...entered.reduce(override, base), isTimeoutOwn, isIdempotentOwn, ambient };
 }
 
-export function orderOf(
-  runtime: Runtime,
-  terms: Terms,
-  guest: string | undefined,
-  quote: Quote | undefined,
-): Order {
+export function orderOf(runtime: Runtime, terms: Terms, guest: string | undefined): Order {
   const { request, cost } = terms;
   return {
     request,
     scope: guest ?? terms.scope ?? "",
     host: guest ? terms.scope! : "",
-    quote,
     isPooled: request ? !!request.isPooled : !!runtime.pool && terms.scope === undefined,
     affinity: terms.affinity ?? "",
     tenant: terms.tenant ?? "",

@@ -1,79 +1,101 @@
+// Puts the user's `price` on calls, for the core to reserve and charge.
+
 import { AMOUNT, badValue } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
-import type { Budget, Usage } from "../api/usage.ts";
+import { type Budget, NO_USAGE, type Usage } from "../api/usage.ts";
 import { assumedOutput } from "../engine/queries.ts";
-import type { Quote } from "../generated/wire.ts";
+import type { Balance, Charge, EventWriter, Quote, UsageReading } from "../generated/wire.ts";
 import type * as ports from "./ports.ts";
 
-const UNKNOWN: Quote = { input: 0, output: 0 };
+/** Names budgets and calls, in all limiters alike. */
+let lastNumber = 0;
+export const nextNumber = (): number => (lastNumber = (lastNumber + 1) >>> 0);
 
-/** Puts the user's `price` on one limiter's calls, for the core to reserve and settle. */
+/** The `budget` of one limiter or one batch. */
 export class Till implements ports.Till {
+  number = 0;
+  budget: Budget | undefined = undefined;
+  spent = 0;
   error: TypeError | undefined = undefined;
-  /** Every price so far, for a core that has to start afresh. */
-  taken = 0;
   hasWarnedOfUsage = false;
+  private readonly onChange: ((balance: Balance) => void) | undefined;
 
-  /** The worst case of a call, unless it is outside the budget. Throws if `price` fails. */
-  quote(budget: Budget | undefined, { request, cost }: ports.Terms): Quote | undefined {
-    if (!budget) return undefined;
-    const model = request?.model ?? "";
-    const of = (inputTokens: number, outputTokens: number) =>
-      priceOf(budget, { inputTokens, cachedTokens: 0, outputTokens }, model);
+  /** A batch's has `onChange`. */
+  constructor(onChange?: (balance: Balance) => void) {
+    this.onChange = onChange;
+  }
+
+  get isOfBatch(): boolean {
+    return this.onChange !== undefined;
+  }
+
+  /** Tells the core of it. One that is taken away keeps what it has spent. */
+  set(events: EventWriter, budget: Budget | undefined): void {
+    this.budget = budget;
+    if (!budget && !this.spent && !this.number) return;
+    const [number, limit] = [(this.number ||= nextNumber()), budget?.limit ?? Infinity];
+    events.budget({ number, limit, spent: this.spent, isOwn: !this.isOfBatch });
+  }
+
+  onBalance(balance: Balance): void {
+    this.spent = Math.max(this.spent, balance.spent);
+    this.onChange?.(balance);
+  }
+
+  quote(call: ports.Submission): Pick<Quote, "isPriced" | "input" | "output"> {
+    const [{ request, cost }, models] = [call.terms, modelsOf(call)];
+    const of = (tokens: Partial<Usage>) =>
+      Math.max(...models.map((model) => this.priceOf({ ...NO_USAGE, ...tokens }, model)));
+    const { input = 0, mostInput = 0, maxOutput } = request?.estimate ?? {};
     if (cost) {
       // A cost does not say how it divides, and a request may allow itself more.
-      const { input = 0, maxOutput } = request?.estimate ?? {};
-      const own = maxOutput === undefined ? 0 : of(input, maxOutput);
-      return { input: 0, output: Math.max(of(0, cost), of(cost, 0), own) };
+      const own = maxOutput === undefined ? 0 : of({ inputTokens: input, outputTokens: maxOutput });
+      const output = Math.max(of({ outputTokens: cost }), of({ inputTokens: cost }), own);
+      return { isPriced: true, input: 0, output };
     }
-    if (!request) return UNKNOWN;
-    if (!asksModel(request)) return request.hasBody ? UNKNOWN : undefined;
-    const { mostInput, maxOutput } = request.estimate;
-    const output = maxOutput ?? assumedOutput();
-    const ofOutput = of(0, output);
-    return { input: Math.max(0, of(mostInput, output) - ofOutput), output: ofOutput };
+    if (!request || !asksModel(request)) return UNPRICED;
+    const outputTokens = maxOutput ?? assumedOutput();
+    const [output, most] = [of({ outputTokens }), { inputTokens: mostInput, outputTokens }];
+    const whole = Math.max(of(most), of({ ...most, cacheWriteTokens: mostInput }));
+    return { isPriced: true, input: Math.max(0, whole - output), output };
   }
 
-  ring(budget: Budget | undefined, usage: Usage, model: string): number | undefined {
+  charge({ stated, guess, isComplete, isKnown }: UsageReading, model: string): Charge {
+    const facts = { budget: this.number, usage: isComplete ? stated : undefined, isKnown };
     try {
-      const price = budget && priceOf(budget, usage, model);
-      this.taken += price ?? 0;
-      return price;
+      const price = stated ? this.priceOf(stated, model) : 0;
+      return { ...facts, price, guess: isComplete ? price : this.priceOf(guess, model) };
     } catch (error) {
       this.error = error as TypeError;
-      return Number.NaN;
+      return { ...facts, price: Number.NaN, guess: 0 };
     }
   }
+
+  private priceOf(usage: Usage, model: string): number {
+    const price = this.budget?.price;
+    if (!price) return usage.inputTokens + usage.outputTokens;
+    let amount: unknown;
+    try {
+      amount = price({ model, ...usage });
+    } catch (cause) {
+      throw new TypeError("budget.price threw, so the call cannot be counted", { cause });
+    }
+    const [allowed, isAmount] = AMOUNT;
+    if (isAmount(amount)) return amount as number;
+    throw badValue(`for the model ${quoted(model)}, what budget.price returns`, allowed, amount);
+  }
 }
+
+export const UNPRICED = { isPriced: false, input: 0, output: 0 };
 
 export function asksModel({ model, estimate }: ports.RequestFacts): boolean {
   return estimate.prompt !== "absent" && (!!model || estimate.maxOutput !== undefined);
 }
 
-/** Once for each limiter. */
-export function warnOfUsage(call: ports.Submission, message: string): void {
-  const { till, options } = call.runtime;
-  if (!options.budget || till.hasWarnedOfUsage) return;
-  till.hasWarnedOfUsage = true;
-  call.emit({ type: "warning", code: "NO_USAGE", message });
-}
-
-/** Tasks whose clients go round the limiter would leave a budget with nothing to count. */
-export function warnIfUncounted(call: ports.Submission): void {
-  const { terms, runtime } = call;
-  if (terms.request || terms.cost || terms.parent || runtime.till.taken > 0) return;
-  warnOfUsage(call, "the budget has seen no usage; use limiter.fetch, a cost or reportUsage");
-}
-
-function priceOf({ price }: Budget, usage: Usage, model: string): number {
-  if (!price) return usage.inputTokens + usage.outputTokens;
-  let amount: unknown;
-  try {
-    amount = price({ model, ...usage });
-  } catch (cause) {
-    throw new TypeError("budget.price threw, so the call cannot be counted", { cause });
-  }
-  const [allowed, isAmount] = AMOUNT;
-  if (isAmount(amount)) return amount as number;
-  throw badValue(`for the model ${quoted(model)}, what budget.price returns`, allowed, amount);
+/** Those that the call may be served by, as a member of a pool may swap in its own. */
+function modelsOf({ terms: { request }, runtime }: ports.Submission): string[] {
+  const own = request?.model ?? "";
+  if (!request?.isPooled) return [own];
+  const swapped = runtime.pool!.seats.map(({ body }) => body?.model);
+  return [...new Set(swapped.map((model) => (typeof model === "string" ? model : own)))];
 }

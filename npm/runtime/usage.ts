@@ -2,46 +2,55 @@
 
 import { check, checkOptions, isObject, TOKENS, USAGE_RULES } from "../api/options.ts";
 import type { Call } from "../api/types.ts";
-import type { Usage } from "../api/usage.ts";
-import type { UsageSource } from "../generated/wire.ts";
+import { NO_USAGE, type Usage } from "../api/usage.ts";
+import type { UsageReading, UsageSource } from "../generated/wire.ts";
 import type { Submission } from "./ports.ts";
 
-export const NO_USAGE: Usage = { inputTokens: 0, cachedTokens: 0, outputTokens: 0 };
-
-export function sum(usage: Usage | undefined = NO_USAGE, other: Usage, times = 1): Usage {
+export function sum(usage: Usage | undefined = NO_USAGE, other: Partial<Usage>, times = 1): Usage {
+  const of = (field: keyof Usage) => usage[field] + times * (other[field] ?? 0);
   return {
-    inputTokens: usage.inputTokens + times * other.inputTokens,
-    cachedTokens: usage.cachedTokens + times * other.cachedTokens,
-    outputTokens: usage.outputTokens + times * other.outputTokens,
+    inputTokens: of("inputTokens"),
+    cachedTokens: of("cachedTokens"),
+    cacheWriteTokens: of("cacheWriteTokens"),
+    outputTokens: of("outputTokens"),
   };
 }
 
-/** `added` is what is news: for a report, less what the attempt's answers have said. */
+/** `isCurrent`: the core still knows of the attempt that has used it. */
 export function countUsage(
   call: Submission,
   source: UsageSource,
-  usage: Usage,
+  reading: UsageReading,
   model: string,
-  added = usage,
+  isCurrent = call.id >= 0,
 ): void {
-  const { runtime } = call;
-  const price = runtime.till.ring(runtime.options.budget, usage, model);
-  call.addUsage(added, model);
-  // An answer may end after its call has been forgotten.
-  const events = runtime.events();
-  events.usage(call.id < 0 ? undefined : call.id, { usage, added, price, source });
+  const [{ runtime, account }, added] = [call, reading.stated];
+  const id = isCurrent ? call.id : undefined;
+  if (added) {
+    call.addUsage(added, model);
+    const usage = source === "caller" ? call.offspring().usage! : added;
+    runtime.events().usage(id, { usage, added, source });
+  }
+  // A request that is gone has been charged what it was presumed to cost.
+  if (!account || (!isCurrent && source !== "caller")) return;
+  for (const till of account.tills) {
+    const charge = till.charge(reading, model);
+    runtime.events().charge(id, charge);
+  }
 }
 
 /** A bare number does not say how it divides, and is counted as output, which is the dearer. */
-export function reportUsage(call: Submission, report: Parameters<Call["reportUsage"]>[0]): void {
-  const offspring = call.offspring();
-  const given = isObject(report) ? report : { outputTokens: report };
-  const { inputTokens = 0, cachedTokens = 0, outputTokens = 0, model = offspring.model } = given;
-  const usage = { inputTokens, cachedTokens, outputTokens };
-  countUsage(call, "caller", usage, model, sum(usage, offspring.usage ?? NO_USAGE, -1));
-}
-
-export function checkReport(report: unknown): void {
+export function reportUsage(
+  call: Submission,
+  report: Parameters<Call["reportUsage"]>[0],
+  isCurrent: boolean,
+): void {
   if (isObject(report)) checkOptions(report, USAGE_RULES);
   else check("tokens", report, TOKENS);
+  const given = isObject(report) ? report : { outputTokens: report };
+  const stated = sum(undefined, given);
+  // As in an answer, these are parts of the input.
+  stated.inputTokens = Math.max(stated.inputTokens, stated.cachedTokens + stated.cacheWriteTokens);
+  const reading = { stated, guess: stated, isComplete: true, isKnown: true };
+  countUsage(call, "caller", reading, given.model ?? call.offspring().model, isCurrent);
 }

@@ -91,11 +91,19 @@ scenario("refusals and errors cost nothing, and a timeout costs its worst case",
   assertWithin(limiter.stats().spent, 1100, 1200);
 });
 
-scenario("a stream with no usage counts as its output limit, with one warning", async () => {
-  const { run, vendor, events } = modelBatch({ outputTokens: 10 }, { budget: { limit: 12_000 } });
-  await run(50, () => ({ max_tokens: 1000, stream: true }));
-  const warnings = events.filter(({ code }) => code === "NO_USAGE");
-  assert.deepEqual([vendor.count(), warnings.length], [10, 1]);
+scenario("a stream with no usage counts as the output that went by, with one warning", async () => {
+  const { run, vendor, events } = modelBatch({ outputTokens: 400 }, { budget: { limit: 50_000 } });
+  await run(200, () => ({ max_tokens: 1000, stream: true }));
+  assertWithin(spentAt(vendor), 35_000, 50_000);
+  assert.equal(events.filter(({ code }) => code === "NO_USAGE").length, 1);
+});
+
+scenario("plain prompts with an output limit start at the full cap", async () => {
+  const { run, vendor } = modelBatch({}, { budget: { limit: 64 * 2000 } });
+  const batch = run(100, () => ({ max_tokens: 1000, temperature: 0, tools: [] }));
+  await sleep(1);
+  assert.equal(vendor.inFlight, 64);
+  await batch;
 });
 
 scenario("a stream that is cancelled counts as its output limit", async () => {

@@ -4,9 +4,10 @@ import { createLimiter, mapSettled } from "paceline";
 import { chat, modelBatch } from "../support/models.mjs";
 import { range, scenario } from "../support/scenario.mjs";
 
-const usageOf = (inputTokens, cachedTokens, outputTokens) => ({
+const usageOf = (inputTokens, cachedTokens, outputTokens, cacheWriteTokens = 0) => ({
   inputTokens,
   cachedTokens,
+  cacheWriteTokens,
   outputTokens,
 });
 const USED = usageOf(120, 100, 30);
@@ -26,7 +27,7 @@ const RESPONSES = {
   input_tokens_details: { cached_tokens: 100 },
   output_tokens: 30,
 };
-const MESSAGES = { input_tokens: 5, cache_read_input_tokens: 100, cache_creation_input_tokens: 15 };
+const MESSAGES = { input_tokens: 20, cache_read_input_tokens: 100, cache_creation_input_tokens: 0 };
 const GEMINI = {
   promptTokenCount: 120,
   cachedContentTokenCount: 100,
@@ -45,7 +46,7 @@ const ANSWERS = {
   "OpenAI's responses stream": events({ delta: FILLER }, { response: { usage: RESPONSES } }),
   "Anthropic's messages": JSON.stringify({
     content: [{ input: { usage: { output_tokens: 999 } } }],
-    usage: { ...MESSAGES, output_tokens: 30, iterations: [{ input_tokens: 999 }] },
+    usage: { ...MESSAGES, output_tokens: 30 },
   }),
   "Anthropic's stream": events(
     { message: { usage: { ...MESSAGES, output_tokens: 1 } } },
@@ -122,13 +123,78 @@ scenario("an outcome has the usage of every request inside it, on whatever limit
   );
 });
 
-scenario("reportUsage replaces what the attempt's answers have said", async () => {
+const PASS = {
+  type: "message",
+  input_tokens: 5,
+  cache_creation_input_tokens: 15,
+  output_tokens: 10,
+};
+const BILLED = { input_tokens: 17, output_tokens: 12 };
+
+for (const [name, [body, expected]] of Object.entries({
+  "Anthropic's cache writes": [{ usage: PASS }, usageOf(20, 0, 10, 15)],
+  "Anthropic's compaction": [
+    { usage: { ...PASS, iterations: [{ ...PASS, type: "compaction" }, ...Array(19).fill(PASS)] } },
+    usageOf(400, 0, 200, 300),
+  ],
+  "OpenAI's cache writes": [
+    { usage: { ...CHAT, prompt_tokens_details: { cached_tokens: 100, cache_write_tokens: 8 } } },
+    usageOf(120, 100, 30, 8),
+  ],
+  "the results of Gemini's tools": [
+    { usageMetadata: { ...GEMINI, toolUsePromptTokenCount: 5000, totalTokenCount: 5150 } },
+    usageOf(5120, 100, 30),
+  ],
+  "Gemini's interactions": [
+    {
+      usage: {
+        total_input_tokens: 120,
+        total_cached_tokens: 100,
+        total_output_tokens: 10,
+        total_thought_tokens: 20,
+        total_tokens: 150,
+      },
+    },
+    USED,
+  ],
+  "Groq's total, and not its last model": [
+    { usage: CHAT, usage_breakdown: { models: [{ model: "a", usage: { prompt_tokens: 9 } }] } },
+    USED,
+  ],
+  "Cohere's billed units": [
+    { usage: { billed_units: BILLED, tokens: { input_tokens: 215, output_tokens: 12 } } },
+    usageOf(17, 0, 12),
+  ],
+  "Cohere's embeddings": [{ meta: { billed_units: { input_tokens: 2 } } }, usageOf(2, 0, 0)],
+  "Ollama's counts": [{ done: true, prompt_eval_count: 26, eval_count: 20 }, usageOf(26, 0, 20)],
+})) {
+  scenario(`usage has ${name}`, async () => {
+    assert.deepEqual((await oneAnswer(() => Response.json(body))).usage, expected);
+  });
+}
+
+scenario("a later event of a stream does not take back what an earlier one stated", async () => {
+  const body = events({ usage: CHAT }, { usage: { prompt_tokens: 0, completion_tokens: 2 } });
+  assert.deepEqual((await oneAnswer(() => inPieces(body, 100))).usage, USED);
+});
+
+scenario("reportUsage adds to what the attempt's answers have said", async () => {
   const { limiter, url } = modelBatch({ outputTokens: 10 }, { budget: { limit: 1e6 } });
   const [{ usage }] = await mapSettled([0], limiter, async (_item, _index, call) => {
-    for (const _ of range(2)) await (await call.fetch(url, chat())).text();
-    call.reportUsage({ inputTokens: 7, outputTokens: 2 });
+    await (await call.fetch(url, chat({ words: 7 }))).text();
+    call.reportUsage({ inputTokens: 7, cacheWriteTokens: 3, outputTokens: 2 });
+    call.reportUsage(1);
     assert.throws(() => call.reportUsage({ input: 7 }), /unknown option "input"/);
+    for (const bad of [-1, Number.NaN, Infinity, "7"]) assert.throws(() => call.reportUsage(bad));
   });
   const { usage: total, spent } = limiter.stats();
-  assert.deepEqual([usage, total, spent], [usageOf(7, 0, 2), usageOf(7, 0, 2), 9]);
+  assert.deepEqual([usage, total, spent], [usageOf(17, 0, 13, 3), usageOf(17, 0, 13, 3), 30]);
+});
+
+scenario("a report that comes after its task has ended still counts", async () => {
+  const limiter = createLimiter({ concurrency: 1, budget: { limit: 1000 } });
+  const call = await limiter.run((call) => call);
+  call.reportUsage(400);
+  await limiter.run(() => {});
+  assert.equal(limiter.stats().spent, 400);
 });

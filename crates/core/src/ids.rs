@@ -49,6 +49,9 @@ ids! {
     MemberId,
     ScopeId,
     CohortId,
+    BudgetId,
+    HoldId,
+    SortId,
     FlowId,
 }
 

@@ -2,7 +2,7 @@
 //! that crosses. The bundler drops those that are not used.
 
 use heck::{ToLowerCamelCase, ToShoutySnakeCase};
-use paceline_core::content::{RequestReading, Showing};
+use paceline_core::content::{RequestReading, Showing, UsageReading};
 use paceline_core::protocol::{Cause, ReportRow, Slice};
 use paceline_core::protocol::{Classification, Command, Event, Op, Stats, StepReply};
 use paceline_core::review::Review;
@@ -23,6 +23,7 @@ pub fn wire() -> String {
         Review::SHAPE,
         RequestReading::SHAPE,
         Showing::SHAPE,
+        UsageReading::SHAPE,
     ];
     let messages = [Op::SHAPE, Event::SHAPE, Command::SHAPE].into_iter().flat_map(parts_of);
     replies.into_iter().chain(messages).for_each(|shape| declare(shape, &mut declarations));

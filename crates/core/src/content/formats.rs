@@ -10,8 +10,16 @@ pub const MODEL_KEYS: &str = "model|modelId|model_id";
 pub const MODEL_SEGMENTS: &str = "models|deployments|model";
 pub const CREDENTIAL_PARAMETERS: &str = "key|apikey|api_key|api-key|access_token";
 
-pub const OUTPUT_LIMIT_KEYS: &str =
-    "max_tokens|max_completion_tokens|max_output_tokens|maxOutputTokens|maxTokens|max_new_tokens";
+/// The usual size of a token in English text.
+pub const BYTES_PER_TOKEN: f64 = 4.0;
+
+/// The objects, besides the body itself, that may have a request's settings.
+pub const SETTINGS_KEYS: &str = "*config|parameters|options";
+pub const OUTPUT_LIMIT_KEYS: &str = "max_tokens|max_completion_tokens|max_output_tokens|\
+    maxOutputTokens|maxTokens|max_new_tokens|num_predict";
+/// Their answers have no output, or for a batch none beyond the limits that it lists.
+pub const NO_OUTPUT_PATHS: &str =
+    "*embeddings|*embed|*embedContent|*embedContents|*moderations|*rerank|*batches";
 /// Each answer may be as long as the output limit.
 pub const ANSWER_COUNT_KEYS: &str = "n|candidateCount";
 
@@ -19,14 +27,34 @@ pub const ANSWER_COUNT_KEYS: &str = "n|candidateCount";
 pub const PROMPT_KEYS: &str = "message*|input*|prompt|content*|instances|requests|query|text*";
 /// They take a prompt, but only count it, for free.
 pub const COUNTING_PATHS: &str = "*/count_tokens|*countTokens|*/input_tokens|*/tokenize";
-/// Keys, and types of tools, that bring in input which the provider holds or fetches.
-pub const UNSEEN_INPUT_KEYS: &str =
-    "previous_response_id|conversation|cachedContent|file_id|file_url";
-pub const UNSEEN_INPUT_TYPES: &str = "web_search*|web_fetch*|file_search|item_reference|mcp";
+/// Keys that bring in nothing but the text that they hold. The commonest are first.
+pub const PLAIN_KEYS: &str = "role|content|type|text|messages|model|modelId|input|prompt|system|\
+    instructions|contents|parts|systemInstruction|system_instruction|texts|inputs|requests|params|\
+    custom_id|name|description|id|status|tools|function|strict|tool_calls|tool_call_id|call_id|\
+    arguments|output|tool_use_id|is_error|refusal|functionDeclarations|functionCall|toolConfig|\
+    toolSpec|toolUse|toolResult|toolUseId|generationConfig|inferenceConfig|options|output_config|\
+    max_tokens|max_completion_tokens|max_output_tokens|maxOutputTokens|maxTokens|num_predict|n|\
+    candidateCount";
+/// The same, for keys whose values need no looking into.
+pub const INERT_KEYS: &str = "stream|stream_options|temperature|top_p|top_k|topP|topK|seed|stop|\
+    stop_sequences|stopSequences|*_penalty|*Penalty|logit_bias|logprobs|top_logprobs|user|\
+    metadata|store|service_tier|safety_identifier|safetySettings|prompt_cache_*|cache_control|\
+    cachePoint|thinking|thinkingConfig|think|reasoning|reasoning_effort|effort|verbosity|format|\
+    response_format|responseMimeType|*schema|tool_choice|toolChoice|parallel_tool_calls|args|json|\
+    functionCallingConfig|functionResponse|truncation|truncate|dimensions|encoding_format|\
+    input_type|embedding_types|taskType|outputDimensionality|anthropic_version|keep_alive|num_ctx|\
+    include|provider|usage|min_p";
+/// The same, for the `type` of a part of a message or of a tool.
+pub const PLAIN_TYPES: &str = "text|input_text|output_text|message|function|custom|tool_use|\
+    tool_result|function_call|function_call_output";
+/// A provider tells its model how to call tools, in up to this many tokens of its own.
+pub const TOOL_INSTRUCTIONS: f64 = 1000.0;
 
 /// By the end of the path. Any other request is taken to be metered as OpenAI's are.
-pub const METERINGS: &[(&str, Metering)] =
-    &[("*/messages|*rawPredict", Metering::Produced), ("*generateContent", Metering::InputOnly)];
+pub const METERINGS: &[(&str, Metering)] = &[
+    ("*/messages|*/messages/batches|*rawPredict", Metering::Produced),
+    ("*generateContent", Metering::InputOnly),
+];
 /// Only Google's requests have these, wherever they are sent.
 pub const INPUT_ONLY_KEYS: &str = "maxOutputTokens|contents";
 
@@ -58,29 +86,64 @@ pub const INLINE_KEYS: &str = "data|bytes|file_data|image|images";
 /// Keys that name a picture, which the provider fetches.
 pub const IMAGE_LINK_KEYS: &str = "image_url|fileUri|file_uri";
 
-/// What an answer's usage is found under. A list and no pattern, as every word is held against it.
-pub const USAGE_KEYS: [&str; 3] = ["usage", "usageMetadata", "amazon-bedrock-invocationMetrics"];
+/// The keys of a stream's events that hold its output, and the outermost keys that those are under.
+pub const OUTPUT_KEYS: &str = "content|text|delta|arguments|partial_json|reasoning|reasoning_content|thinking|refusal|response";
+pub const OUTPUT_ROOTS: &str = "choices|delta|candidates|message|response";
+
+#[derive(Clone, Copy)]
+pub enum Found {
+    Usage,
+    Count,
+    /// Parts of a usage that is given elsewhere.
+    Breakdown,
+}
+
+/// What an answer's usage is found under. No patterns, as every word is held against them.
+pub const USAGE_KEYS: [(&str, Found); 7] = [
+    ("usage", Found::Usage),
+    ("usageMetadata", Found::Usage),
+    ("amazon-bedrock-invocationMetrics", Found::Usage),
+    ("billed_units", Found::Usage),
+    ("prompt_eval_count", Found::Count),
+    ("eval_count", Found::Count),
+    ("usage_breakdown", Found::Breakdown),
+];
+/// The objects inside a usage whose figures count. Any other is only a breakdown.
+pub const DETAIL_KEYS: &str = "*_details|billed_units";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Count {
     Input,
     Output,
-    Total,
-    /// The part of the input that came from a cache.
+    /// The parts of the input that came from a cache, and that were written to one.
     Cached,
-    /// Input that Anthropic and Bedrock count apart from the rest.
-    CacheRead,
-    CacheWrite,
+    Written,
+    /// The same, as Anthropic and Bedrock count them: apart from the input.
+    Read,
+    Created,
+    /// Google counts these apart from the input and the output.
+    ToolInput,
+    Thought,
+    Total,
+}
+
+impl Count {
+    pub const ALL: usize = Self::Total as usize + 1;
 }
 
 /// Keys in a body, and names of headers.
 pub const COUNTS: &[(&str, Count)] = &[
     ("prompt_tokens|input_tokens|inputTokens|promptTokenCount|inputTokenCount", Count::Input),
     ("completion_tokens|output_tokens|outputTokens|candidatesTokenCount", Count::Output),
-    ("outputTokenCount|x-amzn-bedrock-output-token-count", Count::Output),
-    ("x-amzn-bedrock-input-token-count", Count::Input),
     ("total_tokens|totalTokens|totalTokenCount", Count::Total),
+    ("total_input_tokens|prompt_eval_count|x-amzn-bedrock-input-token-count", Count::Input),
+    ("total_output_tokens|eval_count|outputTokenCount", Count::Output),
+    ("x-amzn-bedrock-output-token-count", Count::Output),
     ("cached_tokens|cachedContentTokenCount|prompt_cache_hit_tokens", Count::Cached),
-    ("cache_read_input_tokens|cacheReadInputTokens|cacheReadInputTokenCount", Count::CacheRead),
-    ("cache_creation_input_tokens|cacheWriteInputToken*", Count::CacheWrite),
+    ("total_cached_tokens", Count::Cached),
+    ("cache_write_tokens", Count::Written),
+    ("cache_read_input_tokens|cacheReadInputTokens|cacheReadInputTokenCount", Count::Read),
+    ("cache_creation_input_tokens|cacheWriteInputToken*", Count::Created),
+    ("toolUsePromptTokenCount|total_tool_use_tokens", Count::ToolInput),
+    ("thoughtsTokenCount|total_thought_tokens", Count::Thought),
 ];

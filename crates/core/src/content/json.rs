@@ -17,8 +17,17 @@ pub struct Place<'a> {
     pub root: &'a str,
     /// The objects and arrays around it.
     pub depth: u8,
-    /// The value is neither a whole string nor a number.
-    is_other: bool,
+    sort: Sort,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Sort {
+    /// A whole string or a number.
+    #[default]
+    Scalar,
+    Other,
+    /// Of an object, or of an array that has something in it.
+    Opening,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,24 +38,43 @@ pub enum Extent {
     Malformed,
 }
 
-/// Reads the value that `json` begins with. What precedes a fault counts, as a text may be cut.
-pub fn scalars(json: &str, visit: &mut dyn FnMut(Place, &str)) {
-    leaves(json, &mut |place, value| {
-        if !place.is_other {
+impl Place<'_> {
+    pub fn is_scalar(&self) -> bool {
+        self.sort == Sort::Scalar
+    }
+}
+
+/// Reads the value that `json` begins with, and gives its length. What precedes a fault counts, as
+/// a text may be cut.
+pub fn scalars(json: &str, visit: &mut dyn FnMut(Place, &str)) -> usize {
+    let (_, length) = values(json, &mut |place, value| {
+        if place.is_scalar() {
             visit(place, value);
         }
     });
+    length
 }
 
 /// The same, with `true` and `false` too. A string that is cut is `...`, and `null` or `[]` is empty.
 pub fn leaves(json: &str, visit: &mut dyn FnMut(Place, &str)) -> Extent {
+    let (extent, _) = values(json, &mut |place, value| {
+        if place.sort != Sort::Opening {
+            visit(place, value);
+        }
+    });
+    extent
+}
+
+/// The same, with each `{` and `[` too.
+pub fn values(json: &str, visit: &mut dyn FnMut(Place, &str)) -> (Extent, usize) {
     let mut lexer = SliceLexer::new(json.as_bytes());
-    match read(&mut lexer, Place::default(), visit) {
+    let extent = match read(&mut lexer, Place::default(), visit) {
         Ok(()) => Extent::Whole,
         // The lexer stops after the first letter of a word such as `false` that it cannot finish.
         Err(_) if lexer.as_slice().len() < "alse".len() => Extent::Cut,
         Err(_) => Extent::Malformed,
-    }
+    };
+    (extent, json.len() - lexer.as_slice().len())
 }
 
 fn read(
@@ -55,18 +83,23 @@ fn read(
     visit: &mut dyn FnMut(Place, &str),
 ) -> Result<(), Error> {
     let depth = Some(place.depth + 1).filter(|&depth| depth <= MAX_DEPTH).ok_or(Error::Depth)?;
-    let other = Place { is_other: true, ..place };
+    let [other, opening] = [Sort::Other, Sort::Opening].map(|sort| Place { sort, ..place });
     match lexer.ws_peek().ok_or(Expect::Value)? {
-        b'{' => lexer.discarded().seq(b'}', SliceLexer::ws_peek, |_, lexer| {
-            lexer.expect(SliceLexer::ws_peek, b'"').ok_or(Expect::String)?;
-            let key = lexer.str_string()?;
-            lexer.expect(SliceLexer::ws_peek, b':').ok_or(Expect::Colon)?;
-            let root = if place.root.is_empty() { &key } else { place.root };
-            read(lexer, Place { key: &key, within: place.key, root, depth, ..place }, visit)
-        })?,
+        b'{' => {
+            visit(opening, "{");
+            lexer.discarded().seq(b'}', SliceLexer::ws_peek, |_, lexer| {
+                lexer.expect(SliceLexer::ws_peek, b'"').ok_or(Expect::String)?;
+                let key = lexer.str_string()?;
+                lexer.expect(SliceLexer::ws_peek, b':').ok_or(Expect::Colon)?;
+                let root = if place.root.is_empty() { &key } else { place.root };
+                read(lexer, Place { key: &key, within: place.key, root, depth, ..place }, visit)
+            })?
+        }
         b'[' => {
             if lexer.discarded().ws_peek() == Some(b']') {
                 visit(other, "");
+            } else {
+                visit(opening, "[");
             }
             lexer.seq(b']', SliceLexer::ws_peek, |_, lexer| {
                 read(lexer, Place { depth, ..place }, visit)

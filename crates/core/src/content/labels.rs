@@ -16,8 +16,10 @@ pub struct Labels {
     pub third_segment: u32,
 }
 
-/// The parts of a URL that follow its origin.
+/// The parts of a URL.
 pub struct Target<'a> {
+    /// All that comes before the query.
+    pub address: &'a str,
     pub path: &'a str,
     query: &'a str,
 }
@@ -26,7 +28,7 @@ impl<'a> Target<'a> {
     pub fn of(url: &'a str) -> Self {
         let (url, query) = text::cut(url, "?").unwrap_or((url, ""));
         let past_scheme = text::cut(url, "://").map_or(url, |(_, rest)| rest);
-        Self { path: text::cut(past_scheme, "/").map_or("", |(_, path)| path), query }
+        Self { address: url, path: text::cut(past_scheme, "/").map_or("", |(_, path)| path), query }
     }
 
     /// Google's paths go on with a colon and the method.
@@ -55,6 +57,19 @@ impl<'a> Target<'a> {
             third_segment: next(second_segment),
         }
     }
+}
+
+/// Bedrock's clients write the `:` and `/` of a model's name as `%3A` and `%2F`.
+pub fn unescape(segment: &str) -> String {
+    let mut parts = text::parts(segment, b'%');
+    let mut name = String::from(parts.next().unwrap_or(""));
+    for part in parts {
+        match part.get(..2).and_then(|it| u8::from_str_radix(it, 16).ok()).filter(u8::is_ascii) {
+            Some(byte) => name.extend([char::from(byte).encode_utf8(&mut [0]), &part[2..]]),
+            None => name.extend(["%", part]),
+        }
+    }
+    name
 }
 
 fn label(salt: u32, text: &str) -> u32 {

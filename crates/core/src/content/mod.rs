@@ -6,14 +6,18 @@ mod formats;
 mod json;
 mod labels;
 mod request;
+mod unknowns;
 mod usage;
 
 pub use answer::{Excerpt, Form, Showing, read_answer};
 pub use labels::Labels;
 pub use request::{RequestContent, RequestReading, read_request};
-pub use usage::{Usage, read_usage};
+pub use usage::{BodyEnding, Receipt, Usage, UsageReading, count_output, read_usage};
 
 use crate::wire::Wire;
+
+/// Real input for each token estimated, until an answer has shown it. Code has about this many.
+pub const USUAL_DENSITY: f64 = 1.25;
 
 /// What a request is likely to use, in tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
@@ -25,6 +29,8 @@ pub struct Estimate {
     pub max_output: Option<f64>,
     pub metering: Metering,
     pub prompt: Prompt,
+    /// The same for requests to one URL and model, which leave the same things unbounded.
+    pub sort: u32,
 }
 
 /// How much a request shows of the input that it will be charged for.
@@ -33,8 +39,9 @@ pub enum Prompt {
     /// It asks nothing of a model.
     #[default]
     Absent,
+    /// It is all text and settings that we know.
     Whole,
-    /// The provider adds any amount, such as a stored conversation or the results of a search.
+    /// The provider may add any amount, such as a video or the results of a search.
     Partial,
 }
 
@@ -50,6 +57,10 @@ pub enum Metering {
 }
 
 impl Estimate {
+    pub fn is_bounded(&self) -> bool {
+        self.prompt == Prompt::Whole && self.max_output.is_some()
+    }
+
     /// What the provider is likely to charge as the request arrives.
     pub fn size(&self) -> f64 {
         let charged = self.max_output.filter(|_| self.metering == Metering::OutputLimit);

@@ -2,13 +2,13 @@
 
 use super::formats::*;
 use super::json::{self, Place};
-use super::labels::Target;
+use super::labels::{Target, unescape};
+use super::unknowns::Unknowns;
 use super::{Estimate, Form, Labels, Metering, Prompt};
 use crate::classify::text;
+use crate::collections::fingerprint;
 use crate::wire::Wire;
 
-/// The usual size of a token in English text.
-const BYTES_PER_TOKEN: f64 = 4.0;
 /// How many times its usual charge a piece of media may cost.
 const DEAREST_MEDIA: f64 = 5.0;
 /// A value that begins with this many characters of base64 is no ordinary word.
@@ -47,26 +47,41 @@ struct Tally {
     answers: f64,
     is_input_only: bool,
     has_prompt: bool,
-    has_unseen_input: bool,
+    has_tools: bool,
+    unknowns: Unknowns,
 }
 
 pub fn read_request(content: &RequestContent) -> RequestReading {
     let mut tally = Tally { text_bytes: content.text.len() as f64, ..Tally::default() };
-    json::scalars(&content.text, &mut |place, value| tally.add(place, value));
+    let (extent, _) = json::values(&content.text, &mut |place, value| {
+        tally.unknowns.see(place, value);
+        if place.is_scalar() {
+            tally.add(place, value);
+        }
+    });
+    if extent != json::Extent::Whole || content.file_bytes > 0.0 {
+        tally.unknowns.add("unread");
+    }
     match text::look_up(MEDIA, &content.file_type) {
         Some(media) => tally.add_media(media, content.file_bytes),
         None => tally.text_bytes += content.file_bytes,
     }
     let target = Target::of(&content.url);
     // Azure goes by the deployment, whatever the body says. A path alone may be any resource's.
-    let in_path = target.model().filter(|_| !content.text.is_empty());
+    let in_path = target.model().filter(|_| !content.text.is_empty()).map(unescape);
     let prompt = match tally {
         _ if text::matches(COUNTING_PATHS, target.path) => Prompt::Absent,
-        Tally { has_unseen_input: true, .. } => Prompt::Partial,
         Tally { has_prompt: false, max_output: None, media_tokens: 0.0, .. } => Prompt::Absent,
-        _ => Prompt::Whole,
+        Tally { unknowns: Unknowns { bits: 0, .. }, .. } => Prompt::Whole,
+        _ => Prompt::Partial,
     };
-    let model = in_path.map_or(tally.model, String::from);
+    let model = in_path.unwrap_or(tally.model);
+    let max_output = tally.max_output.map(|most| most * tally.answers.max(1.0));
+    let has_no_output = !model.is_empty() && text::matches(NO_OUTPUT_PATHS, target.path);
+    let max_output = max_output.or(has_no_output.then_some(0.0));
+    let unbounded = if prompt == Prompt::Absent { 0 } else { tally.unknowns.bits };
+    let salt = fingerprint(unbounded, &model) ^ u64::from(max_output.is_some());
+    let tools = if tally.has_tools { TOOL_INSTRUCTIONS } else { 0.0 };
     let usual = if tally.is_input_only { Metering::InputOnly } else { Metering::OutputLimit };
     RequestReading {
         form: Form::of(target.path, &content.text, &model, prompt != Prompt::Absent),
@@ -74,25 +89,25 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
         model,
         estimate: Estimate {
             input: tally.text_bytes / BYTES_PER_TOKEN + tally.media_tokens,
-            most_input: tally.text_bytes + DEAREST_MEDIA * tally.media_tokens,
-            max_output: tally.max_output.map(|most| most * tally.answers.max(1.0)),
+            most_input: tally.text_bytes + DEAREST_MEDIA * tally.media_tokens + tools,
+            max_output,
             metering: text::look_up(METERINGS, target.path).unwrap_or(usual),
             prompt,
+            sort: fingerprint(salt, target.address) as u32,
         },
     }
 }
 
 impl Tally {
-    fn add(&mut self, Place { key, within, depth, .. }: Place, value: &str) {
+    fn add(&mut self, Place { key, within, root, depth, .. }: Place, value: &str) {
         let is = |keys| text::matches(keys, key);
         // Anything deeper is part of a message or of a tool's schema.
-        let is_setting = depth == 1 || (depth == 2 && text::matches("*config|parameters", within));
+        let is_setting = depth == 1 || (depth == 2 && text::matches(SETTINGS_KEYS, within));
+        // Each request of one of Anthropic's batches has its own.
+        let is_listed = depth == 4 && root == "requests" && within == "params";
         self.is_input_only |= is(INPUT_ONLY_KEYS);
         self.has_prompt = self.has_prompt || is(PROMPT_KEYS) || text::matches(PROMPT_KEYS, within);
-        self.has_unseen_input |= match key {
-            "type" => text::matches(UNSEEN_INPUT_TYPES, value),
-            _ => is(UNSEEN_INPUT_KEYS) && value != "null",
-        };
+        self.has_tools |= root == "tools" || root == "toolConfig";
         if let Some(media) = self.file_in(key, value) {
             self.text_bytes -= value.len() as f64;
             // Base64 spreads three bytes over four characters.
@@ -102,10 +117,12 @@ impl Tally {
             self.add_media(IMAGE, 0.0);
         } else if is(MEDIA_TYPE_KEYS) {
             self.media = text::look_up(MEDIA, value);
-        } else if depth == 1 && is(MODEL_KEYS) && value.len() <= LONGEST_MODEL {
+        } else if (depth == 1 || is_listed) && is(MODEL_KEYS) && value.len() <= LONGEST_MODEL {
             self.model = value.into();
         } else if is_setting && is(OUTPUT_LIMIT_KEYS) {
             self.max_output = text::number(value);
+        } else if is_listed && is(OUTPUT_LIMIT_KEYS) {
+            *self.max_output.get_or_insert(0.0) += text::number(value).unwrap_or(0.0);
         } else if is_setting && is(ANSWER_COUNT_KEYS) {
             self.answers = text::number(value).unwrap_or(1.0);
         }
@@ -128,5 +145,6 @@ impl Tally {
     fn add_media(&mut self, media: Media, bytes: f64) {
         self.media_tokens += media.least_tokens.max(bytes / media.bytes_per_token);
         self.media = None;
+        self.unknowns.add("media");
     }
 }

@@ -5,12 +5,12 @@
 //! so a worker can ask a question while the driver is still reading commands.
 
 use crate::classify::{Verdict, classify};
-use crate::content::{read_answer, read_request, read_usage};
+use crate::content::{count_output, read_answer, read_request, read_usage};
 use crate::ids::{Id, LimiterId};
 use crate::limiter::{HEARTBEAT, Limiter};
 use crate::protocol::{Classification, Command, Event, Op, ReportRow, Stats, StepReply};
 use crate::review::review_retry;
-use crate::spending::ASSUMED_OUTPUT;
+use crate::spending::{ASSUMED_OUTPUT, Budgets};
 use crate::time::Instant;
 use crate::wire::{HEAD, Reader, WORDS, Wire, Writer};
 use siphasher::sip128::SipHasher13;
@@ -23,6 +23,7 @@ const _: () = assert!(<Option<ReportRow>>::SHAPE.most_words() <= HEAD);
 #[derive(Default)]
 pub struct Engine {
     limiters: Vec<Option<Box<Limiter>>>,
+    budgets: Budgets,
     texts: VecDeque<String>,
     prepended: Vec<f64>,
     /// The time of the last step, and of the next that it asked for.
@@ -81,7 +82,8 @@ impl Engine {
                 self.reply(head, Classification { kind, wait, reason: reason.into() });
             }
             Op::ReadRequest { content } => self.reply(head, read_request(&content)),
-            Op::ReadUsage { headers, body } => self.reply(head, read_usage(&headers, &body)),
+            Op::ReadUsage { receipt } => self.reply(head, read_usage(&receipt)),
+            Op::CountOutput { lines } => self.reply(head, count_output(&lines)),
             Op::ReadAnswer { excerpt } => self.reply(head, read_answer(&excerpt)),
             Op::AssumedOutput => self.reply(head, ASSUMED_OUTPUT),
             Op::Digest { text } => self.reply(head, digest(&text)),
@@ -106,7 +108,7 @@ impl Engine {
         let known = self.place_of(id).take();
         let mut reader = Reader::new(events, &mut self.texts, self.now);
         let mut limiter = known.unwrap_or_else(|| match Event::read(&mut reader) {
-            Event::Configure { limits } => Box::new(Limiter::new(limits)),
+            Event::Configure { limits } => Box::new(Limiter::sharing(limits, self.budgets.clone())),
             _ => panic!("a limiter's first event must give its limits"),
         });
         limiter.begin(self.now);

@@ -1,5 +1,5 @@
 //! Which waiting calls start now. A call needs, in this order: a slot, its scope's gates, its
-//! hosts' caps and ceilings, and the limiter's own budget, ceilings and store.
+//! hosts' caps and ceilings, its budgets, and the limiter's own ceilings and store.
 
 use super::Limiter;
 use crate::classify::Kind;
@@ -102,11 +102,10 @@ impl Limiter {
     /// Starts a call that `scope` admits, unless what all scopes share is in the way.
     #[inline]
     fn try_start(&mut self, id: CallId, scope: ScopeId, turn: Turn) {
-        if self.providers.bids_for_test(scope, turn.lane) {
+        if self.lacks_budget(id) || self.providers.bids_for_test(scope, turn.lane) {
             return;
         }
-        let budget = self.wait_for_budget(id);
-        match self.providers.ask_shared(&self.calls, id, scope, budget) {
+        match self.providers.ask_shared(&self.calls, id, scope) {
             Admission::Stop(failure) => self.fail(id, failure),
             Admission::Wait(wait) => self.calls.hold_lane(turn, wait),
             Admission::Start => {
@@ -127,7 +126,8 @@ impl Limiter {
         self.providers.on_start(&mut self.calls[id]);
         self.reporter.on_start(&self.providers, &self.calls[id]);
         self.starting.push((id, self.calls[id].address()));
-        self.open_bill(id);
+        self.spending.open(id, self.now);
+        self.tell_balances();
         self.calls.start(id);
     }
 }

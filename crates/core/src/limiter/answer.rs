@@ -9,6 +9,7 @@ use crate::protocol::{AnswerReport, Failure, FailureCode, Handoff, Lane, Notice,
 use crate::retry::{Repeat, Setback, Symptoms};
 use crate::schedule::{Phase, Reason};
 use crate::scope::LONGEST_HINT;
+use crate::spending::Close;
 use crate::time::{Millis, SECOND};
 
 /// For an attempt that settled just as it expired, and so came without randomness.
@@ -140,7 +141,7 @@ impl Limiter {
         if status.is_some_and(|it| it >= 300)
             || matches!(signal, Signal::Unreachable | Signal::Refused)
         {
-            self.close_bill(id, false);
+            self.close_bill(id, Some(Close::Refused));
         }
         if matches!(status, Some(400 | 413 | 422)) && kind == Kind::Permanent {
             self.give_back_tokens(id);

@@ -5,6 +5,7 @@ use crate::classify::{Kind, Signal};
 use crate::ids::{BatchId, CallId, ScopeId};
 use crate::protocol::{Command, Ending, Failure, FailureCode, Handoff, InBatch, Lane};
 use crate::schedule::Phase;
+use crate::spending::Close;
 
 impl Limiter {
     #[inline]
@@ -62,7 +63,7 @@ impl Limiter {
         let stop = self.observe(id, &Answer::bare(signal));
         self.leave_flight(id);
         // It may never settle, and calls may be waiting for its reservation.
-        self.close_bill(id, true);
+        self.close_bill(id, Some(Close::Interrupted));
         self.calls.place(id, Phase::Expired, self.now + self.patience(id));
         stop
     }
@@ -102,6 +103,10 @@ impl Limiter {
         handoff: Handoff,
         is_own_stop: bool,
     ) {
+        // Its batch may close its checkpoint as soon as it hears. A request's body is still to come.
+        if self.calls[id].lane() == Lane::Task {
+            self.close_bill(id, None);
+        }
         let in_batch = self.count_finished(id, failure, &handoff, is_own_stop);
         self.calls
             .command(Command::Finish { call: id, ending: Ending { failure, in_batch, handoff } });
@@ -157,7 +162,7 @@ impl Limiter {
     #[inline]
     pub(super) fn vacate(&mut self, id: CallId) {
         self.leave_flight(id);
-        self.close_bill(id, true);
+        self.close_bill(id, None);
         self.calls.vacate(id);
     }
 
@@ -186,6 +191,7 @@ impl Limiter {
         self.overload.measure_end(&self.calls[id], &self.providers);
         self.vacate(id);
         self.providers.on_removed(&self.calls[id]);
+        self.spending.forget(id);
         self.calls.remove(id);
     }
 }

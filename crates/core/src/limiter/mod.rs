@@ -1,5 +1,5 @@
 //! The state machine. It takes each call through its life by asking and telling its parts, which
-//! keep all the state: the [`Scheduler`], the [`Providers`], [`Overload`], the [`Budget`] and the
+//! keep all the state: the [`Scheduler`], the [`Providers`], [`Overload`], [`Spending`] and the
 //! [`Reporter`].
 //!
 //! A step is [`Limiter::begin`], any events, [`Limiter::finish_step`], and then the commands.
@@ -24,7 +24,7 @@ use crate::protocol::{Command, Event, FailureCode, Limits, ReportRow, Slice, Sta
 use crate::reporting::{Reporter, Scene};
 use crate::schedule::{Address, Scheduler, Terms};
 use crate::scope::Providers;
-use crate::spending::Budget;
+use crate::spending::{Budgets, Spending};
 use crate::time::Instant;
 use std::rc::Rc;
 
@@ -39,14 +39,19 @@ pub struct Limiter {
     calls: Scheduler,
     providers: Providers,
     overload: Overload,
-    budget: Budget,
+    spending: Spending,
     reporter: Reporter,
 }
 
 impl Limiter {
     pub fn new(limits: Limits) -> Self {
-        let mut limiter = Self { now: Instant::LONG_AGO, ..Self::default() };
-        limiter.budget.spent = limits.spent_before;
+        Self::sharing(limits, Budgets::default())
+    }
+
+    /// One whose calls may be inside the batches of other limiters, and so under their `budgets`.
+    pub fn sharing(limits: Limits, budgets: Budgets) -> Self {
+        let spending = Spending::new(budgets);
+        let mut limiter = Self { now: Instant::LONG_AGO, spending, ..Self::default() };
         limiter.configure(limits);
         limiter
     }
@@ -109,6 +114,16 @@ impl Limiter {
             Event::Usage { call, report } => self.on_usage(call, &report),
             Event::Release { call, jitter } => self.on_release(call, jitter),
 
+            Event::Budget { terms } => self.spending.on_budget(terms),
+            Event::EndBudget { number, is_recorded } => {
+                self.spending.end_budget(number, is_recorded)
+            }
+            Event::Quote { call, quote } => self.on_quote(call, *quote),
+            Event::Charge { call, charge } => {
+                self.spending.charge(call, *charge);
+                self.tell_balances();
+            }
+
             Event::Withdraw { call } => self.on_withdraw(call),
             Event::Abort { call } => self.on_abort(call),
             Event::Drop { call } => {
@@ -149,7 +164,8 @@ impl Limiter {
                 self.fail(id, FailureCode::StoreUnavailable.into());
             }
         }
-        let wake_at = self.start_what_can();
+        self.recall_for_budget();
+        let wake_at = self.start_what_can().min(self.spending.due(self.now));
         self.calls.direct_batches();
         let wake_at = wake_at.min(self.providers.review_fleet(&mut self.calls));
         let wake_at = self.calls.finish_step(wake_at);
@@ -168,12 +184,12 @@ impl Limiter {
 
     /// Whether a new limiter with the same limits would decide as this one does.
     pub fn is_blank(&self) -> bool {
-        self.calls.is_empty() && self.budget.limit.is_none() && self.providers.is_blank()
+        self.calls.is_empty() && self.spending.spent().is_none() && self.providers.is_blank()
     }
 
     /// The pace and the obstacle are those of the named scope, or else of the busiest.
     pub fn stats(&mut self, now: Instant, name: Option<&str>) -> Stats {
-        let spent = self.budget.spent;
+        let spent = self.spending.spent().unwrap_or(0.0);
         let (reporter, scene) = self.reporting();
         reporter.stats(Scene { now, ..scene }, name, spent)
     }
@@ -201,7 +217,6 @@ impl Limiter {
 
     fn configure(&mut self, limits: Limits) {
         self.limits = limits;
-        (self.budget.limit, self.budget.is_price_bad) = (limits.budget, false);
         self.calls.configure(limits);
         self.providers.configure(limits);
         self.overload.configure(limits.concurrency);

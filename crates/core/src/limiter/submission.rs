@@ -9,7 +9,6 @@ use crate::ids::CallId;
 use crate::protocol::{FailureCode, Lane, Order};
 use crate::retry::Repeat;
 use crate::schedule::{Phase, Terms};
-use crate::spending::Quote;
 use crate::time::Instant;
 use std::rc::Rc;
 
@@ -19,10 +18,7 @@ impl Limiter {
     #[inline]
     pub fn allowance(&self) -> Option<u32> {
         let terms = self.terms.as_deref()?;
-        let is_plain = terms.lane == Lane::Task
-            && terms.parent.is_none()
-            && !terms.drains
-            && self.budget.limit.is_none();
+        let is_plain = terms.lane == Lane::Task && terms.parent.is_none() && !terms.drains;
         let is_open = is_plain
             && !self.is_contested()
             && !self.calls.is_paused()
@@ -61,8 +57,6 @@ impl Limiter {
             priority: order.priority,
             affinity: if order.affinity.is_empty() { 0 } else { fingerprint(0, &order.affinity) },
             cost: order.cost,
-            // A budget may be set while the call waits, and then it is one of unknown cost.
-            quote: order.quote.or(self.budget.limit.is_none().then(Quote::default)),
             batch: order.batch,
             parent,
             timeout: order.timeout,
@@ -124,12 +118,11 @@ impl Limiter {
         self.calls.add(id, self.terms.clone().expect("an order before the first call"));
         self.providers.on_added(&self.calls[id]);
         self.overload.commit(&mut self.calls, id);
-        if let Some(parent) = self.calls.parent_of(id) {
-            self.close_bill_for_child(parent, id);
-            // A scope that lets few calls be in flight must not count the one that waits for the next.
-            if self.calls[id].lane() == self.calls[parent].lane() {
-                self.leave_flight(parent);
-            }
+        // A scope that lets few calls be in flight must not count the one that waits for the next.
+        if let Some(parent) = self.calls.parent_of(id)
+            && self.calls[id].lane() == self.calls[parent].lane()
+        {
+            self.leave_flight(parent);
         }
     }
 }

@@ -8,8 +8,6 @@ pub const LIMITS: Limits = Limits {
     rates: Rates { requests_per_second: None, requests_per_minute: None, tokens_per_minute: None },
     max_wait: 300_000.0,
     max_queue: u32::MAX,
-    budget: None,
-    spent_before: 0.0,
     is_shared: true,
 };
 
@@ -18,7 +16,6 @@ pub fn task(scope: &str) -> Order {
         request: None,
         scope: scope.into(),
         host: String::new(),
-        quote: None,
         is_pooled: false,
         affinity: String::new(),
         tenant: String::new(),

@@ -5,6 +5,7 @@ use crate::classify::{Kind, Unit};
 use crate::fleet::Message;
 use crate::ids::{BatchId, CallId, LeaseId, MemberId, ScopeKey};
 use crate::pace::Pace;
+use crate::spending::Balance;
 use crate::time::{Instant, Millis};
 use crate::wire::Wire;
 
@@ -93,6 +94,10 @@ pub enum Notice {
     Overruled {
         unit: Unit,
         per_minute: f64,
+    },
+    /// The call has changed that of a budget.
+    Balance {
+        balance: Balance,
     },
     /// A body that nobody reads no longer counts against the cap.
     UnreadBody,

@@ -5,6 +5,7 @@ use crate::classify::{Evidence, Kind};
 use crate::content::Usage;
 use crate::fleet::Report;
 use crate::ids::{BatchId, CallId, LeaseId, MemberId};
+use crate::spending::{BudgetTerms, Charge, Quote};
 use crate::time::Millis;
 use crate::wire::Wire;
 
@@ -17,6 +18,15 @@ pub enum Event {
     ConfigureScope {
         name: String,
         limits: ScopeLimits,
+    },
+    /// Opens a budget, or changes its limit.
+    Budget {
+        terms: BudgetTerms,
+    },
+    /// `is_recorded`: by a checkpoint, which is now closed.
+    EndBudget {
+        number: u32,
+        is_recorded: bool,
     },
     ClearPool,
     AddMember {
@@ -48,6 +58,11 @@ pub enum Event {
     },
     Submit {
         call: CallId,
+    },
+    /// Follows `Submit`, for each budget that covers the call.
+    Quote {
+        call: CallId,
+        quote: Box<Quote>,
     },
     /// On the fast path: a task that has started and is still running.
     Started {
@@ -81,6 +96,11 @@ pub enum Event {
     Usage {
         call: Option<CallId>,
         report: Box<UsageReport>,
+    },
+    /// `call` is unset if the attempt that has spent it is over.
+    Charge {
+        call: Option<CallId>,
+        charge: Box<Charge>,
     },
     /// The work is over: an attempt that was given up on has settled, or a call has drained.
     Release {
@@ -163,11 +183,9 @@ pub struct AnswerReport {
 
 #[derive(Clone, Copy, Debug, Wire)]
 pub struct UsageReport {
+    /// All that the attempt is known to have used, and the part of that which is news.
     pub usage: Usage,
-    /// That, less what was known of the attempt before.
     pub added: Usage,
-    /// `None` with no budget, and not a number if the user's `price` has failed.
-    pub price: Option<f64>,
     pub source: UsageSource,
 }
 

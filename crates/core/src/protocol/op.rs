@@ -2,7 +2,7 @@
 
 use super::RawAnswer;
 use crate::classify::Kind;
-use crate::content::{Excerpt, RequestContent, Usage};
+use crate::content::{Excerpt, Receipt, RequestContent, Usage};
 use crate::ids::LimiterId;
 use crate::pace::Pace;
 use crate::review::RetryCase;
@@ -63,10 +63,13 @@ pub enum Op {
     ReadRequest {
         content: RequestContent,
     },
-    /// Gives the [`Usage`] that an answer states, if any.
+    /// Gives a [`UsageReading`](crate::content::UsageReading).
     ReadUsage {
-        headers: String,
-        body: String,
+        receipt: Receipt,
+    },
+    /// Gives the tokens of output in whole lines of a stream.
+    CountOutput {
+        lines: String,
     },
     /// Gives its [`Showing`](crate::content::Showing).
     ReadAnswer {

@@ -4,7 +4,6 @@ use crate::attempt::Cost;
 use crate::content::Labels;
 use crate::ids::{BatchId, CallId};
 use crate::lane::Rates;
-use crate::spending::Quote;
 use crate::time::Millis;
 use crate::wire::Wire;
 
@@ -14,9 +13,6 @@ pub struct Limits {
     pub rates: Rates,
     pub max_wait: Millis,
     pub max_queue: u32,
-    /// The most to spend, and what an earlier limiter in this one's place has.
-    pub budget: Option<f64>,
-    pub spent_before: f64,
     /// False for the limiter of a single batch, whose lessons end with it.
     pub is_shared: bool,
 }
@@ -54,8 +50,6 @@ pub struct Order {
     pub tenant: String,
     pub priority: f64,
     pub cost: Cost,
-    /// `None` if they are outside the budget.
-    pub quote: Option<Quote>,
     pub batch: Option<BatchId>,
     /// The running call of this limiter that submits them.
     pub parent: Option<CallId>,

@@ -101,6 +101,8 @@ impl Scene<'_> {
             (Obstacle::Throttled, paused_until)
         } else if let Some(wait) = line.wait().or(self.calls.lane_wait(lane)) {
             (wait.reason, if wait.is_for_call { Instant::NEVER } else { wait.until })
+        } else if line.lacks_budget() {
+            (Obstacle::Budget, Instant::NEVER)
         } else if self.calls.free_slots(lane) == 0 {
             (Obstacle::Concurrency, Instant::NEVER)
         } else if line.resting() > 0 {

@@ -6,7 +6,6 @@ use crate::content::Labels;
 use crate::ids::{BatchId, CallId, CohortId, Id, MemberId, ScopeId, ScopeKey};
 use crate::protocol::Lane;
 use crate::retry::{Attempts, Repeat};
-use crate::spending::{Bill, Quote};
 use crate::time::{Instant, Millis};
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
@@ -29,7 +28,6 @@ pub struct Terms {
     /// Calls with the same one keep to one member of the pool. Zero if there is none.
     pub affinity: u64,
     pub cost: Cost,
-    pub quote: Option<Quote>,
     pub batch: Option<BatchId>,
     pub parent: Option<Parent>,
     pub timeout: Millis,
@@ -69,6 +67,8 @@ pub enum Reason {
     Cohort,
     /// It would bring a worker its first result, and a cap's worth of the cohort's may hold some.
     Results,
+    /// A budget has no room for it yet.
+    Budget,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,9 @@ impl Phase {
     pub fn is_queued(self) -> bool {
         matches!(
             self,
-            Self::Queued | Self::Entitled | Self::Resting(Reason::Cohort | Reason::Results)
+            Self::Queued
+                | Self::Entitled
+                | Self::Resting(Reason::Cohort | Reason::Results | Reason::Budget)
         )
     }
 
@@ -147,8 +149,8 @@ pub struct Call {
     /// Of its running or last attempt.
     pub ticket: Ticket,
     pub visit: Visit,
-    /// Made when an attempt starts under a budget.
-    pub bill: Option<Box<Bill>>,
+    /// A budget has had it wait, out of a queue in which it was first.
+    pub(super) has_had_turn: bool,
     pub commitment: Option<Rc<Commitment>>,
     pub progress: Progress,
 }
@@ -199,7 +201,7 @@ impl Call {
             is_withdrawn: false,
             ticket: Ticket::default(),
             visit: Visit::default(),
-            bill: None,
+            has_had_turn: false,
             commitment: None,
             progress: Progress::default(),
             terms,

@@ -14,6 +14,13 @@ use std::rc::Rc;
 const SCOUT_PATIENCE: Millis = 100.0;
 
 impl Scheduler {
+    /// The serial of the call's batch, if that may take more than one round. Otherwise zero.
+    pub fn long_batch_of(&self, id: CallId) -> u64 {
+        let batch = self.calls[id].terms.batch.map(|it| &self.batches[it]);
+        let is_long = |facts: BatchFacts| facts.is_lazy || facts.size > self.limits.concurrency;
+        batch.filter(|it| is_long(it.facts)).map_or(0, |it| it.serial)
+    }
+
     pub fn open_batch(&mut self, id: BatchId, facts: BatchFacts) {
         let serial = self.next_serial();
         self.batches.scouts_due.set(id, Instant::NEVER);

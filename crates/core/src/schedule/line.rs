@@ -11,6 +11,8 @@ pub struct Line {
     pub(super) entitled: Queue,
     /// The calls that are out of the queue for a while, each with its reason.
     pub(super) resting: List,
+    /// Those of them that wait for a budget.
+    pub(super) lacking_budget: u32,
     /// A queued call from far ahead in its batch, which goes before the others.
     pub(super) scout: Option<CallId>,
     /// With those of the scope's guests.
@@ -69,6 +71,10 @@ impl Line {
 
     pub fn resting(&self) -> u32 {
         self.resting.len()
+    }
+
+    pub fn lacks_budget(&self) -> bool {
+        self.lacking_budget > 0
     }
 
     pub fn slots(&self) -> SlotCount {

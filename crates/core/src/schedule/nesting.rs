@@ -27,6 +27,13 @@ impl Nesting {
 }
 
 impl Scheduler {
+    /// A request's answer has stated its usage, so no report of its task stands for that.
+    pub fn on_usage_stated(&mut self, request: CallId) {
+        if let Some(parent) = self.calls.parent_of(request) {
+            self.calls.family(parent).last_request = None;
+        }
+    }
+
     /// Makes the call's running attempt a parent.
     pub fn adopt(&mut self, id: CallId) -> Option<Parent> {
         // One that has timed out still holds a slot, and may need it for cleaning up.

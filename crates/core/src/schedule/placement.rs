@@ -241,6 +241,11 @@ impl Scheduler {
             Phase::Resting(Reason::Cohort) => {
                 self.cohorts[cohort].set_aside.set_member(calls, id, joins)
             }
+            Phase::Resting(Reason::Budget) => {
+                calls[id].has_had_turn = true;
+                line.lacking_budget = line.lacking_budget.strict_add_signed(step);
+                line.resting.set_member(calls, id, joins)
+            }
             _ => line.resting.set_member(calls, id, joins),
         }
     }

@@ -148,7 +148,7 @@ impl Flow {
     fn list_for(&mut self, call: &Call) -> &mut List {
         match call.terms.parent {
             _ if call.goes_first => &mut self.committed,
-            _ if call.attempts.tries() > 0 => &mut self.retries,
+            _ if call.attempts.tries() > 0 || call.has_had_turn => &mut self.retries,
             Some(_) => &mut self.nested,
             None => &mut self.others,
         }

@@ -191,21 +191,15 @@ impl Providers {
     }
 
     /// Whether the limiter's own ceilings and its store would let the call start in `scope`.
-    /// Only a `Start` is charged to the store, so `before` is whatever else has been asked.
+    /// A `Start` is charged to the store, so this is asked last.
     #[inline]
-    pub fn ask_shared(
-        &mut self,
-        calls: &Scheduler,
-        id: CallId,
-        scope: ScopeId,
-        before: Admission,
-    ) -> Admission {
+    pub fn ask_shared(&mut self, calls: &Scheduler, id: CallId, scope: ScopeId) -> Admission {
         let lane = calls[id].lane();
         if self.fleet.is_none() && self.ceilings[lane].is_transparent(self.now) {
-            return before;
+            return Admission::Start;
         }
         let (view, next) = (self.view(scope, lane), self.candidate(calls, id, scope));
-        match before.and(self.ceilings[lane].admit(&view, &next)) {
+        match self.ceilings[lane].admit(&view, &next) {
             Admission::Start if self.fleet.is_some() => self
                 .draw_on_fleet(calls, lane, next.tokens, calls.lender_of(id).is_some())
                 .map_or(Admission::Start, Admission::Wait),

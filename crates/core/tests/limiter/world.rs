@@ -7,7 +7,7 @@ use paceline_core::content::{Labels, Usage};
 use paceline_core::ids::{BatchId, CallId, Id, MemberId};
 use paceline_core::limiter::{Answer, Limiter};
 use paceline_core::protocol::*;
-use paceline_core::spending::Quote;
+use paceline_core::spending::{BudgetTerms, Charge, Quote};
 use paceline_core::time::Instant;
 
 const SCOPES: [&str; 3] = ["", "a", "b"];
@@ -67,8 +67,6 @@ impl World {
                 requests_per_minute: None,
                 tokens_per_minute: (random.u8(..4) == 0).then_some(5000.0),
             },
-            budget: (random.u8(..4) == 0).then_some(60_000.0),
-            spent_before: 0.0,
             is_shared: true,
             max_wait: if random.bool() { 20_000.0 } else { 300_000.0 },
             max_queue: if random.u8(..4) == 0 { 5 } else { u32::MAX },
@@ -94,6 +92,10 @@ impl World {
         for batch in (0..BATCHES).map(BatchId) {
             let facts = BatchFacts { is_lazy: batch.0 == 0, ..BatchFacts::default() };
             self.limiter.handle(Event::OpenBatch { batch, facts });
+        }
+        if self.has_budget() {
+            let terms = BudgetTerms { number: 0, limit: 60_000.0, spent: 0.0, is_own: true };
+            self.limiter.handle(Event::Budget { terms });
         }
         self.draw_pool();
         let (mut acts, mut acts_at) = (self.random.u32(1..120), Instant(0.0));
@@ -145,13 +147,19 @@ impl World {
             }
             3 => {
                 let usage = Usage { output_tokens: 900.0, ..Usage::default() };
-                let (price, source) = (self.limits.budget.map(|_| 900.0), UsageSource::Caller);
-                let report = UsageReport { usage, added: usage, price, source }.into();
+                let report =
+                    UsageReport { usage, added: usage, source: UsageSource::Caller }.into();
                 self.limiter.handle(Event::Usage { call: Some(anyone), report });
+                let charge = Charge { price: 900.0, is_known: true, ..Charge::default() }.into();
+                self.limiter.handle(Event::Charge { call: Some(anyone), charge });
             }
             5 => self.draw_pool(),
             _ => self.submit(anyone),
         }
+    }
+
+    fn has_budget(&self) -> bool {
+        self.seed % 8 < 2
     }
 
     fn draw_pool(&mut self) {
@@ -201,7 +209,6 @@ impl World {
             host: if scope == DIVIDED && !self.seed.is_multiple_of(2) { SCOPES[1] } else { "" }
                 .into(),
             cost: Cost::Stated { tokens },
-            quote: self.limits.budget.map(|_| Quote { input: 0.0, output: tokens }),
             batch: (!is_request && random.bool()).then(|| BatchId(random.u32(..BATCHES))),
             parent: parent.map(|_| maybe_parent),
             timeout: if random.bool() { 300.0 } else { f64::INFINITY },
@@ -215,7 +222,14 @@ impl World {
         };
         let may_repeat = order.idempotent.unwrap_or(is_request);
         self.limiter.handle(Event::Order { order: order.clone().into() });
-        self.limiter.handle(Event::Submit { call: CallId::at(self.calls.len()) });
+        let call = CallId::at(self.calls.len());
+        self.limiter.handle(Event::Submit { call });
+        if self.has_budget() {
+            let (serial, parent) = (call.0, order.parent.map(|it| it.0));
+            let quote =
+                Quote { serial, parent, is_priced: true, output: tokens, ..Quote::default() };
+            self.limiter.handle(Event::Quote { call, quote: quote.into() });
+        }
         self.calls.push(Record {
             most_attempts: if may_repeat { order.max_attempts.unwrap_or(30) } else { 1 },
             lane: is_request.into(),

@@ -46,8 +46,6 @@ impl Client {
         let mut limiter = Limiter::new(Limits {
             concurrency: scenario.cap,
             rates: scenario.ceilings,
-            budget: None,
-            spent_before: 0.0,
             is_shared: true,
             max_wait: 5.0 * MINUTE,
             max_queue: u32::MAX,
@@ -188,7 +186,6 @@ fn task(scenario: &Scenario) -> Order {
         request: None,
         scope: String::new(),
         host: String::new(),
-        quote: None,
         is_pooled: false,
         affinity: String::new(),
         tenant: String::new(),

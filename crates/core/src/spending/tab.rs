@@ -1,0 +1,115 @@
+//! One call's account with one budget: what each of its attempts is charged, and when.
+
+use super::forecast::Entry;
+use super::{Balance, Charge, Room, Shared};
+use crate::collections::scatter;
+use crate::content::Usage;
+use crate::time::Instant;
+
+/// How an attempt has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Close {
+    Succeeded,
+    /// With an error that providers do not charge for, or before it reached one.
+    Refused,
+    Failed,
+    /// It timed out or was aborted, and may still be at work.
+    Interrupted,
+}
+
+#[derive(Debug)]
+pub struct Tab {
+    budget: Shared,
+    entry: Entry,
+    bill: Bill,
+    /// Since when the next attempt has been waiting for this budget.
+    waiting_since: Option<Instant>,
+}
+
+/// Of the latest attempt.
+#[derive(Clone, Copy, Debug, Default)]
+struct Bill {
+    /// What its answer or its worker has stated. It is charged at once, and never refunded.
+    stated: f64,
+    /// With the parts that were missing. The difference is charged unless it is refused.
+    guess: f64,
+    /// What was charged beyond `stated` as it ended. Usage that comes late is set against this.
+    presumed: f64,
+    usage: Option<Usage>,
+    is_known: bool,
+}
+
+impl Tab {
+    pub fn new(budget: Shared, entry: Entry) -> Self {
+        Self { budget, entry, bill: Bill::default(), waiting_since: None }
+    }
+
+    pub fn budget_number(&self) -> u32 {
+        self.entry.quote.budget
+    }
+
+    pub fn is_with(&self, budget: &Shared) -> bool {
+        Shared::ptr_eq(&self.budget, budget)
+    }
+
+    pub fn balance(&self) -> Balance {
+        let budget = self.budget.borrow();
+        Balance { budget: self.budget_number(), spent: budget.spent(), expected: budget.expected() }
+    }
+
+    pub fn room(&self, now: Instant) -> Room {
+        self.budget.borrow().room_for(&self.entry, self.waiting_since.unwrap_or(now), now)
+    }
+
+    /// Gives the line that it waits in, and its turn there.
+    pub fn wait(&mut self, now: Instant) -> (u64, u64) {
+        self.waiting_since.get_or_insert(now);
+        (self.line(), self.entry.quote.serial.into())
+    }
+
+    pub fn waits_in(&self, line: u64) -> bool {
+        self.waiting_since.is_some() && self.line() == line
+    }
+
+    pub fn open(&mut self, now: Instant) {
+        (self.bill, self.waiting_since) = Default::default();
+        self.budget.borrow_mut().open(&self.entry, now);
+    }
+
+    pub fn charge(&mut self, Charge { price, guess, usage, is_known, .. }: Charge) {
+        let bill = &mut self.bill;
+        let paid = bill.presumed.min(price);
+        self.budget.borrow_mut().charge(Some(self.entry.quote.serial), price - paid);
+        (bill.stated, bill.guess) = (bill.stated + price, bill.guess + guess);
+        (bill.presumed, bill.usage, bill.is_known) = (bill.presumed - paid, usage, is_known);
+    }
+
+    pub fn close(&mut self, close: Close, now: Instant) {
+        let (entry, bill, mut budget) = (&self.entry, &mut self.bill, self.budget.borrow_mut());
+        let Some(hold) = budget.hold_of(entry) else { return };
+        let presumed = budget.forecast(entry).presumed(entry);
+        let cost = match close {
+            Close::Refused => 0.0,
+            _ if bill.is_known => bill.guess,
+            _ if entry.is_request => bill.guess.max(presumed),
+            // A task's `cost` stands for the calls inside it, and those have paid for themselves.
+            _ if hold.has_priced_child || hold.used > 0.0 => 0.0,
+            Close::Interrupted => presumed,
+            Close::Succeeded | Close::Failed => entry.quote.output,
+        };
+        bill.presumed = (cost - bill.stated).max(0.0);
+        budget.charge(Some(entry.quote.serial), bill.presumed);
+        // An attempt that fails early says nothing of what a whole one costs.
+        let has_shown = bill.is_known && (bill.usage.is_some() || !entry.is_request);
+        if close == Close::Succeeded || has_shown {
+            let whole = if bill.is_known { hold.used + bill.presumed } else { 0.0 };
+            let own = bill.stated + bill.presumed;
+            budget.learn(entry, bill.is_known, |it| it.learn(entry, own, whole, bill.usage));
+        }
+        budget.close(entry, now);
+    }
+
+    fn line(&self) -> u64 {
+        self.entry.sort ^ scatter(self.budget_number().into())
+    }
+}
