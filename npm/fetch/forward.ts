@@ -12,7 +12,9 @@ const DESCRIPTIVE_HEADER =
   /^(?:content-|accept|if-|user-agent$|baggage$|x-b3-)|idempotency|trace|(?:request|correlation)-id/;
 const SIGNATURE_NAME = /signature|hmac|(?:^|[-_])sign?$|^dpop$/i;
 const SIGNATURE_SCHEME = /^\S*(?:hmac|signature|sharedkey|hawk|digest)|signature=/i;
-const CREDENTIAL_FIELD = /"((?:\w*api_?key|(?:access|auth)_?token|\w*secret|password))"\s*:\s*"/i;
+/** By its name or a key's prefix. Looking random is not enough here, as ids and hashes do. */
+const CREDENTIAL_FIELD =
+  /"(?=(?:\w*api_?key|(?:access_?|auth_?|api_?)?token|\w*secret|password)"|\w+"\s*:\s*"(?:[spr]k[-_]|AIza|Bearer )[\w.-]{8,}")(\w+)"\s*:\s*"/i;
 /** Azure serves these beside its deployments, and takes the deployment's name as the `model`. */
 const BESIDE_DEPLOYMENTS = /^(?:\/v1(?=\/)|(?=\/responses\b))/;
 
@@ -70,7 +72,8 @@ export function mustStay(pool: Pool, pooled: Pooled, request: Prepared, model: s
       looksSecret(value),
   );
   const { json = "" } = request;
-  const secretFields = CREDENTIAL_FIELD.test(json) ? membersOf(json).map(credentialNameOf) : [];
+  const mayHaveOne = foreign.length > 0 && CREDENTIAL_FIELD.test(json);
+  const secretFields = mayHaveOne ? membersOf(json).map(credentialNameOf) : [];
   return (
     hasSecretParameter ||
     secretFields.some((name) => name && foreign.some((it) => !(it.body && name in it.body))) ||

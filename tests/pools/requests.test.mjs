@@ -224,6 +224,7 @@ scenario("a header that looks like a secret is not sent to another origin", asyn
 for (const [name, query, init, pool = PLAIN] of [
   ["a parameter that looks like a secret", `?code=${SECRET}`, {}],
   ["a key in its body", "", { method: "POST", body: '{"query":"a","api_key":"mine"}' }],
+  ["a key under any name in its body", "", { method: "POST", body: '{"vk":"sk-abcdefghij"}' }],
   ["a signed URL", "?X-Amz-Signature=abc", {}],
   [
     "a signed header",
@@ -245,6 +246,17 @@ for (const [name, query, init, pool = PLAIN] of [
     );
   });
 }
+
+scenario(
+  "a request moves though its body has an id, or a message that speaks of a key",
+  async () => {
+    const body = JSON.stringify({
+      user: SECRET,
+      messages: [{ password: "a", content: "sk-abcdefghij" }],
+    });
+    assert.match((await sent("west", CHAT, { method: "POST", body }, PLAIN)).url, /west/);
+  },
+);
 
 scenario("a request that is signed inside the wrapped fetch moves", async () => {
   const signed = [];
