@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { createLimiter, mapSettled } from "paceline";
 import { hosts, refusal, urlOf } from "../support/hosts.mjs";
 import { assertWithin, range, scenario, sleep, tally } from "../support/scenario.mjs";
+import { table } from "../support/table.mjs";
 
 const CAP = 8;
 
@@ -60,6 +61,24 @@ for (const [way, send] of Object.entries(WAYS)) {
     });
   });
 }
+
+scenario("with a checkpoint, time spent before the first request counts as a result", async () => {
+  let [unfinished, most] = [0, 0];
+  const perScope = (name) => ({ requestsPerSecond: name.includes("chat") ? 1 : undefined });
+  const limit = { concurrency: CAP, fetch: hosts().fetch, perScope };
+  await mapSettled(
+    range(300),
+    limit,
+    async (item, _index, call) => {
+      await sleep(500);
+      most = Math.max(most, ++unfinished);
+      await call.fetch(urlOf(item % 2 ? "chat" : "log"));
+      unfinished--;
+    },
+    { checkpoint: table(), job: "job", key: String },
+  );
+  assertWithin(most, CAP, CAP + 1);
+});
 
 scenario("workers that hold results keep their own batch waiting, and no other", async (clock) => {
   const world = hosts((host) =>

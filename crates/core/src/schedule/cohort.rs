@@ -52,8 +52,8 @@ impl Cohort {
         cap.saturating_sub(self.workers - self.parked + self.parked_with_results)
     }
 
-    pub fn counts(&self) -> [u32; 2] {
-        [self.workers, self.parked]
+    pub fn counts(&self) -> [u32; 3] {
+        [self.workers, self.parked, self.parked_with_results]
     }
 
     #[inline]

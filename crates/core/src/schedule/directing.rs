@@ -77,7 +77,7 @@ impl Scheduler {
         starts: u32,
     ) -> InBatch {
         let call = &self.calls[call];
-        let item = Item { end, number: call.ticket.number, took: self.now - call.ticket.sent_at };
+        let item = Item { end, ticket: call.ticket, now: self.now, next: starts };
         let Some(stop) = end.stop else {
             if end.request.is_some() || self.batches[id].stops.is_wary() {
                 self.batches.change(id).stops.on_served(&item);
@@ -93,10 +93,7 @@ impl Scheduler {
             Some(_) if is_known && !batch.facts.varies_in_scope => InBatch::Stops,
             Some(_) if is_known && call.attempts.tries() == 0 => InBatch::Skipped,
             Some(_) if is_known => InBatch::GoesOn,
-            Some(_) => {
-                let lazy = batch.facts.is_lazy.then_some((self.now, self.limits.max_wait));
-                batch.stops.on_stopped(&item, starts, lazy)
-            }
+            Some(_) => batch.stops.on_stopped(&item, batch.facts.is_lazy, self.limits.max_wait),
         }
     }
 

@@ -9,6 +9,8 @@ use crate::time::Millis;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+/// A worker that takes this long to come to its first call has done real work on the way.
+pub const SLOW: Millis = 100.0;
 /// A worker seldom uses more than two or three scopes.
 const MOST_SCOPES: usize = 8;
 
@@ -66,8 +68,8 @@ pub struct Family {
 }
 
 impl Family {
-    pub fn new(serial: u64) -> Self {
-        Self { serial, ..Self::default() }
+    pub fn new(serial: u64, holds_results: bool) -> Self {
+        Self { serial, holds_results, ..Self::default() }
     }
 
     pub fn as_parent(&self, id: CallId) -> Parent {

@@ -96,6 +96,9 @@ impl Scheduler {
             let expected = [
                 count(own(), |it| it.slot != Slot::None),
                 count(own(), |it| it.slot == Slot::Parked),
+                count(own(), |it| {
+                    it.slot == Slot::Parked && it.family().is_some_and(|it| it.parked_with_results)
+                }),
             ];
             assert_eq!(cohort.counts(), expected);
         }

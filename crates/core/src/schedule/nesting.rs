@@ -5,6 +5,7 @@
 //! - it is [parked](super::parking) while all of them are held.
 
 use super::Scheduler;
+use super::family::SLOW;
 use super::{Call, Family, Parent, Phase, Reason, SentRequest, Slot, Standing};
 use crate::classify::Kind;
 use crate::ids::CallId;
@@ -41,7 +42,11 @@ impl Scheduler {
             |phase: &Phase| matches!(phase, Phase::Running | Phase::Expired | Phase::Abandoned);
         self.calls.phase(id).filter(is_at_work)?;
         let serial = self.next_serial();
-        Some(self.calls[id].family.get_or_insert_with(|| Family::new(serial).into()).as_parent(id))
+        let Call { family, terms, ticket, .. } = &mut self.calls[id];
+        // What it has done outside the limiter is not seen, and a checkpoint promises not to lose it.
+        let holds_results =
+            terms.drains && terms.lane == Lane::Task && self.now - ticket.sent_at >= SLOW;
+        Some(family.get_or_insert_with(|| Family::new(serial, holds_results).into()).as_parent(id))
     }
 
     pub(super) fn on_child_submitted(&mut self, child: CallId) {

@@ -4,13 +4,11 @@
 //! scope is turned away unsent. So the batch goes on, and gives up only once so many items in a row
 //! have met a stop that running more would do harm.
 
-use crate::attempt::precedes;
+use super::family::SLOW;
+use crate::attempt::{Ticket, precedes};
 use crate::ids::ScopeKey;
 use crate::protocol::{Handoff, InBatch};
 use crate::time::{Instant, Millis};
-
-/// A worker that takes this long to come to its request has done real work on the way.
-const SLOW: Millis = 100.0;
 
 /// How many items may meet a stop in a row: if all may need one scope, and if some are known not to.
 type Patience = [f64; 2];
@@ -27,18 +25,20 @@ pub struct Stops {
     /// The scope that an item has last ended in, and whether any has shown that they differ.
     scope: Option<ScopeKey>,
     is_varied: bool,
-    /// Since an item was last served: the share of its patience that is spent, and from when.
+    /// Since an item was last served: the share of its patience that is spent, and when one last ended.
     spent: f64,
-    since: Option<Instant>,
+    last_at: Option<Instant>,
     is_paying: bool,
 }
 
 /// An item that has ended.
 pub struct Item<'a> {
     pub end: &'a Handoff,
-    /// The number of its last start, and the time since.
-    pub number: u32,
-    pub took: Millis,
+    /// Of its last start.
+    pub ticket: Ticket,
+    pub now: Instant,
+    /// The number of the limiter's next start.
+    pub next: u32,
 }
 
 impl Stops {
@@ -52,29 +52,25 @@ impl Stops {
         self.spent >= 1.0 / IF_SLOW[0]
     }
 
-    /// For an item whose request met a scope's stop. `next` is the number of the next start.
-    /// `lazy` is, for a lazy source, the time and how long it may go on with nothing served.
-    pub fn on_stopped(
-        &mut self,
-        item: &Item,
-        next: u32,
-        lazy: Option<(Instant, Millis)>,
-    ) -> InBatch {
+    /// For an item whose request met a scope's stop.
+    pub fn on_stopped(&mut self, item: &Item, is_lazy: bool, max_wait: Millis) -> InBatch {
         self.note_scope(item);
         self.is_paying |= item.end.was_served;
         if !self.is_after_stop(item) {
-            self.first_stop.get_or_insert(next);
+            self.first_stop.get_or_insert(item.next);
             return InBatch::GoesOn;
         }
-        let patience = match lazy {
-            _ if item.end.was_served => IF_PAID,
-            Some(_) => IF_LAZY,
-            None if item.took >= SLOW => IF_SLOW,
-            None => IF_FREE,
+        let patience = match item.end.was_served {
+            true => IF_PAID,
+            false if is_lazy => IF_LAZY,
+            false if item.now - item.ticket.sent_at >= SLOW => IF_SLOW,
+            false => IF_FREE,
         };
-        self.spent += 1.0 / patience[usize::from(self.is_varied)];
-        let is_late = lazy.is_some_and(|(now, most)| now > *self.since.get_or_insert(now) + most);
-        if self.spent >= 1.0 || (is_late && !self.is_varied) {
+        // Items that come slowly wear it out within `max_wait`, but one long silence is not many items.
+        let gap = self.last_at.replace(item.now).map_or(0.0, |last| item.now - last);
+        let by_time = if self.is_varied { 0.0 } else { (gap / max_wait).min(1.0 / IF_PAID[0]) };
+        self.spent += by_time.max(1.0 / patience[usize::from(self.is_varied)]);
+        if self.spent >= 1.0 {
             InBatch::Stops
         } else if item.end.was_sent {
             InBatch::GoesOn
@@ -93,12 +89,12 @@ impl Stops {
         self.is_paying = false;
         // One that made no request, as with a cached item, says nothing of the others.
         if item.end.request.is_some() {
-            (self.is_varied, self.spent, self.since) = (true, 0.0, None);
+            (self.is_varied, self.spent, self.last_at) = (true, 0.0, None);
         }
     }
 
     fn is_after_stop(&self, item: &Item) -> bool {
-        self.first_stop.is_some_and(|first| !precedes(item.number, first))
+        self.first_stop.is_some_and(|first| !precedes(item.ticket.number, first))
     }
 
     fn note_scope(&mut self, item: &Item) {

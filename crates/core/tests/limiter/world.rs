@@ -154,6 +154,7 @@ impl World {
                 self.limiter.handle(Event::Charge { call: Some(anyone), charge });
             }
             5 => self.draw_pool(),
+            6 => self.limiter.handle(Event::Stopped { batch: BatchId(self.random.u32(..BATCHES)) }),
             _ => self.submit(anyone),
         }
     }
