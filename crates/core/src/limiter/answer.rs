@@ -4,7 +4,7 @@
 use super::{Answer, Limiter};
 use crate::classify::{Caveat, Kind, Mark, Signal, Unit, Verdict};
 use crate::classify::{classify, classify_as, published_limits, resource};
-use crate::ids::CallId;
+use crate::ids::{CallId, ScopeId};
 use crate::protocol::{AnswerReport, Failure, FailureCode, Handoff, Lane, Notice, RawAnswer};
 use crate::retry::{Repeat, Setback, Symptoms};
 use crate::schedule::{Phase, Reason};
@@ -69,7 +69,12 @@ impl Limiter {
             is_spent,
             ..Handoff::default()
         });
-        let mut published = published_limits(&evidence, wall_clock);
+        // A worker that returns a request's answer shows that request's limits, and none of its own.
+        let is_relayed = family
+            .is_some_and(|it| it.has_made_requests || it.children.was_any_served())
+            && self.calls[id].lane() == Lane::Task;
+        let mut published =
+            if is_relayed { Vec::new() } else { published_limits(&evidence, wall_clock) };
         let latency = self.calls.get(id).map_or(0.0, |call| self.now - call.ticket.sent_at);
         for limit in &mut published {
             // What is left dates from the request's arrival, unless it is charged for the output.
@@ -119,7 +124,7 @@ impl Limiter {
 
     fn judge(&mut self, id: CallId, answer: &Answer) {
         let Answer { verdict: Verdict { kind, wait, signal, .. }, status, inherited, .. } = *answer;
-        let (lane, scope) = (self.calls[id].terms.lane, self.calls[id].scope());
+        let lane = self.calls[id].lane();
         // A plain value has no record of its own to make.
         if kind != Kind::Ok || status.is_some() {
             self.calls
@@ -133,7 +138,7 @@ impl Limiter {
             self.calls[id].visit.withheld = Some(self.now - self.calls[id].ticket.sent_at);
             return self.succeed(id);
         }
-        let stop = self.observe(id, answer);
+        let (scope, stop) = self.observe(id, answer).unzip();
         if kind == Kind::Ok {
             return self.succeed(id);
         }
@@ -193,7 +198,7 @@ impl Limiter {
         let failure = failure.filter(|_| may_retry && lane == Lane::Task);
         self.finish(id, failure, handoff, own_stop.is_some());
         // Only now, so that a batch's first failure is the cause and not one of its effects.
-        if let Some(stop) = stop.filter(|_| !self.providers.is_member(scope)) {
+        if let Some((scope, stop)) = scope.zip(stop).filter(|it| !self.providers.is_member(it.0)) {
             self.stop_scope(scope, stop);
         }
     }
@@ -225,10 +230,11 @@ impl Limiter {
 
     pub(super) fn retry(&mut self, id: CallId, hint: Option<Millis>, jitter: f64) {
         self.vacate(id);
-        let (call, is_pooled) = (&self.calls[id], self.calls[id].terms.is_pooled);
-        if let Some(stop) = self.providers[call.scope()].stop(self.now).filter(|_| !is_pooled) {
+        let is_pooled = self.calls[id].terms.is_pooled;
+        if !is_pooled && let Err(stop) = self.providers.route(&mut self.calls, id) {
             return self.fail(id, stop);
         }
+        let call = &self.calls[id];
         let attempts = &call.attempts;
         // What a member has not acted on goes to each of the others at once.
         let is_untouched = attempts.kind != Kind::Transient || attempts.was_unsent;
@@ -256,13 +262,12 @@ impl Limiter {
         if matches!(verdict.signal, Signal::Served | Signal::None) {
             return;
         }
-        let scope = call.scope();
         self.providers.on_body_failed(call);
         if call.visit.withheld.is_none() {
             return;
         }
         let stop = self.observe(id, &Answer::new(verdict, MEAN_JITTER));
-        if let Some(stop) = stop.filter(|_| !self.providers.is_member(scope)) {
+        if let Some((scope, stop)) = stop.filter(|it| !self.providers.is_member(it.0)) {
             self.stop_scope(scope, stop);
         }
     }
@@ -286,16 +291,19 @@ impl Limiter {
     /// Tells the scope how the running attempt ended, once for each attempt. Returns the stop that
     /// this leads to for the call, which the caller puts in force unless it is a member's.
     #[inline]
-    pub(super) fn observe(&mut self, id: CallId, answer: &Answer) -> Option<Failure> {
+    pub(super) fn observe(&mut self, id: CallId, answer: &Answer) -> Option<(ScopeId, Failure)> {
         self.end_judging(id);
         let stop = self.providers.observe(&mut self.calls, id, answer);
         self.reporter.announce_pace(&mut self.calls, &self.providers, id, self.now);
-        let (stop, scope) = (stop?, self.calls[id].scope());
+        let (scope, stop) = stop?;
         if !self.providers.is_member(scope) {
-            return Some(stop);
+            return Some((scope, stop));
         }
         self.stop_scope(scope, stop);
         let call = &self.calls[id];
-        if call.terms.is_pooled { self.providers.pool_stop(call.lane()) } else { Some(stop) }
+        Some((
+            scope,
+            if call.terms.is_pooled { self.providers.pool_stop(call.lane())? } else { stop },
+        ))
     }
 }

@@ -60,7 +60,7 @@ impl Limiter {
 
     /// Stops waiting for the running attempt, which keeps its slot until it settles.
     pub(super) fn abandon(&mut self, id: CallId, signal: Signal) -> Option<Failure> {
-        let stop = self.observe(id, &Answer::bare(signal));
+        let stop = self.observe(id, &Answer::bare(signal)).map(|(_, stop)| stop);
         self.leave_flight(id);
         // It may never settle, and calls may be waiting for its reservation.
         self.close_bill(id, Some(Close::Interrupted));

@@ -52,6 +52,7 @@ impl Limiter {
             home: self.providers.home_of(order),
             labels: request.and_then(|it| it.labels),
             model: request.map(|it| it.model.clone()).unwrap_or_default(),
+            is_write: request.is_some_and(|it| it.is_write()),
             is_pooled: order.is_pooled,
             share,
             priority: order.priority,
@@ -81,7 +82,7 @@ impl Limiter {
         } else if self.calls.is_dismissed(id) {
             return self.fail(id, FailureCode::Stopped.into());
         }
-        self.providers.on_request_submitted(&mut self.calls, id);
+        self.providers.on_arrival(&mut self.calls, id);
         self.overload.on_arrival(&mut self.calls, id);
         self.calls.note_newcomer(id);
         self.enqueue(id);

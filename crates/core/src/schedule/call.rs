@@ -20,6 +20,7 @@ pub struct Terms {
     pub labels: Option<Labels>,
     /// They may go to any member of the pool, which `home` stands for.
     pub is_pooled: bool,
+    pub is_write: bool,
     /// For the name of that part.
     pub model: String,
     /// Who takes turns with whom: the tenant, else the batch, else everyone else.
@@ -164,8 +165,8 @@ pub struct Visit {
     pub is_being_judged: bool,
     /// Counted by its scope as a refusal that is still being judged.
     pub is_pending_refusal: bool,
-    /// It was sent to find out whether its origin has several budgets.
-    pub is_probe: bool,
+    /// Its place among the sends of its origin's parts.
+    pub origin_serial: u32,
     /// Of the pool, which had its last attempt.
     pub last_member: Option<MemberId>,
     /// It has waited for the member that its affinity names.

@@ -29,8 +29,13 @@ impl Scheduler {
     }
 
     /// Has `watcher` looked at again when anything changes in `scope`.
-    pub fn watch(&mut self, scope: ScopeId, watcher: ScopeId) {
-        self.ready.watch(scope, watcher);
+    pub fn watch(&mut self, scope: ScopeId, lane: Lane, watcher: ScopeId) {
+        self.ready.watch(scope, lane, watcher);
+    }
+
+    /// Has the scope looked at again at `at`.
+    pub fn wake_at(&mut self, scope: ScopeId, at: Instant) {
+        self.ready.wake_at(scope, at);
     }
 
     /// Lists one scope that has changed afresh, and says which.
@@ -127,6 +132,7 @@ impl Scheduler {
     /// slots have come free.
     #[inline]
     pub fn close_admission(&mut self) -> Option<Instant> {
+        self.ready.wake_next_watchers();
         if self.has_changes() {
             return None;
         }

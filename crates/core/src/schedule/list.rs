@@ -40,6 +40,10 @@ impl List {
         (self.len > 0).then_some(self.first)
     }
 
+    pub fn iter<'a>(&self, calls: &'a Calls) -> impl Iterator<Item = CallId> + use<'a> {
+        std::iter::successors(self.first(), |&id| Some(calls[id].link.next).filter(|&it| it != END))
+    }
+
     pub fn last(&self) -> Option<CallId> {
         (self.len > 0).then_some(self.last)
     }

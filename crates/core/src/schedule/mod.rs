@@ -179,6 +179,12 @@ impl Scheduler {
         &self.lines[scope][lane]
     }
 
+    pub fn waiting_in(&self, scope: ScopeId, lane: Lane) -> Vec<CallId> {
+        let (Line { entitled, queue, resting, .. }, calls) =
+            (&self.lines[scope][lane], &self.calls);
+        entitled.iter(calls).chain(queue.iter(calls)).chain(resting.iter(calls)).collect()
+    }
+
     /// Requests come first, so that a task hears of its request's end.
     pub fn any_waiting(&self, scope: ScopeId) -> Option<CallId> {
         let [tasks, requests] = &self.lines[scope].0;

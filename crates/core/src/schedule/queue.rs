@@ -50,6 +50,13 @@ impl Queue {
         self.flows[self.order.first()?.1].last()
     }
 
+    /// Each share's calls in order.
+    pub(super) fn iter(&self, calls: &Calls) -> impl Iterator<Item = CallId> {
+        let lists =
+            self.flows.iter().flat_map(|(_, it)| [it.committed, it.retries, it.nested, it.others]);
+        lists.flat_map(|list| list.iter(calls))
+    }
+
     pub fn on_accepted(&mut self, call: &mut Call) {
         call.link.is_accepted = true;
         self.flows[call.link.flow].accepted += 1;

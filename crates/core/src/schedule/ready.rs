@@ -25,7 +25,11 @@ pub struct Ready {
     changed: VecDeque<ScopeId>,
     is_changed: ById<ScopeId, bool>,
     /// For each scope, the others whose next call waits for something to change there.
-    watchers: ById<ScopeId, Vec<ScopeId>>,
+    /// A host may have any number, so they are woken one at a time, until one has to wait again.
+    watchers: ById<ScopeId, PerLane<VecDeque<ScopeId>>>,
+    watched: ById<ScopeId, PerLane<Vec<ScopeId>>>,
+    /// Those that have woken a watcher, which has not come back.
+    waking: Vec<(ScopeId, Lane)>,
 }
 
 impl Ready {
@@ -52,7 +56,7 @@ impl Ready {
     /// Leaves the scope out until `until`, or until something in it changes.
     pub fn hold(&mut self, scope: ScopeId, lane: Lane, track: Track, until: Instant) {
         self.list(scope, lane, track, None);
-        self.alarms.set(scope, until.min(self.alarms.due(scope)));
+        self.wake_at(scope, until);
     }
 
     /// Has the next admission look at the scope again.
@@ -69,17 +73,43 @@ impl Ready {
         let scope = self.changed.pop_front()?;
         self.is_changed[scope] = false;
         self.alarms.set(scope, Instant::NEVER);
-        while let Some(watcher) = self.watchers[scope].pop() {
-            self.note_change(watcher);
+        for lane in Lane::BOTH {
+            if !self.watchers[scope][lane].is_empty() {
+                self.wake_watcher(scope, lane);
+            }
         }
         Some(scope)
     }
 
     /// Has `watcher` looked at again when anything changes in `scope`.
-    pub fn watch(&mut self, scope: ScopeId, watcher: ScopeId) {
-        if !self.watchers[scope].contains(&watcher) {
-            self.watchers[scope].push(watcher);
+    pub fn watch(&mut self, scope: ScopeId, lane: Lane, watcher: ScopeId) {
+        self.waking.retain(|&it| it != (scope, lane));
+        if !self.watched[watcher][lane].contains(&scope) {
+            self.watched[watcher][lane].push(scope);
+            self.watchers[scope][lane].push_back(watcher);
         }
+    }
+
+    /// Has the scope count as changed at `at`.
+    pub fn wake_at(&mut self, scope: ScopeId, at: Instant) {
+        self.alarms.set(scope, at.min(self.alarms.due(scope)));
+    }
+
+    /// For when nothing more can start: a watcher that did not come back may have left room.
+    #[inline]
+    pub fn wake_next_watchers(&mut self) {
+        for (scope, lane) in std::mem::take(&mut self.waking) {
+            self.wake_watcher(scope, lane);
+        }
+    }
+
+    fn wake_watcher(&mut self, scope: ScopeId, lane: Lane) {
+        let Some(watcher) = self.watchers[scope][lane].pop_front() else { return };
+        self.watched[watcher][lane].retain(|&it| it != scope);
+        if !self.waking.contains(&(scope, lane)) {
+            self.waking.push((scope, lane));
+        }
+        self.note_change(watcher);
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use super::Providers;
 use crate::classify::{Kind, PublishedLimit, Signal, Verdict};
 use crate::gate::{Down, Observation};
 use crate::ids::{CallId, ScopeId};
-use crate::protocol::{Failure, Handoff, Lane, Notice};
+use crate::protocol::{Failure, FailureCode, Handoff, Notice};
 use crate::retry::{Attempts, Setback};
 use crate::schedule::{Call, Scheduler, Terms};
 use crate::time::{DAY, Instant, Millis};
@@ -61,14 +61,14 @@ impl Providers {
     }
 
     /// Tells the scope how the running attempt ended, once for each attempt. Returns the stop that
-    /// this leads to, for the caller to put in force.
+    /// this leads to, with its scope, for the caller to put in force.
     #[inline]
     pub fn observe(
         &mut self,
         calls: &mut Scheduler,
         id: CallId,
         answer: &Answer,
-    ) -> Option<Failure> {
+    ) -> Option<(ScopeId, Failure)> {
         let call = &mut calls[id];
         let (scope_id, lane, sent) = (call.scope(), call.lane(), call.ticket);
         if std::mem::take(&mut call.visit.is_pending_refusal) {
@@ -76,19 +76,19 @@ impl Providers {
         }
         let latency = call.visit.withheld.take().unwrap_or(self.now - sent.sent_at);
         let is_direct = call.family().is_none();
+        let about = if answer.is_news { self.divide(calls, id, answer) } else { scope_id };
+        let hint = answer.verdict.scope_wait.map(|it| it.min(LONGEST_HINT));
         let (signal, wait, published) = match answer.verdict.signal {
-            _ if !answer.is_news => (Signal::None, None, &[][..]),
-            signal if self.divide_by_answer(calls, id, answer) => {
-                (signal, answer.verdict.scope_wait.map(|it| it.min(LONGEST_HINT)), answer.published)
-            }
-            // The limits that it speaks of are those of the scope that its like now go to.
-            Signal::Refused => (Signal::None, None, &[][..]),
-            signal => (signal, None, &[][..]),
+            signal if answer.is_news && about == scope_id => (signal, hint, answer.published),
+            // Its part has left this scope since it was sent, and takes its troubles along.
+            Signal::Served if answer.is_news => (Signal::Served, None, &[][..]),
+            _ => (Signal::None, None, &[][..]),
         };
         let (view, seen) = (
             self.view(scope_id, lane),
             Observation { sent, latency, is_direct, signal, wait, published },
         );
+        self.note_health(&calls[id], latency, signal, wait);
         self.expect_news(scope_id, lane, signal);
         let was_down = self.is_down_with_kin(scope_id, lane);
         let effect = self.scopes[scope_id].on_answer(&view, &seen);
@@ -103,10 +103,14 @@ impl Providers {
         if was_down {
             self.spread_outage(calls, scope_id, lane, signal, effect.down);
         }
-        if lane == Lane::Request {
-            self.learn_of_parts(calls, id, signal, wait);
+        if about != scope_id && answer.verdict.signal == Signal::Exhausted {
+            let retry_at = hint.filter(|&it| it > 0.0).map(|it| self.now + it);
+            return Some((
+                about,
+                self.stop(calls, about, Failure { code: FailureCode::Quota, retry_at }),
+            ));
         }
-        effect.stop
+        Some((scope_id, effect.stop?))
     }
 
     /// So many tasks have started and succeeded on the fast path, at about `now`.
@@ -165,7 +169,6 @@ impl Providers {
     /// Puts a stop in force, and returns it with its end. The caller fails the scope's waiting calls.
     pub fn stop(&mut self, calls: &mut Scheduler, scope: ScopeId, failure: Failure) -> Failure {
         let failure = self.scopes[scope].on_stop(self.now, failure);
-        self.spare_other_parts(calls, scope, failure);
         calls.note_change(scope);
         failure
     }

@@ -34,6 +34,7 @@ impl Providers {
             (traffic.served, traffic.failed) =
                 (traffic.served.saturating_sub(1), traffic.failed + 1);
             traffic.failures_in_a_row += 1;
+            self.note_health(call, 0.0, Signal::Failed, None);
         }
     }
 

@@ -8,8 +8,10 @@ mod answers;
 mod dividing;
 mod division;
 mod doubts;
+mod member;
 mod news;
 mod pool;
+mod resources;
 mod sharing;
 mod state;
 mod table;
@@ -21,10 +23,11 @@ pub use state::Scope;
 use crate::attempt::Ticket;
 use crate::collections::ById;
 use crate::fleet::{Fleet, FleetBox};
-use crate::gate::{Admission, Candidate, Ceilings, Gate, Used, View};
+use crate::gate::{Admission, Candidate, Ceilings, Gate, Used, View, Wait};
 use crate::ids::{CallId, ScopeId, ScopeKey};
 use crate::pace::Pace;
 use crate::protocol::{Failure, FailureCode, Lane, Limits, Order, PerLane, ScopeLimits};
+use crate::retry::Blame;
 use crate::schedule::{Address, Call, Outlook, Scheduler, Terms};
 use crate::time::Instant;
 use division::Division;
@@ -155,9 +158,23 @@ impl Providers {
     #[inline]
     pub fn assign(&mut self, calls: &mut Scheduler, id: CallId, scope: ScopeId) {
         if calls[id].scope() != scope {
-            self.scopes.retain(scope);
-            self.scopes.release(calls[id].scope());
+            self.leave_for(&mut calls[id], scope);
             calls.readdress(id, self.scopes.address(scope));
+        }
+    }
+
+    /// Has a waiting call wait as it does now, in another scope.
+    fn transfer(&mut self, calls: &mut Scheduler, id: CallId, scope: ScopeId) {
+        self.leave_for(&mut calls[id], scope);
+        calls.transfer(id, self.scopes.address(scope));
+    }
+
+    fn leave_for(&mut self, call: &mut Call, scope: ScopeId) {
+        self.scopes.retain(scope);
+        self.scopes.release(call.scope());
+        // It was measured against other calls than those that it is joining.
+        if !call.terms.is_pooled {
+            call.attempts.blame = Blame::default();
         }
     }
 
@@ -181,9 +198,7 @@ impl Providers {
         let scope = calls[id].scope();
         if self.is_pool(scope) {
             self.choose_member(calls, id)
-        } else if self.trial_for(&calls[id]).is_some()
-            && self.conclude_trial(calls, calls[id].terms.home.scope)
-        {
+        } else if self.moves(calls, id) {
             Choice::Moved
         } else {
             Choice::Asked(scope, self.ask(calls, id, scope))
@@ -221,10 +236,7 @@ impl Providers {
             self.scopes[host].on_guest_start(&view, &call.ticket);
         }
         self.share_test(scope, lane);
-        if let Some(trial) = self.trial_for(call) {
-            trial.on_start(view.now);
-            call.visit.is_probe = true;
-        }
+        self.count_for_origin(call);
     }
 
     /// A start that was made in the last step has really happened by now.
@@ -333,16 +345,16 @@ impl Providers {
         let lane = calls[id].lane();
         let (view, next) = (self.view(scope, lane), self.candidate(calls, id, scope));
         let mut admission = self.scopes[scope].admit(&view, &next);
-        if admission == Admission::Start {
-            admission = self.wait_for_trial(&calls[id]);
-        }
         for host in self.scopes.address(scope).chain().skip(1) {
             if admission == Admission::Start {
                 let next =
                     Candidate { slots_in_use: calls.line(host, lane).slots().in_use(), ..next };
                 admission = self.scopes[host].admit_guest(&view, &next);
-                if admission != Admission::Start {
-                    calls.watch(host, scope);
+                if let Admission::Wait(wait) = &mut admission {
+                    // The host keeps the one alarm, or all its guests would wake for each start.
+                    calls.watch(host, lane, scope);
+                    calls.wake_at(host, wait.until);
+                    *wait = Wait::for_a_call(wait.reason, Instant::NEVER);
                 }
             }
         }

@@ -3,8 +3,10 @@
 //! The calls that may go to any of them wait in a scope of the pool's own, whose gates are never
 //! asked. Each attempt goes to the best member that would take it.
 
+use super::member::{Health, Member};
+use super::state::Traffic;
 use super::{Choice, Providers, Scopes};
-use crate::classify::{Kind, Unit};
+use crate::classify::{Kind, Signal, Unit};
 use crate::collections::{fingerprint, scatter};
 use crate::gate::{Admission, Wait};
 use crate::ids::{CallId, MemberId, ScopeId, ScopeKey};
@@ -23,22 +25,14 @@ const AFFINITY_BACKLOG: u32 = 8;
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 struct Offer {
     has_failed_it: bool,
+    is_failing: bool,
+    is_standby: bool,
     is_unwanted: bool,
+    is_slow: bool,
     in_flight: u32,
     /// So that members that are alike take turns.
     started: u32,
     member: ScopeId,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Member {
-    pub id: MemberId,
-    pub scope: ScopeId,
-    pub is_standby: bool,
-    /// Without one it takes only tasks.
-    pub has_url: bool,
-    /// A hash of its name, unless it takes whichever a request names.
-    pub model: Option<u64>,
 }
 
 #[derive(Debug, Default)]
@@ -88,7 +82,11 @@ impl Providers {
         }
         calls.note_change(pool);
         self.pool.members.drain(..).for_each(|member| self.scopes.release(member.scope));
-        self.reroute(calls, pool);
+        for id in
+            calls.find(&|it| it.terms.is_pooled && it.scope() != pool && it.phase().is_waiting())
+        {
+            self.transfer(calls, id, pool);
+        }
     }
 
     pub fn add_member(&mut self, id: MemberId, facts: MemberFacts) {
@@ -99,7 +97,14 @@ impl Providers {
             self.scopes[scope].renew();
         }
         let model = (!model.is_empty()).then(|| fingerprint(0, &model));
-        self.pool.members.push(Member { id, scope, is_standby, has_url, model });
+        self.pool.members.push(Member {
+            id,
+            scope,
+            is_standby,
+            has_url,
+            model,
+            health: Health::default(),
+        });
     }
 
     #[inline]
@@ -137,7 +142,12 @@ impl Providers {
     pub(super) fn choose_member(&mut self, calls: &mut Scheduler, id: CallId) -> Choice {
         let call = &calls[id];
         let (pool, lane, affinity) = (call.scope(), call.terms.lane, call.terms.affinity);
-        let members = self.members_for(call);
+        let members = self.members_for(calls, id);
+        if members.is_empty() && self.pool.able(lane).next().is_some() {
+            return Choice::Fail(FailureCode::TooLarge.into());
+        }
+        let latencies = members.iter().filter_map(|it| it.health.latency(self.now));
+        let quickest = latencies.fold(f64::INFINITY, f64::min);
         let favourite =
             favourite(self.now, &members, affinity, &self.scopes).filter(|_| affinity != 0);
         let wanted = favourite.or(calls.parent_of(id).map(|it| calls[it].scope()));
@@ -147,16 +157,22 @@ impl Providers {
         let mut soonest = Wait { reason: Obstacle::Pace, until: Instant::NEVER, is_for_call: true };
         for member in &members {
             let scope = member.scope;
-            calls.watch(scope, pool);
+            calls.watch(scope, lane, pool);
             match self.ask_member(calls, id, member, up) {
                 Admission::Start => {
-                    let traffic = &self.scopes[scope].traffic[lane];
-                    let (in_flight, started) = (traffic.in_flight, traffic.started);
+                    let Traffic { in_flight, started, .. } = self.scopes[scope].traffic[lane];
                     // One that is down and due for a test has to be given a call, or it never rejoins.
-                    let is_unwanted = self.scopes[scope].is_up(self.now) && Some(scope) != wanted;
-                    let has_failed_it = calls[id].visit.last_member == Some(member.id);
-                    let offer =
-                        Offer { has_failed_it, is_unwanted, in_flight, started, member: scope };
+                    let is_up = self.scopes[scope].is_up(self.now);
+                    let offer = Offer {
+                        has_failed_it: calls[id].visit.last_member == Some(member.id),
+                        is_failing: is_up && member.health.is_shunned(self.now),
+                        is_standby: member.is_standby,
+                        is_unwanted: is_up && Some(scope) != wanted,
+                        is_slow: is_up && member.health.is_slower_than(self.now, quickest),
+                        in_flight,
+                        started,
+                        member: scope,
+                    };
                     best = best.filter(|best| *best <= offer).or(Some(offer));
                 }
                 stop @ Admission::Stop(_) => return Choice::Asked(scope, stop),
@@ -169,24 +185,35 @@ impl Providers {
                 Admission::Wait(_) => {}
             }
         }
-        match (best, self.pool_stop(lane)) {
+        match (best, self.stop_of(&members)) {
             (Some(offer), _) => Choice::Asked(offer.member, Admission::Start),
             (None, Some(stop)) => Choice::Fail(stop),
             (None, None) => Choice::Asked(pool, Admission::Wait(soonest)),
         }
     }
 
-    /// A few calls cannot show that a member is down. So one that has failed twice, with none of
-    /// those on duty served since, may go to a standby.
-    fn members_for(&self, call: &Call) -> Vec<Member> {
-        let lane = call.lane();
+    /// Those that may take the call. The standbys may if none of the others is doing well. A few
+    /// calls cannot show that a member is down, so for one that has failed twice less will do.
+    fn members_for(&self, calls: &Scheduler, id: CallId) -> Vec<Member> {
+        let (call, lane) = (&calls[id], calls[id].lane());
         if call.visit.too_long_for != 0 && self.roomier_members(call).next().is_some() {
             return self.roomier_members(call).collect();
         }
-        let on_duty = self.pool.on_duty(self.now, lane, &self.scopes);
-        let is_failing = |it: &Member| self.scopes[it.scope].traffic[lane].failures_in_a_row >= 2;
-        let needs_standby = call.attempts.tries() >= 2 && on_duty.iter().all(is_failing);
-        if needs_standby { self.pool.able(lane).copied().collect() } else { on_duty }
+        // A worker that is run again makes a fresh request, and its running try has not failed.
+        let reruns =
+            calls.parent_of(id).map_or(0, |it| calls[it].attempts.tries().saturating_sub(1));
+        let fits = |it: &&Member| !self.scopes[it.scope].can_never_fit(lane, call.terms.cost);
+        let mut members: Vec<_> = self.pool.able(lane).filter(fits).copied().collect();
+        let is_well = |it: &Member| {
+            let scope = &self.scopes[it.scope];
+            let has_failed_twice =
+                call.attempts.tries() + reruns >= 2 && scope.traffic[lane].failures_in_a_row > 0;
+            scope.is_up(self.now) && !it.health.is_failing() && !has_failed_twice
+        };
+        if members.iter().any(|it| !it.is_standby && is_well(it)) {
+            members.retain(|it| !it.is_standby);
+        }
+        members
     }
 
     /// Rules out each member with the model that has found the call's prompt too long. Says whether
@@ -251,8 +278,12 @@ impl Providers {
 
     /// The stop that ends soonest, if every member that could take a call of `lane` has one.
     pub fn pool_stop(&self, lane: Lane) -> Option<Failure> {
+        self.stop_of(&self.pool.on_duty(self.now, lane, &self.scopes))
+    }
+
+    fn stop_of(&self, members: &[Member]) -> Option<Failure> {
         let mut soonest: Option<Failure> = None;
-        for member in self.pool.on_duty(self.now, lane, &self.scopes) {
+        for member in members {
             let stop = self.scopes[member.scope].stop(self.now)?;
             soonest = soonest.filter(|it| it.retry_at <= stop.retry_at).or(Some(stop));
         }
@@ -264,6 +295,19 @@ impl Providers {
         let is_other =
             |it: &Member| it.scope != call.scope() && self.scopes[it.scope].is_up(self.now);
         call.terms.is_pooled && self.pool.able(call.terms.lane).any(is_other)
+    }
+
+    #[inline]
+    pub(super) fn note_health(
+        &mut self,
+        call: &Call,
+        latency: Millis,
+        signal: Signal,
+        wait: Option<Millis>,
+    ) {
+        if let Some(member) = self.pool.members.iter_mut().find(|it| it.scope == call.scope()) {
+            member.health.on_answer(self.now, call.ticket.sent_at, latency, signal, wait);
+        }
     }
 
     /// Tells the driver which member has the attempt that is starting.

@@ -5,12 +5,20 @@ use crate::content::Labels;
 /// An API has a few resources, and a route is remembered only if it differs from those around it.
 const MOST_ROUTES: usize = 256;
 
+/// The waiting requests that may be looked at for each answer, and for the first.
+const SEARCHED: u32 = 16;
+const SEARCHED_AT_FIRST: u32 = 1 << 20;
+
 #[derive(Debug, Default)]
 pub struct Resources {
     /// That of the first answer, and of any route that is not known to have another.
     pub usual: u32,
     /// By the start of the path, oldest first.
     routes: Vec<(u32, u32)>,
+    /// A route has been learned since the waiting requests were last searched.
+    has_news: bool,
+    /// How many of them may yet be looked at, which keeps the cost in proportion to the answers.
+    credit: u32,
 }
 
 impl Resources {
@@ -25,8 +33,9 @@ impl Resources {
     /// Says whether that is news.
     pub fn learn(&mut self, labels: &Labels, resource: u32) -> bool {
         if self.usual == 0 {
-            self.usual = resource;
+            (self.usual, self.credit) = (resource, SEARCHED_AT_FIRST);
         }
+        self.credit = self.credit.saturating_add(SEARCHED);
         if resource == self.of(labels).unwrap_or(self.usual) {
             return false;
         }
@@ -38,7 +47,14 @@ impl Resources {
             self.routes.remove(0);
         }
         self.routes.push((start, resource));
+        self.has_news = true;
         true
+    }
+
+    /// Whether to look among so many `waiting` requests for those of a route that has been learned.
+    pub fn is_worth_a_search(&mut self, waiting: u32) -> bool {
+        let left = self.credit.checked_sub(waiting).filter(|_| self.has_news);
+        left.map(|left| (self.credit, self.has_news) = (left, false)).is_some()
     }
 
     fn find(&self, start: u32) -> Option<usize> {

@@ -1,0 +1,222 @@
+//! The parts of one origin: its keys, models and resources, and its reads and writes.
+//!
+//! Until anything limits them, they all use the origin's scope, which costs nothing. From then on
+//! they are apart, each in a scope of its own, and the part that met the limit keeps the origin's.
+//! Calls of different parts that are turned away one after another show a limit that they share.
+//! The parts that have been turned away are then joined in the origin's scope, for a term that grows while that recurs.
+
+use super::resources::Resources;
+use crate::attempt::precedes;
+use crate::collections::{Table, scatter};
+use crate::content::Labels;
+use crate::ids::FlowId;
+use crate::protocol::RequestFacts;
+use crate::time::{Instant, MINUTE, Millis, SECOND};
+
+/// Other parts' calls that have to be turned away in one run, for the parts to be joined.
+const COINCIDENCES: u32 = 3;
+/// To be joined in a stop, or a wait longer than this, can cost a part dear. That takes more.
+const LONG_WAIT: Millis = 2.0 * SECOND;
+const COINCIDENCES_IF_LONG: u32 = 16;
+/// A run goes on while this share of the origin's calls is turned away.
+const DENSITY: f64 = 0.75;
+/// Parts or credentials that are remembered. Beyond so many, it starts afresh.
+const MOST_REMEMBERED: usize = 65_536;
+const FIRST_TERM: Millis = 8.0 * SECOND;
+/// Parts that get less than this many times as many calls through apart, over so long, are joined again.
+const LEAST_GAIN: f64 = 1.2;
+const PROBATION: Millis = 6.0 * SECOND;
+const TERM_GROWTH: f64 = 8.0;
+const LONGEST_TERM: Millis = 10.0 * MINUTE;
+
+/// What tells one part from another. Each is a hash.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Part {
+    model: u32,
+    credential: u32,
+    resource: u32,
+    is_write: bool,
+}
+
+/// A call that was turned away.
+#[derive(Clone, Copy, Debug)]
+pub struct Denial {
+    pub part: Part,
+    /// Its place among the origin's sends.
+    pub serial: u32,
+    /// How long its part is shut for, as far as is known.
+    pub wait: Millis,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum State {
+    #[default]
+    Together,
+    Apart,
+    Joined,
+}
+
+#[derive(Debug, Default)]
+pub struct Division {
+    state: State,
+    /// The part that has the origin's scope while they are apart, with all that was learned there.
+    owner: Part,
+    /// When they were last joined or parted, and for how long a joining holds.
+    changed_at: Instant,
+    term: Millis,
+    /// The first denial of the latest run, how many it has, and how many of other parts.
+    run: Option<(Denial, u32, u32)>,
+    sends: u32,
+    /// The sends since the last change that were not turned away.
+    accepted: f64,
+    /// The same for each millisecond of the last term, until it is known whether parting has gained.
+    joined_rate: Option<f64>,
+    /// When each part was last turned away.
+    denied_at: Table<FlowId, Instant>,
+    /// Those that have been seen, until one comes back after another.
+    credentials: Table<FlowId, ()>,
+    credential: Option<u32>,
+    /// Credentials follow one another here, as tokens do, so they make no part.
+    has_tokens: bool,
+    has_several_keys: bool,
+    latest: Option<Part>,
+    is_varied: bool,
+    pub resources: Resources,
+}
+
+impl RequestFacts {
+    pub fn is_write(&self) -> bool {
+        !["GET", "HEAD", "OPTIONS"].iter().any(|method| method.eq_ignore_ascii_case(&self.method))
+    }
+}
+
+impl Part {
+    /// The same in every replica.
+    pub fn bits(self) -> u64 {
+        let place = u64::from(self.resource) << 1 | u64::from(self.is_write);
+        scatter(scatter(u64::from(self.model) << 32 | u64::from(self.credential)) ^ !place)
+    }
+}
+
+impl Division {
+    #[inline]
+    pub fn part(&self, labels: &Labels, is_write: bool) -> Part {
+        let credential = if self.has_tokens { self.owner.credential } else { labels.credential };
+        let resource = self.resources.of(labels).filter(|&it| it != self.resources.usual);
+        Part { model: labels.model, credential, resource: resource.unwrap_or(0), is_write }
+    }
+
+    /// Whether `part` is in the origin's scope. Replicas would not agree on an owner, so with a store
+    /// there is one only for as long as it is the only part.
+    #[inline]
+    pub fn is_at_home(&self, part: Part, has_store: bool) -> bool {
+        let is_owner = part == self.owner && !(has_store && self.is_varied);
+        let denied_at = || self.denied_at.find(part.bits()).map(|id| self.denied_at[id]);
+        match self.state {
+            State::Together => true,
+            State::Apart => is_owner,
+            State::Joined => {
+                is_owner || denied_at().is_some_and(|at| at + LONGEST_TERM > self.changed_at)
+            }
+        }
+    }
+
+    pub fn has_own_model(&self, part: Part) -> bool {
+        part.model != self.owner.model
+    }
+
+    /// Says whether requests that wait may now belong elsewhere.
+    #[inline]
+    pub fn on_arrival(&mut self, labels: &Labels, is_write: bool) -> bool {
+        let (had_tokens, key) = (self.has_tokens, scatter(labels.credential.into()));
+        if !self.has_several_keys
+            && self.credential.replace(labels.credential) != Some(labels.credential)
+        {
+            self.has_several_keys = self.credentials.find(key).is_some();
+            self.has_tokens &= !self.has_several_keys;
+            remember(&mut self.credentials, key);
+        }
+        let part = self.part(labels, is_write);
+        self.is_varied |= self.latest.replace(part).is_some_and(|latest| latest != part);
+        had_tokens != self.has_tokens
+    }
+
+    /// Returns the serial of the send.
+    #[inline]
+    pub fn on_start(&mut self) -> u32 {
+        (self.sends, self.accepted) = (self.sends.wrapping_add(1), self.accepted + 1.0);
+        self.sends
+    }
+
+    /// An answer has shown that `part` has a limit. Says whether that parts them.
+    pub fn on_limit(&mut self, part: Part) -> bool {
+        let is_first = self.state == State::Together;
+        if is_first {
+            (self.state, self.owner) = (State::Apart, part);
+        }
+        is_first
+    }
+
+    /// Says whether any requests now belong elsewhere.
+    pub fn on_denial(&mut self, now: Instant, denial: Denial) -> bool {
+        let (part, is_long) = (denial.part, denial.wait > LONG_WAIT);
+        let is_shared =
+            self.extend_run(denial) >= if is_long { COINCIDENCES_IF_LONG } else { COINCIDENCES };
+        let is_recent = now < self.changed_at + self.term;
+        *remember(&mut self.denied_at, part.bits()) = now;
+        self.accepted -= 1.0;
+        let rate = self.accepted / (now - self.changed_at).max(1.0);
+        let is_due = part != self.owner && now >= self.changed_at + PROBATION && !is_long;
+        let is_in_vain =
+            self.joined_rate.take_if(|_| is_due).is_some_and(|it| rate < LEAST_GAIN * it);
+        let had_tokens = self.has_tokens;
+        self.has_tokens &= !is_long;
+        match self.state {
+            State::Together => return self.on_limit(part),
+            State::Apart if self.succeeds_owner(part) && !is_long => self.has_tokens = true,
+            State::Apart if is_shared || is_in_vain => {
+                let term =
+                    if is_recent || is_in_vain { TERM_GROWTH * self.term } else { FIRST_TERM };
+                // The owner may be one that has only ever published its limits.
+                (self.state, self.owner, self.term) = (State::Joined, part, term.min(LONGEST_TERM));
+                self.joined_rate = None;
+            }
+            // While the limit is spent, it soon shows whether it holds for the others.
+            State::Joined if !is_recent || (is_long && !is_shared) => {
+                (self.state, self.owner, self.run) = (State::Apart, part, Some((denial, 1, 0)));
+                self.joined_rate = Some(rate).filter(|_| !is_long);
+            }
+            _ if had_tokens && is_long => self.owner.credential = self.credential.unwrap_or(0),
+            _ => return false,
+        }
+        (self.changed_at, self.accepted) = (now, 0.0);
+        true
+    }
+
+    /// Whether `part` has taken over the owner's work, with the next token.
+    fn succeeds_owner(&self, part: Part) -> bool {
+        !self.has_several_keys
+            && part != self.owner
+            && Part { credential: self.owner.credential, ..part } == self.owner
+    }
+
+    /// Returns the run's denials that are not of its first part.
+    fn extend_run(&mut self, denial: Denial) -> u32 {
+        let goes_on = |&(first, count, _): &(Denial, u32, u32)| {
+            precedes(denial.serial, first.serial)
+                || f64::from(count) >= DENSITY * f64::from(denial.serial.wrapping_sub(first.serial))
+        };
+        let (first, count, others) = self.run.filter(goes_on).unwrap_or((denial, 0, 0));
+        let others = others + u32::from(denial.part != first.part);
+        self.run = Some((first, count + 1, others));
+        others
+    }
+}
+
+fn remember<T: Default>(table: &mut Table<FlowId, T>, key: u64) -> &mut T {
+    if table.len() >= MOST_REMEMBERED {
+        *table = Table::default();
+    }
+    let id = table.find_or_add(key);
+    &mut table[id]
+}
