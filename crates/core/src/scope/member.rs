@@ -34,9 +34,15 @@ pub struct Health {
     speed: Option<(Millis, Instant)>,
     /// With nothing served since: when the first failure was sent, and until when it is known to fail.
     trouble: Option<(Instant, Instant)>,
+    /// When the first call since its latest answer was sent.
+    awaited_since: Option<Instant>,
 }
 
 impl Health {
+    pub fn on_start(&mut self, now: Instant) {
+        self.awaited_since.get_or_insert(now);
+    }
+
     pub fn on_answer(
         &mut self,
         now: Instant,
@@ -45,10 +51,11 @@ impl Health {
         signal: Signal,
         wait: Option<Millis>,
     ) {
+        self.awaited_since = None;
         if signal == Signal::Served {
             let usual =
                 self.latency(now).map_or(latency, |usual| usual + WEIGHT * (latency - usual));
-            *self = Self { speed: Some((usual, now)), trouble: None };
+            (self.speed, self.trouble) = (Some((usual, now)), None);
         } else if signal != Signal::None {
             let (since, until) = self.trouble.unwrap_or((sent_at, now));
             self.trouble = Some((since, until.max(now + wait.unwrap_or(0.0))));
@@ -71,7 +78,9 @@ impl Health {
         self.speed.filter(|&(_, at)| now < at + MEMORY).map(|(latency, _)| latency)
     }
 
+    /// A call that is still unanswered shows that too, so one call is enough to try it again.
     pub fn is_slower_than(&self, now: Instant, quickest: Millis) -> bool {
-        self.latency(now).is_some_and(|latency| latency > SLOW * quickest + NOTICEABLE)
+        let waited = self.awaited_since.map_or(0.0, |since| now - since);
+        self.latency(now).unwrap_or(0.0).max(waited) > SLOW * quickest + NOTICEABLE
     }
 }

@@ -313,7 +313,9 @@ impl Providers {
     /// Tells the driver which member has the attempt that is starting.
     #[inline]
     pub fn announce_member(&mut self, calls: &mut Scheduler, id: CallId) {
-        if let Some(&Member { id: member, .. }) = self.pool.member(calls[id].scope()) {
+        if let Some(it) = self.pool.members.iter_mut().find(|it| it.scope == calls[id].scope()) {
+            let member = it.id;
+            it.health.on_start(self.now);
             calls[id].visit.last_member = Some(member);
             calls.notify(id, Notice::Routed { member });
         }
