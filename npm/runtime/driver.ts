@@ -59,7 +59,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
   private unsentRequests = 0;
   /** As they stood when the core last forgot this limiter. */
   private earlier: Stats | undefined = undefined;
-  private earlierBooks: Books | undefined = undefined;
+  private earlierBooks: Books = [];
   private isPaused = false;
   private closing: Closing | undefined = undefined;
   /** As of the last step: no caller is waiting for any call. */
@@ -183,7 +183,8 @@ export class Driver implements ports.Runtime, ports.Stepper {
   }
 
   private books(): Books {
-    return booksOf(this.id, this.clock.read(), this.fastPath.passed, this.earlierBooks);
+    if (this.id < 0) return this.earlierBooks;
+    return booksOf(this.id, this.clock.read(), this.fastPath.passed);
   }
 
   // What calls, batches, hosts and stores ask of it.
@@ -382,6 +383,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     // A core that has failed may still have the budget under its old number, with calls that are gone.
     this.till.number = 0;
     this.till.set(outbox, this.options.budget);
+    for (const row of this.earlierBooks) outbox.restoreRow(row);
     tellMembers(outbox);
     if (this.isPaused) outbox.setPaused(true);
     this.link = (this.options.store as ports.LinkedStore | undefined)?.link(this);

@@ -4,6 +4,7 @@ import type { ScopeLimits } from "../api/limits.ts";
 import { checkReturned, copyOptions, DEFAULT_LIMITS, SCOPE_RULES } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
 import type { LimiterOptions } from "../api/types.ts";
+import { digest } from "../engine/queries.ts";
 import type * as wire from "../generated/wire.ts";
 import type { Pool } from "./pool.ts";
 import type { Terms } from "./ports.ts";
@@ -57,8 +58,15 @@ export function membersOf(options: LimiterOptions, pool: Pool | undefined) {
   });
   return (events: wire.EventWriter): void => {
     if (pool) events.clearPool();
-    pool?.seats.forEach(({ id, name, isStandby, isRenewed, url, model }, index) => {
-      events.addMember(id, { name, isStandby, isRenewed, hasUrl: !!url, model });
+    pool?.seats.forEach(({ id, name, isStandby, isRenewed, url, model, address }, index) => {
+      events.addMember(id, {
+        name,
+        isStandby,
+        isRenewed,
+        hasUrl: !!url,
+        model,
+        address: url ? digest(address) : "",
+      });
       events.configureScope(name, limits![index]!);
     });
   };

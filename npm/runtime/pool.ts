@@ -11,6 +11,8 @@ export interface Seat {
   readonly isStandby: boolean;
   /** Its URL, its headers or its body are not those that it had before. */
   readonly isRenewed: boolean;
+  /** Those three as text, which holds its credentials. */
+  readonly address: string;
   readonly url: URL | undefined;
   /** The origin and the path of that, with no slash at the end. */
   readonly prefix: string | undefined;
@@ -114,7 +116,8 @@ function seatOf(given: unknown, index: number, old: Pool | undefined): Seat {
   const named = url ? (body?.model ?? deployment) : (member as { model?: unknown }).model;
   const model = typeof named === "string" ? named : "";
   const former = old?.named(name);
-  const isRenewed = !!former && addressOf(former) !== addressOf({ url, headers, body });
+  const address = JSON.stringify([url, body, ...(headers ?? [])]);
+  const isRenewed = !!former && former.address !== address;
   const id = former?.id ?? ++lastId;
   return {
     id,
@@ -122,6 +125,7 @@ function seatOf(given: unknown, index: number, old: Pool | undefined): Seat {
     member,
     isStandby: standby,
     isRenewed,
+    address,
     url,
     prefix,
     headers,
@@ -129,8 +133,4 @@ function seatOf(given: unknown, index: number, old: Pool | undefined): Seat {
     model,
     azure,
   };
-}
-
-function addressOf({ url, headers, body }: Pick<Seat, "url" | "headers" | "body">): string {
-  return JSON.stringify([url, body, ...(headers ?? [])]);
 }

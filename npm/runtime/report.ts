@@ -10,33 +10,11 @@ import { paceOf } from "./stats.ts";
 /** The first row is the run's own. */
 export type Books = (wire.ReportRow & { slices: wire.Slice[] })[];
 
-/** As in the core, with the rows of the run and of the others. */
-const MOST_ROWS = 66;
-
-/** `earlier` is from before the core last forgot the limiter, and is added in. */
-export function booksOf(id: number, now: number, passed: number, earlier: Books = []): Books {
-  const rows = id < 0 ? [] : listOf((row) => reportRow(id, now, passed, row));
-  const books = rows.map((row, at) => ({
+export function booksOf(id: number, now: number, passed: number): Books {
+  return listOf((row) => reportRow(id, now, passed, row)).map((row, at) => ({
     ...row,
     slices: at > 0 ? listOf((index) => reportSlice(id, at, index)) : [],
   }));
-  const all = earlier.map((row) => ({ ...row }));
-  for (const row of books) {
-    const isSame = (old: wire.ReportRow) =>
-      old.subject === row.subject && old.name === row.name && old.isRequest === row.isRequest;
-    const index = earlier.findIndex(isSame);
-    const others = all.length >= MOST_ROWS - 1 && all.find((it) => it.subject === "others");
-    const old = all[index] ?? others;
-    if (!old) {
-      const isRoom = all.length < MOST_ROWS - 1;
-      all.push(isRoom ? row : { ...row, subject: "others", name: "", isRequest: false });
-    } else {
-      const tally = add(old.tally, row.tally);
-      // The run's own row keeps the time at which it began.
-      Object.assign(old, index > 0 ? row : { sliceMs: row.sliceMs }, { tally });
-    }
-  }
-  return all;
 }
 
 export function reportOf(
@@ -102,12 +80,4 @@ function named<Name extends string>(names: readonly Name[], figures: number[]) {
 
 function total(figures: number[]): number {
   return figures.reduce((sum, figure) => sum + figure, 0);
-}
-
-/** Of two numbers, or of each number in two arrays or objects that are alike. */
-function add<Figures>(a: Figures, b: Figures): Figures {
-  if (typeof a === "number") return (a + (b as number)) as Figures;
-  const sum = (Array.isArray(a) ? [] : {}) as Figures;
-  for (const key in a) sum[key] = add(a[key], b[key]);
-  return sum;
 }

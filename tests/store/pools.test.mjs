@@ -33,6 +33,26 @@ test("a member that one replica finds spent is left alone by the next", async (t
   assert.deepEqual([tried, pool[0].vendor.count()], [1, 1]);
 });
 
+test("a member's stop holds for replicas with its key, and not for one with a new key", async (t) => {
+  const { clock, replica } = simulate(t);
+  const vendors = { old: mockVendor({ quota: 0 }), new: mockVendor() };
+  const url = "https://a.invalid/v1";
+  const fetch = (url, init) => vendors[new Headers(init.headers).get("x-api-key")].fetch(url, init);
+  const poolWith = (key) => [{ name: "a", url, headers: { "x-api-key": key } }];
+  const start = (key) => replica({ concurrency: 2, fetch, pool: poolWith(key) }).limiter;
+  const get = (limiter) =>
+    clock.run(
+      limiter.fetch(url).then(
+        ({ status }) => status,
+        ({ code }) => code,
+      ),
+    );
+  const first = start("old");
+  assert.deepEqual([await get(first), await get(start("old"))], [429, "QUOTA"]);
+  first.configure({ pool: poolWith("new") });
+  assert.deepEqual([await get(first), await get(start("new"))], [200, 200]);
+});
+
 // Windows of a second are shared unevenly, so one replica finishes its slower model alone.
 for (const [dialect, share] of Object.entries({ openai: 0.8, ietf: 0.7 })) {
   test(`2 replicas reach ${share} of the sum of two models' rates (${dialect})`, async (t) => {

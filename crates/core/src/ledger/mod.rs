@@ -54,8 +54,19 @@ impl Ledger {
     pub fn open(&mut self, now: Instant) {
         if !self.is_open() {
             (self.began_at, self.settled_at, self.slice_ms) = (now, now, timeline::SHORTEST_SLICE);
-            self.rows.push(Row::default());
+            let figures = ReportRow { began_at: now.0, ..ReportRow::default() };
+            self.rows.push(Row { figures, ..Row::default() });
         }
+    }
+
+    /// Goes on from a row of an earlier ledger, whose timeline is not kept.
+    pub fn restore(&mut self, now: Instant, figures: ReportRow) {
+        self.open(now);
+        if figures.subject == Subject::Run {
+            self.rows.clear();
+        }
+        let charted = (figures.tally.sent, figures.tally.throttled);
+        self.rows.push(Row { figures, charted, ..Row::default() });
     }
 
     /// The place of a scope's row, which is a new one while there is room.
@@ -67,8 +78,13 @@ impl Ledger {
         name: &str,
     ) -> usize {
         let named = self.rows.len().min(MOST_ROWS + 1);
-        let is_same =
-            |&index: &usize| self.rows[index].key == key && self.rows[index].lane() == lane;
+        let is_same = |&index: &usize| {
+            let row = &self.rows[index];
+            // A row that was restored knows its scope only by name.
+            let is_restored = row.key == ScopeKey::default();
+            let is_namesake = (row.figures.subject, row.figures.name.as_str()) == (subject, name);
+            row.lane() == lane && (row.key == key || (is_restored && is_namesake))
+        };
         let index = (RUN + 1..named).find(is_same).unwrap_or(named);
         if index == self.rows.len() {
             let mut row = Row { key, ..Row::default() };
@@ -80,7 +96,7 @@ impl Ledger {
             }
             self.rows.push(row);
         }
-        self.rows[index].scope = scope;
+        (self.rows[index].scope, self.rows[index].key) = (scope, key);
         index
     }
 }

@@ -85,6 +85,7 @@ impl Limiter {
             Event::ConfigureScope { name, limits } => {
                 self.providers.configure_scope(&mut self.calls, &name, &limits);
             }
+            Event::RestoreRow { row } => self.reporter.restore(self.now, *row),
             Event::ClearPool => self.providers.clear_pool(&mut self.calls),
             Event::AddMember { member, facts } => self.providers.add_member(member, *facts),
             Event::SetPaused { is_paused } => self.calls.set_paused(is_paused),

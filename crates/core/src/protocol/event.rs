@@ -1,6 +1,6 @@
 //! What a driver tells a limiter.
 
-use super::{BatchFacts, Handoff, Limits, MemberFacts, Order, ScopeLimits};
+use super::{BatchFacts, Handoff, Limits, MemberFacts, Order, ReportRow, ScopeLimits};
 use crate::classify::{Evidence, Kind};
 use crate::content::Usage;
 use crate::fleet::Report;
@@ -27,6 +27,10 @@ pub enum Event {
     EndBudget {
         number: u32,
         is_recorded: bool,
+    },
+    /// A row of the report, in order, from before the core last forgot this limiter.
+    RestoreRow {
+        row: Box<ReportRow>,
     },
     ClearPool,
     AddMember {

@@ -32,6 +32,8 @@ pub struct MemberFacts {
     pub has_url: bool,
     /// Empty if it takes whichever a request names.
     pub model: String,
+    /// A digest of its URL, headers and body. Empty if it has no URL.
+    pub address: String,
     /// It has been given another URL or key, so a stop no longer says anything of it.
     pub is_renewed: bool,
 }

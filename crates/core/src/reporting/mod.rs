@@ -11,7 +11,7 @@ use crate::content::Usage;
 use crate::ids::ScopeId;
 use crate::ledger::{Ledger, Row};
 use crate::pace::Pace;
-use crate::protocol::{Cause, Failure, FailureCode, Handoff, Lane, PerLane, Subject};
+use crate::protocol::{Cause, Failure, FailureCode, Handoff, Lane, PerLane, ReportRow, Subject};
 use crate::schedule::{Call, Phase, Scheduler};
 use crate::scope::Providers;
 use crate::time::Instant;
@@ -56,6 +56,10 @@ impl Reporter {
     /// Keeps a report from now on.
     pub fn open(&mut self, now: Instant) {
         self.ledger.open(now);
+    }
+
+    pub fn restore(&mut self, now: Instant, row: ReportRow) {
+        self.ledger.restore(now, row);
     }
 
     pub fn forget(&mut self, scope: ScopeId) {

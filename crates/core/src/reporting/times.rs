@@ -31,8 +31,9 @@ impl Reporter {
             }
             self.settle(scene, now);
         }
-        let (began_at, slice_ms) = (self.ledger.began_at.0, self.ledger.slice_ms);
-        Some(ReportRow { began_at, slice_ms, ..self.ledger.rows.get(index)?.figures.clone() })
+        let figures = self.ledger.rows.get(index)?.figures.clone();
+        let began_at = if index == RUN { figures.began_at } else { self.ledger.began_at.0 };
+        Some(ReportRow { began_at, slice_ms: self.ledger.slice_ms, ..figures })
     }
 
     pub fn slice(&self, row: usize, index: usize) -> Option<Slice> {

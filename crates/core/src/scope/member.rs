@@ -1,7 +1,7 @@
 //! One member of a pool, and how well it has lately been answering.
 
 use crate::classify::Signal;
-use crate::ids::{MemberId, ScopeId};
+use crate::ids::{MemberId, ScopeId, ScopeKey};
 use crate::time::{Instant, Millis, SECOND};
 
 /// A member that has served nothing for this long, or has asked for such a wait, is failing.
@@ -25,6 +25,8 @@ pub struct Member {
     pub has_url: bool,
     /// A hash of its name, unless it takes whichever a request names.
     pub model: Option<u64>,
+    /// What a store keeps its stops under, so that those of a key do not outlive it.
+    pub stop_key: ScopeKey,
     pub health: Health,
 }
 

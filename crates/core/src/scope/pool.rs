@@ -90,12 +90,13 @@ impl Providers {
     }
 
     pub fn add_member(&mut self, id: MemberId, facts: MemberFacts) {
-        let MemberFacts { name, is_standby, has_url, model, is_renewed } = facts;
+        let MemberFacts { name, is_standby, has_url, model, address, is_renewed } = facts;
         let scope = self.scopes.named(self.now, &name);
         self.scopes.retain(scope);
         if is_renewed {
             self.scopes[scope].renew();
         }
+        let stop_key = ScopeKey::of(&(name + &address));
         let model = (!model.is_empty()).then(|| fingerprint(0, &model));
         self.pool.members.push(Member {
             id,
@@ -103,6 +104,7 @@ impl Providers {
             is_standby,
             has_url,
             model,
+            stop_key,
             health: Health::default(),
         });
     }
@@ -165,7 +167,7 @@ impl Providers {
                     let is_up = self.scopes[scope].is_up(self.now);
                     let offer = Offer {
                         has_failed_it: calls[id].visit.last_member == Some(member.id),
-                        is_failing: is_up && member.health.is_shunned(self.now),
+                        is_failing: member.health.is_shunned(self.now),
                         is_standby: member.is_standby,
                         is_unwanted: is_up && Some(scope) != wanted,
                         is_slow: is_up && member.health.is_slower_than(self.now, quickest),

@@ -1,7 +1,7 @@
 //! Where a limiter meets its [`Fleet`]. Without a store none of this does anything.
 
 use super::Providers;
-use crate::fleet::{Fleet, Report, Usage, fleet_box};
+use crate::fleet::{Fleet, Hold, Message, News, Note, Report, Usage, fleet_box};
 use crate::gate::Wait;
 use crate::ids::ScopeId;
 use crate::protocol::{Command, Failure, Lane, Obstacle, Rates};
@@ -13,8 +13,14 @@ impl Providers {
     pub fn on_report(
         &mut self,
         calls: &mut Scheduler,
-        report: Report,
+        mut report: Report,
     ) -> Option<(ScopeId, Failure)> {
+        if let Report::Hold { hold: Hold { scope, .. } } | Report::Note { note: Note { scope, .. } } =
+            &mut report
+            && let Some(member) = self.pool.members.iter().find(|it| it.stop_key == *scope)
+        {
+            *scope = self.scopes[member.scope].key;
+        }
         match (report, &mut self.fleet) {
             (Report::Join { term, id }, fleet) => *fleet = fleet_box(|| Fleet::new(term, id)),
             (Report::Grant { pool, grant }, Some(fleet)) => fleet.on_grant(self.now, pool, grant),
@@ -107,7 +113,17 @@ impl Providers {
             // Work that ignores its signal has its lease renewed, but must not keep a process alive.
             fleet.wake_when_idle(due, calls.is_empty());
         }
-        while let Some(message) = fleet.poll_message() {
+        while let Some(mut message) = fleet.poll_message() {
+            if let Message::Hold { hold: Hold { scope, is_quota: true, .. } }
+            | Message::Note {
+                note: Note { scope, news: News::Unauthorized | News::Unavailable { .. }, .. },
+                ..
+            } = &mut message
+                && let Some(member) =
+                    self.pool.members.iter().find(|it| self.scopes[it.scope].key == *scope)
+            {
+                *scope = member.stop_key;
+            }
             calls.command(Command::Store { message });
         }
         due.min(paces_due)
