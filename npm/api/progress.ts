@@ -29,6 +29,8 @@ export interface Progress extends Pick<Stats, "limitedBy" | "limitedUntil"> {
   retries: number;
   /** Attempts that the provider refused, with a 429 or its like. */
   throttled: number;
+  /** Only if the batch has its own `budget`: what has been spent of it, in earlier runs too. */
+  spent?: number;
   /** Items ended per second: lately, or in the last report over the whole run. */
   rate: number;
   /** How many calls may run at once now: the cap, or less if the provider takes less. */

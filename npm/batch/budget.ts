@@ -11,6 +11,15 @@ import { Relay, type Sink, type Stop } from "./sink.ts";
 /** The record runs ahead of the total by this share of it, so a long job seldom writes one. */
 const LEAD = 0.001;
 
+/** What a checkpoint keeps, so it must be read in every release. */
+interface Recorded {
+  spent: number;
+  /** The most that a call has cost beyond what its request or its `cost` showed. */
+  dearest: number;
+}
+
+const NOTHING: Recorded = { spent: 0, dearest: 0 };
+
 /** A batch's own `budget`. With a checkpoint, it goes on from what earlier runs have spent. */
 export class BatchBudget<Item> extends Relay<Item> {
   private readonly batch: BatchPort<Item>;
@@ -20,7 +29,7 @@ export class BatchBudget<Item> extends Relay<Item> {
   /** With the calls in flight, since a process that dies leaves them to be billed all the same. */
   private total = 0;
   /** Unset until the checkpoint has been read, so that nothing is written over what it holds. */
-  private recorded: number | undefined = undefined;
+  private recorded: Recorded | undefined = undefined;
   private isWriting = false;
   private isOver = false;
 
@@ -47,13 +56,16 @@ export class BatchBudget<Item> extends Relay<Item> {
     super.end(cut);
   }
 
-  private restore({ value }: Stored = { value: 0 }): void {
+  private restore({ value }: Stored = { value: NOTHING }): void {
     const [records, [allowed, isAmount]] = [this.records!, AMOUNT];
     if (records.isOff || this.isOver) return;
-    if (!isAmount(value)) {
-      return records.fail("restore the budget", badValue("what was spent", allowed, value));
+    const { spent, dearest } = Object(value) as Recorded;
+    for (const amount of [spent, dearest]) {
+      if (isAmount(amount)) continue;
+      return records.fail("restore the budget", badValue("what was spent", allowed, amount));
     }
-    this.till.spent = this.total = this.recorded = value as number;
+    Object.assign(this.till, (this.recorded = { spent, dearest }));
+    this.total = spent;
     this.till.set(this.batch.runtime.events(), this.budget);
   }
 
@@ -67,11 +79,18 @@ export class BatchBudget<Item> extends Relay<Item> {
     const { records, recorded, total } = this;
     if (!records || recorded === undefined || this.isWriting) return;
     const lead = this.isOver ? 0 : LEAD * total;
-    if (total <= recorded && recorded <= total + 2 * lead) return;
+    const { dearest } = this.till;
+    const isClose = total <= recorded.spent && recorded.spent <= total + 2 * lead;
+    if (isClose && (dearest === recorded.dearest || !this.isOver)) return;
     this.isWriting = true;
-    records.writePart("budget", [], { value: (this.recorded = total + lead) }, () => {
-      this.isWriting = false;
-      this.record();
-    });
+    records.writePart(
+      "budget",
+      [],
+      { value: (this.recorded = { spent: total + lead, dearest }) },
+      () => {
+        this.isWriting = false;
+        this.record();
+      },
+    );
   }
 }

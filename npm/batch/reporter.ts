@@ -130,6 +130,7 @@ export class Reporter<Item> extends Relay<Item> {
       etaMs: isOver ? 0 : canTell ? Math.max(heldMs, (left / rate) * 1_000) : undefined,
       limitedBy: isOver ? undefined : limitedBy,
       limitedUntil: isOver ? undefined : limitedUntil,
+      ...(batch.terms.till && { spent: batch.terms.till.spent }),
       ...(isQuiet && { oldest: this.oldest(), trouble: batch.runtime.troubles?.reason() }),
       ...(isOver && { report: batch.runtime.report(), failures: this.failures.list() }),
     };

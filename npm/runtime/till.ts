@@ -16,6 +16,7 @@ export class Till implements ports.Till {
   number = 0;
   budget: Budget | undefined = undefined;
   spent = 0;
+  dearest = 0;
   error: TypeError | undefined = undefined;
   hasWarnedOfUsage = false;
   private readonly onChange: ((balance: Balance) => void) | undefined;
@@ -34,11 +35,13 @@ export class Till implements ports.Till {
     this.budget = budget;
     if (!budget && !this.spent && !this.number) return;
     const [number, limit] = [(this.number ||= nextNumber()), budget?.limit ?? Infinity];
-    events.budget({ number, limit, spent: this.spent, isOwn: !this.isOfBatch });
+    const { spent, dearest, isOfBatch } = this;
+    events.budget({ number, limit, spent, dearest: isOfBatch ? dearest : 0, isOwn: !isOfBatch });
   }
 
   onBalance(balance: Balance): void {
     this.spent = Math.max(this.spent, balance.spent);
+    this.dearest = Math.max(this.dearest, balance.dearest);
     this.onChange?.(balance);
   }
 

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { cpSync, readFileSync } from "node:fs";
 import { test } from "node:test";
-import { mapLimit, mapSettled, mapStream } from "paceline";
+import { mapLimit, mapSettled, mapStream, packed } from "paceline";
 import { fileCheckpoint } from "paceline/node";
 import { memoryCheckpoint } from "paceline/testing";
 import { chat, modelBatch, spentAt } from "../support/models.mjs";
@@ -83,6 +83,21 @@ scenario(
   },
 );
 
+scenario("a rerun does not try a call that the last run knew would not fit", async () => {
+  const [checkpoint, spent] = [memoryCheckpoint(), []];
+  const onProgress = (progress) => progress.state === "ended" && spent.push(progress.spent);
+  for (const limit of [450, 450, 500]) {
+    await mapSettled(range(10), 4, reporting, { ...job(checkpoint, limit), onProgress });
+  }
+  assert.deepEqual(spent, [400, 400, 500]);
+});
+
+scenario("packs reserve the cost of their items, and a stop skips the rest", async () => {
+  const worker = packed((items) => sleep(10).then(() => items), { size: 10 });
+  const outcomes = await mapSettled(range(500), 4, worker, { cost: 1, budget: { limit: 105 } });
+  assert.deepEqual([tally(outcomes).fulfilled, outcomes.at(-1).reason.code], [100, "SKIPPED"]);
+});
+
 scenario("calls that an abort cuts off count in the next run", async () => {
   const [{ limiter, ask, vendor }, checkpoint] = [setUp(), memoryCheckpoint()];
   for (const _ of range(10)) {
@@ -112,7 +127,7 @@ test("a file keeps what was spent apart from its results, and their usage with t
       readFileSync(path, "utf8")
         .match(/.*"budget".*/g)
         .at(-1),
-    ).value,
+    ).value.spent,
     700,
   );
 });
@@ -152,7 +167,7 @@ test("with no async context, it covers the requests that are made through `call`
 
 scenario("a slow checkpoint gets one write of the total at a time, and few of them", async () => {
   const [writes, disk] = [[], gauge()];
-  const write = ({ part, value }) => part && disk.work(3).then(() => writes.push(value));
+  const write = ({ part, value }) => part && disk.work(3).then(() => writes.push(value.spent));
   const checkpoint = { open: () => ({ read() {}, write, close() {} }) };
   await mapSettled(
     range(20_000),
@@ -166,7 +181,13 @@ scenario("a slow checkpoint gets one write of the total at a time, and few of th
 scenario(
   "a record of spending that is no amount stops the batch, and is left as it is",
   async () => {
-    for (const value of [-1, "12", null, Number.NaN]) {
+    for (const value of [
+      null,
+      12,
+      { spent: -1, dearest: 0 },
+      { spent: "12", dearest: 0 },
+      { spent: 1 },
+    ]) {
       const read = (key) => (key.includes("budget") ? { value } : undefined);
       const checkpoint = { open: () => ({ read, write: assert.fail, close() {} }) };
       const run = mapSettled(range(3), 2, () => assert.fail("sent"), job(checkpoint, 100));

@@ -1,5 +1,6 @@
 //! One limit, what has been spent of it, and what running calls have reserved.
 
+use super::Balance;
 use super::forecast::{Entry, Forecast};
 use crate::collections::{Table, scatter};
 use crate::ids::{HoldId, SortId};
@@ -28,6 +29,9 @@ pub struct Budget {
     /// What it is charged from now on would be lost, so nothing that may cost anything starts.
     is_closed: bool,
     spent: f64,
+    /// The most that a call has cost beyond its quote: in any run of the job, and before this one.
+    dearest: f64,
+    dearest_before: f64,
     /// Over all holds: what is reserved and still unused, and what they usually cost.
     reserved: f64,
     expected: f64,
@@ -67,8 +71,8 @@ struct Sort {
 }
 
 impl Budget {
-    pub fn new(spent: f64) -> Self {
-        Self { spent, ..Self::default() }
+    pub fn new(spent: f64, dearest: f64) -> Self {
+        Self { spent, dearest, dearest_before: dearest, ..Self::default() }
     }
 
     pub fn closed() -> Self {
@@ -87,9 +91,9 @@ impl Budget {
         self.spent
     }
 
-    /// What the calls in flight will have cost, if they are never heard of again.
-    pub fn expected(&self) -> f64 {
-        self.expected
+    pub fn balance(&self, number: u32) -> Balance {
+        let Self { spent, expected, dearest, .. } = *self;
+        Balance { budget: number, spent, expected, dearest }
     }
 
     pub fn forecast(&self, entry: &Entry) -> Forecast {
@@ -113,6 +117,10 @@ impl Budget {
         let is_stuck = |news: Instant| now - since.max(news) >= PATIENCE;
         let likely = sort.forecast.likely(entry);
         let is_unseen = !entry.is_bounded() && sort.forecast.seen() == 0;
+        // Or each rerun of a job that has stopped would send one call too many. A request that asks
+        // no model may be what saves a result that has been paid for.
+        let may_be_dear = is_unseen && (entry.quote.is_priced || !entry.is_request);
+        let least = likely + if may_be_dear { self.dearest_before } else { 0.0 };
         // One more may run for each whose cost has been seen.
         let is_narrow =
             !entry.is_bounded() && !sort.delegates && sort.running > sort.forecast.seen();
@@ -123,7 +131,7 @@ impl Budget {
             if entry.is_request && !entry.quote.is_priced { Room::Now } else { Room::Never }
         } else if self.limit.is_infinite() {
             Room::Now
-        } else if likely > left || (is_unseen && left <= 0.0) {
+        } else if least > left || (is_unseen && left <= 0.0) {
             Room::Never
         } else if is_narrow && !is_stuck(sort.started_at) {
             Room::Later
@@ -190,6 +198,7 @@ impl Budget {
         let before = sort.forecast.most(entry);
         learn(&mut sort.forecast);
         sort.reports |= has_reported;
+        self.dearest = self.dearest.max(sort.forecast.excess());
         let more = sort.forecast.most(entry) - before;
         if more <= 0.0 {
             return;

@@ -63,6 +63,10 @@ impl Forecast {
         self.seen
     }
 
+    pub fn excess(&self) -> f64 {
+        self.excess
+    }
+
     /// What a call reserves.
     pub fn most(&self, entry: &Entry) -> f64 {
         entry.quote.input + entry.quote.output + CAUTION * self.excess

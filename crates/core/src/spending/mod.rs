@@ -83,10 +83,13 @@ impl Spending {
         self.own.as_ref().map(|it| it.borrow().spent())
     }
 
-    pub fn on_budget(&mut self, BudgetTerms { number, limit, spent, is_own }: BudgetTerms) {
+    pub fn on_budget(
+        &mut self,
+        BudgetTerms { number, limit, spent, dearest, is_own }: BudgetTerms,
+    ) {
         let budget = self.budgets.get(number).unwrap_or_else(|| {
             self.opened.push(number);
-            self.budgets.add(number, Budget::new(spent))
+            self.budgets.add(number, Budget::new(spent, dearest))
         });
         budget.borrow_mut().set_limit(limit);
         if is_own {

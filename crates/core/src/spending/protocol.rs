@@ -4,14 +4,15 @@
 use crate::content::Usage;
 use crate::wire::Wire;
 
-#[derive(Clone, Copy, Debug, Wire)]
+#[derive(Clone, Copy, Debug, Default, Wire)]
 pub struct BudgetTerms {
     /// No other budget of the engine has it.
     pub number: u32,
     /// Infinite for a budget that has been taken away.
     pub limit: f64,
-    /// Before the core knew of it.
+    /// As in its last [`Balance`], from before the core knew of it.
     pub spent: f64,
+    pub dearest: f64,
     /// It is the limiter's, and not a batch's.
     pub is_own: bool,
 }
@@ -50,4 +51,6 @@ pub struct Balance {
     pub spent: f64,
     /// What the calls in flight will have cost, if they are never heard of again.
     pub expected: f64,
+    /// The most that a call has cost beyond its quote.
+    pub dearest: f64,
 }

@@ -53,8 +53,7 @@ impl Tab {
     }
 
     pub fn balance(&self) -> Balance {
-        let budget = self.budget.borrow();
-        Balance { budget: self.budget_number(), spent: budget.spent(), expected: budget.expected() }
+        self.budget.borrow().balance(self.budget_number())
     }
 
     pub fn room(&self, now: Instant) -> Room {

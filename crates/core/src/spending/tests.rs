@@ -28,7 +28,12 @@ fn task(cost: f64) -> (Quote, Cost) {
 
 fn with_limit(limit: f64) -> Spending {
     let mut spending = Spending::default();
-    spending.on_budget(BudgetTerms { number: BUDGET, limit, spent: 0.0, is_own: true });
+    spending.on_budget(BudgetTerms {
+        number: BUDGET,
+        limit,
+        is_own: true,
+        ..BudgetTerms::default()
+    });
     spending
 }
 

@@ -94,7 +94,8 @@ impl World {
             self.limiter.handle(Event::OpenBatch { batch, facts });
         }
         if self.has_budget() {
-            let terms = BudgetTerms { number: 0, limit: 60_000.0, spent: 0.0, is_own: true };
+            let terms =
+                BudgetTerms { number: 0, limit: 60_000.0, is_own: true, ..BudgetTerms::default() };
             self.limiter.handle(Event::Budget { terms });
         }
         self.draw_pool();
