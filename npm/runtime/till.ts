@@ -49,7 +49,7 @@ export class Till implements ports.Till {
     const [{ request, cost }, models] = [call.terms, modelsOf(call)];
     const of = (tokens: Partial<Usage>) =>
       Math.max(...models.map((model) => this.priceOf({ ...NO_USAGE, ...tokens }, model)));
-    const { input = 0, mostInput = 0, maxOutput } = request?.estimate ?? {};
+    const { presumedInput: input = 0, mostInput = 0, maxOutput } = request?.estimate ?? {};
     if (cost) {
       // A cost does not say how it divides, and a request may allow itself more.
       const own = maxOutput === undefined ? 0 : of({ inputTokens: input, outputTokens: maxOutput });

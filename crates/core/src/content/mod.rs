@@ -16,13 +16,12 @@ pub use usage::{BodyEnding, Receipt, Usage, UsageReading, count_output, read_usa
 
 use crate::wire::Wire;
 
-/// Real input for each token estimated, until an answer has shown it. Code has about this many.
-pub const USUAL_DENSITY: f64 = 1.25;
-
 /// What a request is likely to use, in tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Wire)]
 pub struct Estimate {
     pub input: f64,
+    /// What a budget takes that to be until an answer has shown it.
+    pub presumed_input: f64,
     /// If every byte of its text were a token, and every picture of the dearest kind.
     pub most_input: f64,
     /// The limit that it sets on its answer.

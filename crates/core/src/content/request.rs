@@ -9,6 +9,8 @@ use crate::classify::text;
 use crate::collections::fingerprint;
 use crate::wire::Wire;
 
+/// Real input for each token estimated, if the text is as dense as code.
+const DENSE: f64 = 1.25;
 /// How many times its usual charge a piece of media may cost.
 const DEAREST_MEDIA: f64 = 5.0;
 /// A value that begins with this many characters of base64 is no ordinary word.
@@ -81,6 +83,7 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
     let max_output = max_output.or(has_no_output.then_some(0.0));
     let unbounded = if prompt == Prompt::Absent { 0 } else { tally.unknowns.bits };
     let salt = fingerprint(unbounded, &model) ^ u64::from(max_output.is_some());
+    let input = tally.text_bytes / BYTES_PER_TOKEN + tally.media_tokens;
     let tools = if tally.has_tools { TOOL_INSTRUCTIONS } else { 0.0 };
     let usual = if tally.is_input_only { Metering::InputOnly } else { Metering::OutputLimit };
     RequestReading {
@@ -88,7 +91,8 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
         labels: target.labels(&model, &content.credential),
         model,
         estimate: Estimate {
-            input: tally.text_bytes / BYTES_PER_TOKEN + tally.media_tokens,
+            input,
+            presumed_input: (DENSE * input).ceil(),
             most_input: tally.text_bytes + DEAREST_MEDIA * tally.media_tokens + tools,
             max_output,
             metering: text::look_up(METERINGS, target.path).unwrap_or(usual),

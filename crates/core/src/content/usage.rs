@@ -1,7 +1,7 @@
 //! The tokens that an answer has used: what it states, and an estimate of what it leaves out.
 
 use super::formats::*;
-use super::{Estimate, Metering, USUAL_DENSITY, json};
+use super::{Estimate, Metering, json};
 use crate::classify::text;
 use crate::wire::Wire;
 
@@ -86,7 +86,7 @@ pub fn read_usage(receipt: &Receipt) -> UsageReading {
     let is_complete = has_output && guess.input_tokens > 0.0;
     if let Some(estimate) = estimate.filter(|_| ending != BodyEnding::Declined) {
         if guess.input_tokens == 0.0 {
-            guess.input_tokens = (USUAL_DENSITY * estimate.input).ceil();
+            guess.input_tokens = estimate.presumed_input;
         }
         let seen = streamed_tokens.max(receipt.document_bytes / BYTES_PER_TOKEN).ceil();
         let output = match limit {

@@ -2,7 +2,7 @@
 
 use super::Quote;
 use crate::attempt::Cost;
-use crate::content::{Estimate, USUAL_DENSITY, Usage};
+use crate::content::{Estimate, Usage};
 
 /// The output that a request with no limit of its own is quoted for.
 pub const ASSUMED_OUTPUT: f64 = 4096.0;
@@ -110,6 +110,8 @@ impl Forecast {
 
     /// In tokens.
     fn input(&self, entry: &Entry) -> f64 {
-        entry.prompt().map_or(0.0, |it| it.input * self.density.unwrap_or(USUAL_DENSITY))
+        entry
+            .prompt()
+            .map_or(0.0, |it| self.density.map_or(it.presumed_input, |density| density * it.input))
     }
 }

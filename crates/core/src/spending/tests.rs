@@ -9,6 +9,7 @@ const START: Instant = Instant(0.0);
 fn prompt(prompt: Prompt) -> (Quote, Cost) {
     let estimate = Estimate {
         input: 100.0,
+        presumed_input: 125.0,
         most_input: 400.0,
         max_output: Some(500.0),
         prompt,
