@@ -76,6 +76,18 @@ scenario("200 keys with buckets of 2 are used side by side", async (clock) => {
   assertWithin(clock.elapsed, 25_000, 30_000);
 });
 
+scenario(
+  "customers who each call once are not taken for one token after another",
+  async (clock) => {
+    const refused = { faults: [{ status: 429, waitMs: 1000 }] };
+    const limiter = split((key) => (key % 10 ? {} : refused), byKey);
+    await Promise.all(
+      range(3200).map((key) => limiter.fetch(URL, as(key)).then((it) => it.text())),
+    );
+    assertWithin(clock.elapsed, 20_000, 25_000);
+  },
+);
+
 scenario("refused writes do not hold up reads", async (clock) => {
   const refused = { faults: [{ status: 429, waitMs: 60_000 }] };
   const limiter = split(

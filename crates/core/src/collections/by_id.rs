@@ -1,5 +1,6 @@
 //! What one part keeps for the ids that another gives out.
 
+use std::cell::OnceCell;
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
@@ -12,35 +13,30 @@ pub trait Id: Copy + PartialEq {
 /// An id that nothing has been kept for has the default.
 #[derive(Debug, Default)]
 pub struct ById<I, T> {
-    entries: Vec<T>,
-    blank: T,
+    /// Most limiters only ever have one scope, and then nothing is allocated.
+    first: T,
+    rest: Vec<T>,
+    blank: OnceCell<Box<T>>,
     id: PhantomData<I>,
 }
 
-impl<I: Id, T> Index<I> for ById<I, T> {
+impl<I: Id, T: Default> Index<I> for ById<I, T> {
     type Output = T;
 
     #[inline]
     fn index(&self, id: I) -> &T {
-        self.entries.get(id.index()).unwrap_or(&self.blank)
+        let Some(place) = id.index().checked_sub(1) else { return &self.first };
+        self.rest.get(place).unwrap_or_else(|| self.blank.get_or_init(Box::default))
     }
 }
 
 impl<I: Id, T: Default> IndexMut<I> for ById<I, T> {
     #[inline]
     fn index_mut(&mut self, id: I) -> &mut T {
-        if self.entries.len() <= id.index() {
-            self.grow(id);
+        let Some(place) = id.index().checked_sub(1) else { return &mut self.first };
+        if self.rest.len() <= place {
+            self.rest.resize_with(place + 1, T::default);
         }
-        &mut self.entries[id.index()]
-    }
-}
-
-impl<I: Id, T: Default> ById<I, T> {
-    #[cold]
-    fn grow(&mut self, id: I) {
-        // Most limiters only ever have one scope.
-        self.entries.reserve_exact(usize::from(self.entries.is_empty()));
-        self.entries.resize_with(id.index() + 1, T::default);
+        &mut self.rest[place]
     }
 }

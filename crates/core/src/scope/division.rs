@@ -75,7 +75,9 @@ pub struct Division {
     denied_at: Table<FlowId, Instant>,
     /// Those that have been seen, until one comes back after another.
     credentials: Table<FlowId, ()>,
+    /// The latest, and how many requests in a row have had it.
     credential: Option<u32>,
+    uses: u32,
     /// Credentials follow one another here, as tokens do, so they make no part.
     has_tokens: bool,
     has_several_keys: bool,
@@ -135,7 +137,9 @@ impl Division {
             self.has_several_keys = self.credentials.find(key).is_some();
             self.has_tokens &= !self.has_several_keys;
             remember(&mut self.credentials, key);
+            self.uses = 0;
         }
+        self.uses = self.uses.saturating_add(1);
         let part = self.part(labels, is_write);
         self.is_varied |= self.latest.replace(part).is_some_and(|latest| latest != part);
         had_tokens != self.has_tokens
@@ -173,7 +177,9 @@ impl Division {
         self.has_tokens &= !is_long;
         match self.state {
             State::Together => return self.on_limit(part),
-            State::Apart if self.succeeds_owner(part) && !is_long => self.has_tokens = true,
+            State::Apart if self.succeeds_owner(part, is_shared) && !is_long => {
+                self.has_tokens = true
+            }
             State::Apart if is_shared || is_in_vain => {
                 let term =
                     if is_recent || is_in_vain { TERM_GROWTH * self.term } else { FIRST_TERM };
@@ -193,9 +199,12 @@ impl Division {
         true
     }
 
-    /// Whether `part` has taken over the owner's work, with the next token.
-    fn succeeds_owner(&self, part: Part) -> bool {
-        !self.has_several_keys
+    /// Whether `part` has taken over the owner's work, with the next token. A credential that is
+    /// used only once may be a signature or another customer's, so its limit has to be seen to be shared.
+    fn succeeds_owner(&self, part: Part, is_shared: bool) -> bool {
+        let is_in_use = self.credential == Some(part.credential) && self.uses > COINCIDENCES;
+        (is_in_use || is_shared)
+            && !self.has_several_keys
             && part != self.owner
             && Part { credential: self.owner.credential, ..part } == self.owner
     }

@@ -13,7 +13,7 @@ const SEARCHED_AT_FIRST: u32 = 1 << 20;
 pub struct Resources {
     /// That of the first answer, and of any route that is not known to have another.
     pub usual: u32,
-    /// By the start of the path, oldest first.
+    /// By the start of the path, with those least lately in use first.
     routes: Vec<(u32, u32)>,
     /// A route has been learned since the waiting requests were last searched.
     has_news: bool,
@@ -43,6 +43,12 @@ impl Resources {
         let starts = starts(labels);
         let known = starts.iter().rposition(|&start| self.find(start).is_some());
         let Some(&start) = starts.get(known.map_or(0, |it| it + 1)) else { return false };
+        // If a short start were forgotten and learned again, every request under it would move.
+        for start in starts {
+            if let Some(index) = self.find(start) {
+                self.routes[index..].rotate_left(1);
+            }
+        }
         if self.routes.len() == MOST_ROUTES {
             self.routes.remove(0);
         }
