@@ -10,6 +10,6 @@ export interface PoolMember extends ScopeLimits {
   headers?: RequestInit["headers"] | undefined;
   /** Fields that replace those at the top of each JSON body, such as its `model`. */
   body?: Readonly<Record<string, unknown>> | undefined;
-  /** It works only while no other member is up. */
+  /** It works only while every other member is down, stopped or held, and for calls that failed twice. */
   standby?: boolean | undefined;
 }

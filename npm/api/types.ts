@@ -22,7 +22,10 @@ export interface CallOptions {
   totalTimeout?: number | undefined;
   /** The longest silence in the body of a response to `fetch`. Default: `timeout`. */
   idleTimeout?: number | undefined;
-  /** The first call counts, and so do 429s, but not a request that never connected. Default: 3. */
+  /**
+   * A count of sends, the first and any 429s included. By default, trouble that other calls share is
+   * waited out, and a call that fails among successes gets three to five sends.
+   */
   maxAttempts?: number | undefined;
   /**
    * `true` if running twice is harmless. A worker is retried only then. `false` forbids it. A

@@ -1,4 +1,4 @@
-// The bound of docs/budgets.md, on jobs drawn at random, against the provider's own bill.
+// The bound of docs/batches.md, on jobs drawn at random, against the provider's own bill.
 import assert from "node:assert/strict";
 import { createLimiter, mapSettled } from "paceline";
 import { memoryCheckpoint } from "paceline/testing";
