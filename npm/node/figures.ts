@@ -24,5 +24,5 @@ export function duration(ms: number): string {
 
 /** For a time that has passed. */
 export function elapsed(ms: number): string {
-  return ms < 1_000 ? `${Math.round(ms)}ms` : duration(ms);
+  return ms < 1_000 ? `${Math.round(ms)}ms` : duration(Math.round(ms / 1_000) * 1_000);
 }

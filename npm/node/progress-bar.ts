@@ -73,14 +73,19 @@ interface Field {
 function fieldsOf(progress: Progress): Field[] {
   const { total, done, failed, skipped, restored, retries, throttled, elapsedMs, etaMs, state } =
     progress;
-  const { oldest, trouble } = progress;
+  const { oldest, trouble, running, concurrency } = progress;
   const live = state !== "ended";
   const fields: [number, string | false][] = [
     [0, total === undefined ? `${count(done)} done` : `${count(done)}/${count(total)}`],
     [1, failed > 0 && `${count(failed)} failed`],
     [3, skipped > 0 && `${count(skipped)} skipped`],
     [9, restored > 0 && `${count(restored)} restored`],
-    [6, live && `${progress.running}/${progress.concurrency} running`],
+    // Workers that wait for a held request, and the items of a pack, can outnumber the cap.
+    [
+      6,
+      live &&
+        (running > concurrency ? `${count(running)} begun` : `${running}/${concurrency} running`),
+    ],
     [5, progress.rate > 0 && pace(progress.rate)],
     [8, retries > 0 && `${count(retries)} ${retries === 1 ? "retry" : "retries"}`],
     [7, throttled > 0 && `${count(throttled)} throttled`],

@@ -89,8 +89,9 @@ export class Troubles {
     const { clock, options } = this.runtime;
     this.told.set(scope, clock.now);
     const { maxWait = DEFAULT_LIMITS.maxWait } = options;
+    const who = scope ? printable(shownScope(scope)) : options.pool && "the pool";
     const sentences = [
-      `paceline: no call${scope ? ` to ${printable(shownScope(scope))}` : ""} has succeeded`,
+      `paceline: no call${who ? ` to ${who}` : ""} has succeeded`,
       `for ${seconds(clock.now - trouble.since)} (${trouble.reason()}).`,
       nextAt !== undefined && `The next try is in ${seconds(nextAt - Date.now())}.`,
       maxWait === Infinity
