@@ -36,6 +36,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
   closing: Promise<void> | undefined = undefined;
   begun: Block | undefined = undefined;
   isAbandoned = false;
+  isTraceable = false;
   private readonly hasReader: boolean;
   private readonly intake = new Intake(this);
   private state: "new" | "pulling" | "filling" | "exhausted" | "ended" = "new";
@@ -79,6 +80,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
     if (hasReader && !terms.parent)
       terms.parent = enclosing(runtime, (this.ancestor = currentAncestor()));
     if (!runtime.isShared && !terms.parent) this.standIn = standInFor(terms.idempotent === true);
+    this.isTraceable = runtime.isShared || !!(terms.parent ?? this.standIn);
     this.context = contextUnder(this.standIn, runtime.host);
     this.submittedAfter = attemptsStarted;
     if (runtime.isShared) this.begun = { runtime, isLeft: runtime.isClosed };

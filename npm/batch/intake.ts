@@ -33,31 +33,24 @@ export class Intake<Item> {
     this.batch = batch;
   }
 
-  /** Pulls while there is room; after a stop, to skip what is at hand. False if there is no more. */
+  /** Pulls while there is room. False once there will be no more. */
   pull(): boolean {
     const { batch } = this;
     const { units, items, sink } = batch.line;
     if (this.scoutAt !== undefined) this.sendScout();
-    for (;;) {
-      while (units.isMixed && sink.hasRoom && units.passOver());
-      const { stopped } = batch;
-      const isCut = stopped && (batch.isAbandoned || !units.isAtHand);
-      if (isCut || units.isEmpty) {
-        const cut = isCut ? stopped : items.cut;
-        if (cut) batch.cutShort(cut);
-        return false;
-      }
-      if (!stopped && this.active >= batch.runtime.options.concurrency + this.lookahead) {
-        units.source.readAhead?.();
+    while (!batch.stopped) {
+      if (units.isMixed) while (sink.hasRoom && units.passOver());
+      if (units.isEmpty) return this.finish(items.cut);
+      if (this.active >= batch.runtime.options.concurrency + this.lookahead) {
+        if (units !== items) units.source.readAhead?.();
         return true;
       }
       if (!sink.hasRoom || (sink.isJammed && !units.hasPassedOver)) return true;
       const item = units.next();
       if (item === PENDING) return true;
-      if (item === ENDED || item === RESTORED) continue;
-      if (stopped) sink.put(neverSent({ item, index: units.index }, stopped));
-      else this.submit(item, units.index);
+      if (item !== ENDED && item !== RESTORED) this.submit(item, units.index);
     }
+    return this.skipRest(batch.stopped);
   }
 
   sendScout(): void {
@@ -70,6 +63,25 @@ export class Intake<Item> {
     const call = scout && this.submit(scout.item, scout.index);
     if (terms.batch === undefined) return;
     runtime.events().scouted(terms.batch, call?.id);
+  }
+
+  /** Accounts for the units that are at hand. As `pull`, it is false once there are no more. */
+  private skipRest(stop: Skipping): boolean {
+    const { units, items, sink } = this.batch.line;
+    while (!this.batch.isAbandoned && units.isAtHand) {
+      if (units.isEmpty) return this.finish(items.cut);
+      if (!sink.hasRoom || (sink.isJammed && !units.hasPassedOver)) return true;
+      const item = units.next();
+      if (item === PENDING) return true;
+      if (item !== ENDED && item !== RESTORED)
+        sink.put(neverSent({ item, index: units.index }, stop));
+    }
+    return this.finish(stop);
+  }
+
+  private finish(cut: Stop | undefined): false {
+    if (cut) this.batch.cutShort(cut);
+    return false;
   }
 
   private submit(item: unknown, index: number): ItemCall | undefined {

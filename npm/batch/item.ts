@@ -24,6 +24,7 @@ export interface Work {
 export interface Owner extends BatchPort<unknown>, Origin {
   readonly context: Context | undefined;
   readonly line: Work;
+  readonly isTraceable: boolean;
   onSuccess(call: ItemCall): void;
   onFinish(call: ItemCall, ending: Ending | undefined, stop: PacelineError | undefined): void;
   onBroken(cause: unknown): void;
@@ -107,6 +108,11 @@ export class ItemCall extends Call implements Ended<unknown> {
   protected deliver(ending: Ending | undefined, stop: PacelineError | undefined): void {
     if (ending) this.ending = ending;
     this.origin.onFinish(this, ending, stop);
+  }
+
+  /** Only an attempt that is tracked can be kept by a timer. */
+  override onForgotten(): void {
+    if (this.origin.isTraceable) super.onForgotten();
   }
 
   /** The batch sees to what its calls share. */
