@@ -1,6 +1,6 @@
 // A failure, or a name, as one short line that is safe to print.
 
-import { redact } from "./redact.ts";
+import { CONTROLS, redact } from "./redact.ts";
 
 const LONGEST_NAME = 80;
 const LONGEST_REASON = 160;
@@ -23,7 +23,7 @@ function nameOf(status: number): string {
 
 /** Text may come from anywhere, and must not move the cursor or turn the line around. */
 export function printable(text: string, longest = LONGEST_NAME): string {
-  const plain = text.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, "\ufffd");
+  const plain = text.replace(CONTROLS, "\ufffd");
   return plain.length > longest ? `${plain.slice(0, longest)}…` : plain;
 }
 

@@ -97,9 +97,13 @@ export function redactKey(text: string): string {
   return rest;
 }
 
+/** What a terminal would obey, or would let reorder a line. */
+export const CONTROLS = /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu;
+
 /** For a message that names something of the user's, such as an item's key. */
 export function quoted(text: string): string {
-  return JSON.stringify(redact(text));
+  const escaped = (it: string) => `\\u${it.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(redact(text)).replace(CONTROLS, escaped);
 }
 
 function looksRandom(run: string): boolean {

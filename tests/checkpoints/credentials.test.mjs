@@ -114,3 +114,12 @@ test("a scope that is named by a credential is in no event, yet differs from oth
     ["[redacted]", "[redacted]", "https://api.invalid", "[redacted]"],
   );
 });
+
+test("control characters in a key reach a message only as escapes", async (t) => {
+  const options = {
+    checkpoint: fileCheckpoint(scratchPath(t)),
+    job: "job",
+    key: () => "a\x9b2J\u202eb",
+  };
+  await assert.rejects(mapSettled([1, 2], 1, String, options), /"a\\u009b2J\\u202eb"/);
+});
