@@ -99,6 +99,15 @@ for (const [live, most] of [
   );
 }
 
+scenario("workers that are turned away do not use up the limiter's ceiling", async (clock) => {
+  const world = hosts((host) => (host === "dead" ? refusal(86_400) : undefined));
+  const limit = { concurrency: 4, requestsPerMinute: 20, fetch: world.fetch };
+  const outcomes = await mapSettled(range(500), limit, (item, _index, call) =>
+    call.fetch(urlOf(item < 490 ? "dead" : "live")),
+  );
+  assert.deepEqual([outcomes.filter(({ ok }) => ok).length, clock.elapsed < 1000], [10, true]);
+});
+
 scenario("workers that pay one host and then meet another's stop are not all run", async () => {
   const world = hosts((host) => (host === "dead" ? spent() : undefined));
   await mapSettled(

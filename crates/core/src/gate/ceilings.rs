@@ -77,6 +77,18 @@ impl Ceilings {
         self.0.as_mut().map(|it| it.each().map(|window| window.usage(now))).unwrap_or_default()
     }
 
+    /// Takes back the charges of an attempt that has sent nothing.
+    pub fn give_back(&mut self, sent: &Ticket) {
+        for window in self.0.iter_mut().flat_map(|it| it.each()) {
+            let index = window.charges.partition_point(|it| precedes(it.number, sent.number));
+            if let Some(charge) =
+                window.charges.get_mut(index).filter(|it| it.number == sent.number)
+            {
+                window.used -= std::mem::take(&mut charge.amount);
+            }
+        }
+    }
+
     /// Moves the latest charges to `now`, by when their calls have really started.
     #[inline]
     pub fn confirm(&mut self, now: Instant) {

@@ -182,7 +182,12 @@ impl Limiter {
         end: &Handoff,
         is_own_stop: bool,
     ) -> InBatch {
-        self.reporter.on_ending(&self.providers, &self.calls[id], failure, end);
+        let call = &self.calls[id];
+        self.reporter.on_ending(&self.providers, call, failure, end);
+        let is_turned_away = end.stop.is_some() && !end.was_sent && call.has_made_requests();
+        if is_turned_away && !call.family().is_some_and(|it| it.holds_results) {
+            self.providers.on_turned_away(call);
+        }
         self.calls.on_finished(id, end, is_own_stop, self.providers.starts())
     }
 

@@ -284,6 +284,11 @@ impl Providers {
         }
     }
 
+    /// For a task whose requests were all turned away, which should not hold up the next.
+    pub fn on_turned_away(&mut self, call: &Call) {
+        self.ceilings[call.lane()].give_back(&call.ticket);
+    }
+
     /// Whether any task on these terms would be admitted, whatever was started meanwhile.
     #[inline]
     pub fn is_open_to(&self, terms: &Terms) -> bool {
