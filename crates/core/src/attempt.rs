@@ -54,6 +54,8 @@ pub struct Ticket {
     pub beside: u32,
     /// An earlier attempt of the call has failed.
     pub is_retry: bool,
+    /// It may well be a bad call, so another failure would say little of the provider.
+    pub is_suspect: bool,
     /// Its [`Cost::size`] and [`Cost::input`], and the tokens that were reserved for it.
     pub size: f32,
     pub input: f32,

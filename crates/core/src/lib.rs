@@ -9,6 +9,7 @@ pub mod attempt;
 pub mod classify;
 mod collections;
 pub mod content;
+mod diagnosis;
 pub mod engine;
 pub mod fleet;
 mod gate;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 /// Each may import only from those before it.
 const LAYERS: &str = "time wire collections ids lane classify content attempt review spending \
-    diagnosis pace fleet protocol gate retry schedule scope overload ledger reporting limiter engine";
+    pace fleet protocol gate retry diagnosis schedule scope overload ledger reporting limiter engine";
 
 fn files_in(path: PathBuf) -> Vec<PathBuf> {
     match fs::read_dir(&path) {

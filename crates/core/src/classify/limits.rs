@@ -30,7 +30,7 @@ pub struct LimitHeaders {
     window: Option<Millis>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Reset {
     /// It was given as a time, and so runs from when the answer was written.
     is_dated: bool,
@@ -38,6 +38,8 @@ struct Reset {
     error: Millis,
     /// Its header calls it a delay or gives it in milliseconds, so it is meant to be waited for.
     is_exact: bool,
+    /// It is the time until a bucket is full again.
+    is_to_full: bool,
 }
 
 pub fn read(headers: Headers, now: f64) -> Vec<LimitHeaders> {
@@ -78,6 +80,7 @@ impl LimitHeaders {
             reset: self.reset.map(|reset| reset.after),
             reset_error: self.reset.map_or(0.0, |reset| reset.error),
             window: self.window,
+            is_bucket: self.reset.is_some_and(|reset| reset.is_to_full),
             is_dated: self.reset.is_some_and(|reset| reset.is_dated),
         })
     }
@@ -121,7 +124,7 @@ impl<'a> Reader<'a> {
 
     fn on_header(&mut self, family: Family, prefix: &str, rest: &str, value: &str) -> Option<()> {
         match family {
-            Family::Words | Family::Overflowing | Family::PerMinute => {
+            Family::Words | Family::Buckets | Family::Overflowing | Family::PerMinute => {
                 self.on_words(hash(0, prefix), rest, value, family)
             }
             Family::Policy if rest.is_empty() => self.on_policy(value),
@@ -135,7 +138,11 @@ impl<'a> Reader<'a> {
         let Name { id, figure, unit, window, scale, is_delay } = Name::read(id, words);
         let figure = figure?;
         let reset = if figure == Word::Reset { self.reset(value, scale) } else { None };
-        let reset = reset.map(|it| Reset { is_exact: is_delay || scale < SECOND, ..it });
+        let reset = reset.map(|it| Reset {
+            is_exact: is_delay || scale < SECOND,
+            is_to_full: it.is_to_full || matches!(family, Family::Buckets),
+            ..it
+        });
         let (first, more) = text::take_while(value, |byte| !b",;".contains(byte));
         if figure == Word::Limit && !more.is_empty() {
             self.on_policy(value);
@@ -206,7 +213,13 @@ impl<'a> Reader<'a> {
         if let Some(number) = Decimal::parse(value) {
             self.reset_in(number.times(scale), number.step(scale))
         } else if let Some(after) = text::duration(value) {
-            Some(Reset { after: believable(after)?, error: 1.0, is_exact: false, is_dated: false })
+            // OpenAI writes resets so, and they are the time until a limit is as it began.
+            Some(Reset {
+                after: believable(after)?,
+                error: 1.0,
+                is_to_full: true,
+                ..Reset::default()
+            })
         } else {
             self.reset_at(date::parse(value, self.now)?)
         }
@@ -219,7 +232,7 @@ impl<'a> Reader<'a> {
         } else if span >= LEAST_EPOCH_SECONDS * SECOND {
             self.reset_at(Moment { at: span, step })
         } else {
-            Some(Reset { after: believable(span)?, error: step, is_exact: false, is_dated: false })
+            Some(Reset { after: believable(span)?, error: step, ..Reset::default() })
         }
     }
 
@@ -228,8 +241,8 @@ impl<'a> Reader<'a> {
         Some(Reset {
             after: believable(moment.at - sent.at)?,
             error: moment.step + sent.step,
-            is_exact: false,
             is_dated: true,
+            ..Reset::default()
         })
     }
 

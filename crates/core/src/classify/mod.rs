@@ -120,6 +120,8 @@ pub struct PublishedLimit {
     pub window: Option<Millis>,
     /// `reset` runs from when the answer was written, and not from when the request arrived.
     pub is_dated: bool,
+    /// The provider documents it as refilling steadily, so that `reset` means "full again".
+    pub is_bucket: bool,
 }
 
 /// `now` is the wall clock, in milliseconds since the Unix epoch.

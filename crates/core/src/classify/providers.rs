@@ -78,7 +78,9 @@ pub const WAIT_LINKS: &str = "|*in|*after|*at|*on|for|*until|*about|*least|*~|*:
 pub enum Family {
     /// A header for each figure, named in [`HEADER_WORDS`].
     Words,
-    /// The same, for a limit beyond which calls are still served.
+    /// The same, from a provider that documents token buckets.
+    Buckets,
+    /// The same as the first, for a limit beyond which calls are still served.
     Overflowing,
     /// The same as the first, from LiteLLM, which counts by the minute and does not say so.
     PerMinute,
@@ -100,8 +102,8 @@ pub const HEADER_FAMILIES: &[(&str, Family)] = &[
     ("ratelimit-policy", Family::Policy),
     ("ratelimit-", Family::Words),
     ("ratelimit", Family::State),
-    ("anthropic-ratelimit-", Family::Words),
-    ("anthropic-fast-", Family::Words),
+    ("anthropic-ratelimit-", Family::Buckets),
+    ("anthropic-fast-", Family::Buckets),
     ("anthropic-priority-", Family::Overflowing),
     ("x-shopify-shop-api-call-limit", Family::UsedOfSize),
 ];

@@ -8,12 +8,10 @@ mod feature;
 mod lane;
 mod line;
 mod outbox;
-mod pace;
 mod protocol;
 
 pub use allotment::Usage;
 pub use feature::{FleetBox, fleet_box};
-pub use pace::{PaceNews, SharedPace, Standing};
 pub use protocol::*;
 
 use crate::ids::ScopeKey;

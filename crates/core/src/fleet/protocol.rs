@@ -1,7 +1,6 @@
 //! What a replica says to the store, and what it hears back. `npm/store/protocol.ts` has the
 //! same shapes, and says what the store does with them.
 
-use super::PaceNews;
 use crate::ids::ScopeKey;
 use crate::lane::{Lane, Rates};
 use crate::time::{Instant, Millis, SECOND};
@@ -77,17 +76,6 @@ pub enum News {
     Unavailable {
         max_wait: Millis,
     },
-    Pace {
-        news: PaceNews,
-    },
-}
-
-impl News {
-    /// Whether its time is that of a call, which may be long ago, and not a time to come.
-    pub fn is_of_past(self) -> bool {
-        use PaceNews::{Accepted, Refused, Stopped};
-        matches!(self, Self::Pace { news: Accepted { .. } | Stopped { .. } | Refused { .. } })
-    }
 }
 
 impl Note {

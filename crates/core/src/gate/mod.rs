@@ -1,40 +1,29 @@
 //! The reasons to hold back a scope's next call, one to a file.
 //!
-//! To add one, implement [`Gate`] in a new file here and name it in the list below. A gate has its
+//! To add one, implement [`Gate`] in a new file here and name it in `scope/gates.rs`. A gate has its
 //! own state and its arguments, and nothing else: it cannot see calls, queues or other gates, and
 //! acts only through what it returns.
 
 mod cap;
 mod ceilings;
-mod combine;
-mod latency;
-mod outage;
-mod pace;
 mod pause;
 mod pending;
+mod per_lane;
 mod stop;
 
 pub use crate::attempt::{Candidate, Used, View};
 pub use crate::protocol::Wait;
+pub use cap::Cap;
 pub use ceilings::Ceilings;
+pub use pause::{Pause, within_max_wait};
+pub use pending::PendingRefusals;
+pub use stop::Stop;
 
 use crate::attempt::Ticket;
 use crate::classify::{PublishedLimit, Signal};
 use crate::pace::Pace;
-use crate::protocol::{Failure, Lane, Obstacle, PerLane, ScopeLimits};
+use crate::protocol::{Failure, Lane, Obstacle, ScopeLimits};
 use crate::time::{Instant, Millis};
-
-combine::gates! {
-    stop: stop::Stop,
-    pause: pause::Pause,
-    pending: pending::PendingRefusals,
-    // A gate that counts calls is `PerLane`, or a task and its request would count as two.
-    cap: PerLane<cap::Cap>,
-    ceilings: PerLane<Ceilings>,
-    outage: PerLane<outage::Outage>,
-    latency: PerLane<latency::Latency>,
-    pace: PerLane<pace::Paced>,
-}
 
 /// One reason to hold a scope's next call. All gates are asked before any is charged.
 pub trait Gate {
@@ -79,6 +68,8 @@ pub struct Observation<'a> {
     /// The provider's hint.
     pub wait: Option<Millis>,
     pub published: &'a [PublishedLimit],
+    /// What to add to an [`Instant`] to get the time of day.
+    pub wall_clock: Millis,
 }
 
 /// A refusal says what ends it.
@@ -95,15 +86,10 @@ pub enum Admission {
 pub enum Reaction {
     PauseUntil(Instant),
     /// The provider is down, or has failed another test.
-    Down(Down),
+    Down {
+        test_at: Instant,
+    },
     Stop(Failure),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Down {
-    pub test_at: Instant,
-    /// The failures are known to be the provider's, and not the items'.
-    pub is_confirmed: bool,
 }
 
 impl Admission {
@@ -133,13 +119,13 @@ impl Admission {
 
 impl Reaction {
     #[inline]
-    fn and(first: Option<Self>, second: Option<Self>) -> Option<Self> {
+    pub fn and(first: Option<Self>, second: Option<Self>) -> Option<Self> {
         match (first, second) {
             (Some(Self::PauseUntil(a)), Some(Self::PauseUntil(b))) => {
                 Some(Self::PauseUntil(a.max(b)))
             }
             (_, Some(Self::Stop(_))) if !matches!(first, Some(Self::Stop(_))) => second,
-            (Some(Self::Stop(_) | Self::Down(_)), _) | (_, None) => first,
+            (Some(Self::Stop(_) | Self::Down { .. }), _) | (_, None) => first,
             _ => second,
         }
     }
@@ -164,7 +150,15 @@ pub mod testing {
 
     pub fn seen(signal: Signal, sent: Ticket, view: &View) -> Observation<'static> {
         let latency = view.now - sent.sent_at;
-        Observation { sent, latency, is_direct: true, signal, wait: None, published: &[] }
+        Observation {
+            sent,
+            latency,
+            is_direct: true,
+            signal,
+            wait: None,
+            published: &[],
+            wall_clock: 0.0,
+        }
     }
 
     /// When the gate would let an ordinary call start.

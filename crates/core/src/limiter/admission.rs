@@ -102,7 +102,7 @@ impl Limiter {
     /// Starts a call that `scope` admits, unless what all scopes share is in the way.
     #[inline]
     fn try_start(&mut self, id: CallId, scope: ScopeId, turn: Turn) {
-        if self.lacks_budget(id) || self.providers.bids_for_test(scope, turn.lane) {
+        if self.lacks_budget(id) {
             return;
         }
         match self.providers.ask_shared(&self.calls, id, scope) {

@@ -98,6 +98,7 @@ impl Limiter {
                 }
             },
             jitter: report.jitter,
+            wall_clock: wall_clock - self.now.0,
         };
         self.on_answer(id, &answer);
     }
@@ -240,8 +241,8 @@ impl Limiter {
         let is_untouched = attempts.kind != Kind::Transient || attempts.was_unsent;
         let delay = match self.providers.has_other_member(&self.calls[id]) {
             true if is_untouched && (attempts.tries() as usize) < self.providers.members() => 0.0,
-            true => attempts.backoff(jitter),
-            false => attempts.backoff(jitter).max(hint.unwrap_or(0.0)),
+            true => self.providers.backoff(call, jitter),
+            false => self.providers.backoff(call, jitter).max(hint.unwrap_or(0.0)),
         };
         if is_pooled {
             let pool = call.terms.home.scope;

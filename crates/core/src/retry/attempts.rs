@@ -5,6 +5,8 @@ use crate::classify::Kind;
 use crate::time::{Instant, Millis, SECOND};
 
 const FIRST_BACKOFF: Millis = 500.0;
+/// What each try adds where failures are everyone's, and the diagnosis sets the pace.
+const QUICK_BACKOFF: Millis = 170.0;
 const LONGEST_BACKOFF: Millis = 30.0 * SECOND;
 /// However blameless a call is.
 const MOST_SENDS: u32 = 30;
@@ -69,12 +71,18 @@ impl Attempts {
         }
     }
 
-    /// Doubles with each try. A call that may have many grows it by a second a try instead, so that
-    /// it soon notices a recovery. Half of it is jitter, so that failures do not return together.
-    pub fn backoff(&self, jitter: f64) -> Millis {
+    /// Doubles with each try. A call that may have many, and is not itself suspected, comes back soon
+    /// while others are being served, and at most a second a try later when they are not. Half of it
+    /// is jitter, so that failures do not return together.
+    pub fn backoff(&self, faring: &Faring, jitter: f64) -> Millis {
         let tries = self.tries();
         let doubled = FIRST_BACKOFF * f64::from(1u32 << tries.saturating_sub(1).min(16));
-        let longest = self.most.map_or(SECOND * f64::from(tries), |_| LONGEST_BACKOFF);
+        let longest = match self.most {
+            None if !faring.suspects(&self.blame) => {
+                (QUICK_BACKOFF * f64::from(tries) + faring.silence()).min(SECOND * f64::from(tries))
+            }
+            _ => LONGEST_BACKOFF,
+        };
         (doubled.min(longest).min(LONGEST_BACKOFF) * (1.0 + jitter) / 2.0).ceil()
     }
 }

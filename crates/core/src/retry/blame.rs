@@ -21,6 +21,10 @@ const LEAST_TOLD_TO_WAIT: f64 = 0.25;
 /// and any other. Few limits have a window of more than a minute.
 const SHORT_PATIENCE: Millis = 11.0 * SECOND;
 const LONG_PATIENCE: Millis = 65.0 * SECOND;
+/// A call that is suspected has this share of that patience.
+const SUSPECTS_PATIENCE: f64 = 0.2;
+/// Calls that are sent within this long of each other may arrive in any order.
+const OVERTAKING: Millis = 60.0;
 /// Each further call that meets a silence adds this share to the patience.
 const PATIENCE_PER_CALL: f64 = 1.0 / 3.0;
 /// A provider that names a wait is given this many of them, beyond the patience.
@@ -116,7 +120,7 @@ impl Faring {
             if self.witnesses == 0 || (is_first && sent_at > self.failed_at + MEMORY) {
                 (self.silent_since, self.witnesses) = (sent_at, 0);
             }
-            let is_witness = is_first || (is_singled_out && self.bad_calls == 0);
+            let is_witness = is_first || (is_singled_out && !self.suspects(blame));
             if is_witness || self.witnesses == 0 {
                 (self.witnesses, self.witnessed_at) = (self.witnesses + 1, sent_at);
             }
@@ -136,6 +140,25 @@ impl Faring {
         self.served_at >= blame.latest_at
     }
 
+    /// Whether a failure of this call would say little of the provider, as it or others may be bad.
+    #[inline]
+    pub fn doubts(&self, blame: &Blame) -> bool {
+        self.suspects(blame) || (self.bad_calls > 0 && !self.is_widespread())
+    }
+
+    /// Whether later calls have been served while this one failed, and none of them needed a retry.
+    #[inline]
+    pub fn suspects(&self, blame: &Blame) -> bool {
+        blame.strikes > 0
+            && self.served_at > blame.first_at + OVERTAKING
+            && self.served.on_retry == blame.served_before.on_retry
+    }
+
+    /// How long it is since a call failed with none served after it.
+    pub fn silence(&self) -> Millis {
+        if self.witnesses == 0 { 0.0 } else { self.failed_at - self.silent_since }
+    }
+
     pub fn is_widespread(&self) -> bool {
         self.witnesses >= MANY_CALLS
     }
@@ -146,13 +169,15 @@ impl Faring {
         if blame.is_at_fault || self.witnesses == 0 || is_barely_tried {
             return blame.is_at_fault;
         }
+        let is_alone = self.suspects(blame) && self.witnesses < FEWEST_TRIES;
+        let patience = blame.patience * if is_alone { SUSPECTS_PATIENCE } else { 1.0 };
         let shared = match self.witnesses {
             _ if self.is_like_bad_calls(blame, FEWEST_TRIES - 1) => return true,
             CERTAIN_CALLS.. => f64::INFINITY,
-            calls => blame.patience * (1.0 + PATIENCE_PER_CALL * f64::from(calls - 1)),
+            calls => patience * (1.0 + PATIENCE_PER_CALL * f64::from(calls - 1)),
         };
         let own_since = blame.first_at.max(self.silent_since);
-        let mut until = (self.silent_since + shared).max(own_since + blame.patience);
+        let mut until = (self.silent_since + shared).max(own_since + patience);
         if self.is_widespread() && self.witnessed_at > blame.first_at {
             until = until.max(self.witnessed_at + NEXT_WITNESS);
         }

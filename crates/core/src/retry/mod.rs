@@ -7,6 +7,7 @@ mod ownership;
 mod policy;
 
 pub use attempts::Attempts;
+pub use blame::MANY_CALLS;
 pub use blame::{Blame, Faring};
 pub use budget::RetryBudget;
 pub use ownership::{Children, Symptoms};

@@ -2,7 +2,7 @@
 
 use super::Providers;
 use crate::classify::{Kind, PublishedLimit, Signal, Verdict};
-use crate::gate::{Down, Observation};
+use crate::gate::Observation;
 use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Failure, FailureCode, Handoff, Notice};
 use crate::retry::{Attempts, Setback};
@@ -27,6 +27,8 @@ pub struct Answer<'a> {
     pub is_news: bool,
     /// Uniform in `0..1`.
     pub jitter: f64,
+    /// What to add to an [`Instant`] to get the time of day, if the answer has come with that.
+    pub wall_clock: Millis,
 }
 
 impl Answer<'_> {
@@ -41,6 +43,7 @@ impl Answer<'_> {
             inherited: None,
             is_news: true,
             jitter,
+            wall_clock: 0.0,
         }
     }
 
@@ -86,22 +89,25 @@ impl Providers {
         };
         let (view, seen) = (
             self.view(scope_id, lane),
-            Observation { sent, latency, is_direct, signal, wait, published },
+            Observation {
+                sent,
+                latency,
+                is_direct,
+                signal,
+                wait,
+                published,
+                wall_clock: answer.wall_clock,
+            },
         );
         self.note_health(&calls[id], latency, signal, wait);
-        self.expect_news(scope_id, lane, signal);
-        let was_down = self.is_down_with_kin(scope_id, lane);
         let effect = self.scopes[scope_id].on_answer(&view, &seen);
         calls.note_change(scope_id);
         self.share_effect(scope_id, lane, &effect);
         if let Some(until) = effect.paused_until.filter(|_| effect.stop.is_none()) {
             calls.notify(id, Notice::Paused { until });
         }
-        if let Some(Down { test_at, .. }) = effect.down {
+        if let Some(test_at) = effect.test_at {
             calls.notify(id, Notice::Down { test_at });
-        }
-        if was_down {
-            self.spread_outage(calls, scope_id, lane, signal, effect.down);
         }
         if about != scope_id && answer.verdict.signal == Signal::Exhausted {
             let retry_at = hint.filter(|&it| it > 0.0).map(|it| self.now + it);
@@ -121,8 +127,15 @@ impl Providers {
             let sent = scope.on_start(&view, self.starts, terms.cost, &Attempts::default());
             self.starts = self.starts.wrapping_add(1);
             let (signal, published) = (Signal::Served, &[]);
-            let seen =
-                Observation { sent, latency: 0.0, is_direct: true, signal, wait: None, published };
+            let seen = Observation {
+                sent,
+                latency: 0.0,
+                is_direct: true,
+                signal,
+                wait: None,
+                published,
+                wall_clock: 0.0,
+            };
             scope.on_answer(&scope.view(now, lane, limits), &seen);
             scope.traffic[lane].in_flight -= 1;
             scope.traffic[lane].faring.on_served(now, false);
@@ -153,6 +166,10 @@ impl Providers {
             scope.retry_budget.refund(call.attempts.tries() - 1);
         }
         setback.is_trouble() && faring.wants_witness(self.now, &call.attempts.blame)
+    }
+
+    pub fn backoff(&self, call: &Call, jitter: f64) -> Millis {
+        call.attempts.backoff(&self.scopes[call.outer().scope].traffic[call.lane()].faring, jitter)
     }
 
     pub fn has_attempts_left(&self, call: &Call) -> bool {

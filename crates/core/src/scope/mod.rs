@@ -8,6 +8,7 @@ mod answers;
 mod dividing;
 mod division;
 mod doubts;
+mod gates;
 mod member;
 mod news;
 mod pool;
@@ -15,7 +16,6 @@ mod resources;
 mod sharing;
 mod state;
 mod table;
-mod turns;
 
 pub use answers::{Answer, LONGEST_HINT};
 pub use state::Scope;
@@ -235,7 +235,6 @@ impl Providers {
         for host in call.address().chain().skip(1) {
             self.scopes[host].on_guest_start(&view, &call.ticket);
         }
-        self.share_test(scope, lane);
         self.count_for_origin(call);
     }
 
@@ -362,9 +361,6 @@ impl Providers {
                     *wait = Wait::for_a_call(wait.reason, Instant::NEVER);
                 }
             }
-        }
-        if admission != Admission::Start {
-            self.on_held(scope, lane);
         }
         admission
     }

@@ -92,7 +92,6 @@ impl Providers {
         if self.fleet.is_none() {
             return Instant::NEVER;
         }
-        let paces_due = self.review_paces(calls);
         for lane in Lane::BOTH {
             // Parked tasks keep the leases that they had, so as to have slots to come back to. But
             // a lane that is short of leases has to take its turn with the other replicas.
@@ -126,7 +125,7 @@ impl Providers {
             }
             calls.command(Command::Store { message });
         }
-        due.min(paces_due)
+        due
     }
 
     fn show_fleet(&mut self, calls: &Scheduler, lane: Lane, slots: u32) {

@@ -1,9 +1,10 @@
 //! One scope. Its gates are reached only through the methods here.
 
 use super::Division;
+use super::gates::Gates;
 use crate::attempt::{Cost, Ticket};
 use crate::classify::{Signal, Unit};
-use crate::gate::{Admission, Candidate, Down, Gate, Gates, Observation, Reaction, Used, View};
+use crate::gate::{Admission, Candidate, Gate, Observation, Reaction, Used, View};
 use crate::ids::{ScopeId, ScopeKey};
 use crate::pace::Pace;
 use crate::protocol::{Failure, Lane, Limits, PerLane, ScopeLimits};
@@ -52,7 +53,8 @@ impl Traffic {
 pub struct Effect {
     /// Set when the pause has begun or grown.
     pub paused_until: Option<Instant>,
-    pub down: Option<Down>,
+    /// Set when the provider is found to be down, and at each test that it fails.
+    pub test_at: Option<Instant>,
     /// For the limiter to put in force.
     pub stop: Option<Failure>,
 }
@@ -83,7 +85,7 @@ impl Scope {
 
     /// It has another URL or key, so its troubles no longer say anything of it.
     pub fn renew(&mut self) {
-        (self.gates.stop, self.gates.outage) = Default::default();
+        (self.gates.stop, self.gates.diagnosis) = Default::default();
     }
 
     /// Whether the call may start now.
@@ -137,7 +139,7 @@ impl Scope {
 
     /// While it is down.
     pub fn next_test(&self, now: Instant, lane: Lane) -> Option<Instant> {
-        self.gates.outage[lane].next_test(now)
+        self.gates.diagnosis[lane].next_test(now)
     }
 
     pub fn paused_until(&self) -> Instant {
@@ -173,18 +175,18 @@ impl Scope {
 
     /// The calls a second that the provider has been found to take.
     pub fn provider_rate(&self, lane: Lane) -> Option<f64> {
-        self.gates.pace[lane].pacer.report(Pace::default()).requests_per_second
+        self.gates.diagnosis[lane].pace().requests_per_second
     }
 
     /// The unit in which `configured` is clearly more than the headers allow, and what they do.
     pub fn overruled(&self, lane: Lane, configured: &Pace) -> Option<(Unit, f64)> {
-        self.gates.pace[lane].pacer.overruled(configured)
+        self.gates.diagnosis[lane].overruled(configured)
     }
 
     /// The tokens to reserve for `cost`.
     #[inline]
     pub fn tokens(&self, lane: Lane, cost: Cost) -> f64 {
-        self.gates.pace[lane].pacer.tokens(cost)
+        self.gates.diagnosis[lane].tokens(cost)
     }
 
     /// Charges every gate for a start, which is the limiter's `number`th.
@@ -202,6 +204,7 @@ impl Scope {
             serial: self.traffic[view.lane].started,
             beside: view.in_flight,
             is_retry: attempts.tries() > 0,
+            is_suspect: self.traffic[view.lane].faring.doubts(&attempts.blame),
             size: cost.size(),
             input: cost.input(),
             tokens: self.tokens(view.lane, cost),
@@ -233,16 +236,13 @@ impl Scope {
             Some(Reaction::Stop(stop)) => {
                 Effect { stop: Some(self.gates.stop.timed(view.now, stop)), ..Effect::default() }
             }
-            Some(Reaction::Down(down)) => {
-                if down.is_confirmed {
-                    self.gates.pace[view.lane].pacer.forget_overload();
-                }
-                Effect { down: Some(down), ..Effect::default() }
+            Some(Reaction::Down { test_at }) => {
+                Effect { test_at: Some(test_at), ..Effect::default() }
             }
             Some(Reaction::PauseUntil(until)) => {
                 let pause = &mut self.gates.pause;
                 let paused_until = Some(until).filter(|&until| until > pause.until());
-                Effect { paused_until, down: None, stop: pause.on_refusal(view, seen, until) }
+                Effect { paused_until, test_at: None, stop: pause.on_refusal(view, seen, until) }
             }
         }
     }

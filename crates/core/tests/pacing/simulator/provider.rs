@@ -203,6 +203,7 @@ impl Gate {
         let remaining = (size - self.used).floor().max(0.0);
         let (limit, reset) = (Some(size), Some(reset));
         Some(PublishedLimit {
+            is_bucket: false,
             id,
             unit,
             limit,

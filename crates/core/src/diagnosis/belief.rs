@@ -1,0 +1,300 @@
+//! The rival explanations of a scope's answers, each weighed by how well it predicted them.
+//!
+//! An explanation is a [`Model`], a limit for it, and a state of health. Health is the share of
+//! calls that fail whatever the pace, so noise and outages are rivals of every limit.
+
+use super::log::{Log, Meter};
+use super::models::{Arrival, MODELS, Model, Quirk};
+use super::odds::{self, ByHealth, DOWN, OCTAVES, Odds, Side, octave, sum};
+use super::spell::Spell;
+use crate::classify::Signal;
+use crate::time::{Instant, MINUTE, Millis, SECOND, before_rounding};
+use std::array::from_fn;
+
+/// The share of calls that fail in each state of health, and how common each state is.
+const FAILING: ByHealth = [0.003, 0.04, 0.14, 0.3, 0.58, 0.99];
+const HEALTH_PRIOR: ByHealth = [0.8, 0.07, 0.03, 0.025, 0.025, 0.05];
+/// The chance that a call which is suspected of being a bad one fails wherever it goes.
+const SUSPECT: f32 = 0.9;
+/// The chance that a call over the limit gets in, and where the limit leaks.
+const SLIP: f32 = 0.03;
+const LEAK: f32 = 0.7;
+/// Forecasts make less of a limit that leaks than it deserves, as calls sent together share a pause.
+const LEAK_HOLDS: f32 = 0.1;
+/// The chance that a call too close to the limit to say is refused, and just after another was.
+const CLOSE_CALL: [f32; 2] = [0.07, 0.6];
+/// How likely a hint is beside one that fits: under a limit that would reopen at another time, and
+/// under trouble that has no time of its own.
+const WRONG_HINT: f32 = 0.1;
+const ANY_HINT: f32 = 0.3;
+
+/// How long a state of health lasts, a model, and its limit.
+const HEALTH_LASTS: Millis = 30.0 * SECOND;
+const MODEL_LASTS: Millis = 10.0 * MINUTE;
+const LIMIT_LASTS: Millis = 3.0 * MINUTE;
+/// The same for the limit of a model that wanders, and the health of one that flaps.
+const MOMENT: Millis = 2.0 * SECOND;
+/// A limit that moves goes up to this many doublings either way, with these chances.
+const MOVES: [(f32, f32); 3] = [(0.03, 0.4), (0.25, 0.35), (1.5, 0.25)];
+/// Time is let pass in steps of at least this, which saves work where calls are many.
+const LEAST_STEP: Millis = 200.0;
+
+/// Models with less weight than this are left out of forecasts.
+const NEGLIGIBLE: f32 = 0.001;
+/// A limit is well above a load if it is so by this part of a doubling.
+const ROOM: f32 = 0.3;
+
+/// A call that was sent, or might be.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Call {
+    pub at: Instant,
+    /// Its tokens, over those of a usual call.
+    pub size: f64,
+    /// The fewest and the most calls that it may find the provider working on.
+    pub beside: (u32, u32),
+    /// The fewest and the most of the log's unsettled calls that may have arrived before it.
+    pub after: (usize, usize),
+    /// Calls ahead of it that the log does not show yet.
+    pub unseen: f64,
+}
+
+/// What would become of a call. Noise is left out, as waiting does not avoid it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Forecast {
+    /// The chance that the provider is up and has room for it, and that it has room to spare.
+    pub open: f64,
+    pub roomy: f64,
+    /// The time that it can expect to shut us out for.
+    pub lockout: Millis,
+}
+
+/// So much on a meter in each period, or so many calls at once.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit {
+    pub amount: f64,
+    pub meter: Meter,
+    pub period: Option<Millis>,
+}
+
+#[derive(Debug)]
+pub struct Belief {
+    /// For each of [`MODELS`].
+    odds: Vec<Odds>,
+    /// The weight in each state of health, over all models.
+    health: ByHealth,
+    likely: Vec<usize>,
+    aged_at: Instant,
+    spell: Spell,
+    wall_clock: Millis,
+}
+
+impl Belief {
+    pub fn new(since: Instant, wall_clock: Millis) -> Self {
+        Self {
+            odds: MODELS.iter().map(|model| Odds::even(prior(model, 1.0))).collect(),
+            health: HEALTH_PRIOR,
+            likely: (0..MODELS.len()).collect(),
+            aged_at: since,
+            spell: Spell::default(),
+            wall_clock,
+        }
+    }
+
+    pub fn on_served(&mut self, log: &Log, call: &Call) {
+        let is_in_spell = self.spell.is_on();
+        self.weigh(log, call, |model, side, weight| {
+            let let_in = 1.0 - refused(model, side, is_in_spell);
+            from_fn(|health| weight[health] * let_in * (1.0 - FAILING[health]))
+        });
+        self.spell.on_served(call.at);
+    }
+
+    /// Returns the chance that waiting would have avoided the failure.
+    pub fn on_failed(&mut self, log: &Log, call: &Call, signal: Signal, is_suspect: bool) -> f64 {
+        let (is_in_spell, mut by_chance) = (self.spell.is_on(), 0.0);
+        let excuse = if is_suspect { SUSPECT } else { 0.0 };
+        self.weigh(log, call, |model, side, weight| {
+            let refused = refused(model, side, is_in_spell) * resemblance(model, signal);
+            let failing = |health: usize| excuse + (1.0 - excuse) * FAILING[health];
+            let mut new: ByHealth = from_fn(|it| weight[it] * (1.0 - refused) * failing(it));
+            by_chance += sum(new) - new[DOWN];
+            for (health, weight) in weight.into_iter().enumerate() {
+                new[if model.quirk == Quirk::LocksOut { DOWN } else { health }] += weight * refused;
+            }
+            new
+        });
+        self.spell.on_failed(call.at);
+        f64::from(1.0 - by_chance / sum(self.health))
+    }
+
+    /// A hint says that `call`, which was refused, would fit after so long and not much sooner.
+    pub fn on_hint(&mut self, log: &Log, call: &Call, hint: Millis) {
+        // The calls of one wave all bring the same hint.
+        if !self.spell.on_hint(call.at, hint) {
+            return;
+        }
+        let after = (call.after.1, call.after.1);
+        let [soonest, latest] =
+            [before_rounding(hint), hint].map(|wait| Call { at: call.at + wait, after, ..*call });
+        for (model, odds) in MODELS.iter().zip(&mut self.odds) {
+            let low = loads(model, log, &latest, self.wall_clock).0;
+            let high = loads(model, log, &soonest, self.wall_clock).1.max(low);
+            let has_time = model.shape.period().is_some() && model.quirk != Quirk::LocksOut;
+            odds.reweigh((low, high), |side, weight| {
+                let fit = if side == Side::Between { 1.0 } else { WRONG_HINT };
+                from_fn(|it| weight[it] * if has_time && it != DOWN { fit } else { ANY_HINT })
+            });
+        }
+        self.add_up();
+    }
+
+    /// A spell of failures is taken to have lasted until `tested_at`, at least.
+    pub fn forecast(&self, log: &Log, call: &Call, tested_at: Instant) -> Forecast {
+        let (mut all, mut open, mut roomy, mut locked) = (0.0, 0.0, 0.0, 0.0);
+        for &index in &self.likely {
+            let (model, odds) = (&MODELS[index], &self.odds[index]);
+            let back = self.spell.chance_of_end(tested_at, call.at, model.quirk.recurs());
+            let up = |weight: ByHealth| sum(weight) - (1.0 - back) * weight[DOWN];
+            let holds = if model.quirk == Quirk::Leaks { LEAK_HOLDS } else { 1.0 };
+            let shut_at = |load| holds * up(odds.under(load));
+            let (low, high) = loads(model, log, call, self.wall_clock);
+            let (total, shut) = (odds.total(), (shut_at(low) + shut_at(high)) / 2.0);
+            all += sum(total);
+            open += up(total) - shut;
+            roomy += up(total) - shut_at(high + ROOM);
+            locked += if model.quirk == Quirk::LocksOut { shut } else { 0.0 };
+        }
+        let [open, roomy, locked] =
+            [open, roomy, locked].map(|it| f64::from(it / all).clamp(0.0, 1.0));
+        Forecast { open, roomy, lockout: locked * self.spell.last_length() }
+    }
+
+    /// The share of calls that fail whatever the pace, while the provider is up.
+    pub fn noise(&self) -> f32 {
+        let failing: f32 = (0..DOWN).map(|it| self.health[it] * FAILING[it]).sum();
+        failing / self.health[..DOWN].iter().sum::<f32>()
+    }
+
+    pub fn began_failing_after(&self, time: Instant) -> bool {
+        self.spell.began_after(time)
+    }
+
+    /// The best model's limit, once that is fairly sure.
+    pub fn limit(&self) -> Option<Limit> {
+        let weight = |index: &&usize| sum(self.odds[**index].total());
+        let &index = self.likely.iter().max_by(|a, b| weight(a).total_cmp(&weight(b)))?;
+        let (model, odds) = (&MODELS[index], &self.odds[index]);
+        let amount = odds::amount(odds.median()).floor();
+        let (low, high) = (octave(amount) - ROOM / 2.0, octave(amount + 1.0) + ROOM / 2.0);
+        let is_sure = sum(odds.under(high)) - sum(odds.under(low)) > sum(odds.total()) * 0.75;
+        is_sure.then(|| Limit { amount, meter: model.meter, period: model.shape.period() })
+    }
+
+    /// Multiplies each weight by the chance that it gave to what happened.
+    fn weigh(
+        &mut self,
+        log: &Log,
+        call: &Call,
+        mut by: impl FnMut(&Model, Side, ByHealth) -> ByHealth,
+    ) {
+        if call.at >= self.aged_at + LEAST_STEP {
+            self.age(call.at);
+        }
+        let scale = 1.0 / sum(self.health);
+        for (model, odds) in MODELS.iter().zip(&mut self.odds) {
+            let back = self.spell.chance_of_end(Instant::LONG_AGO, call.at, model.quirk.recurs());
+            odds.reweigh(loads(model, log, call, self.wall_clock), |side, mut weight| {
+                weight[0] += back * weight[DOWN];
+                weight[DOWN] *= 1.0 - back;
+                by(model, side, weight.map(|it| it * scale))
+            });
+        }
+        self.add_up();
+    }
+
+    /// Lets time pass, in which health changes, limits move, and one model gives way to another.
+    fn age(&mut self, now: Instant) {
+        let elapsed = now - std::mem::replace(&mut self.aged_at, now);
+        let chance = |lasts: Millis| (elapsed / (elapsed + lasts)) as f32;
+        let replaced = chance(MODEL_LASTS);
+        let scale = (1.0 - replaced) / sum(self.health);
+        for (model, odds) in MODELS.iter().zip(&mut self.odds) {
+            let moved = match model.quirk {
+                Quirk::Wanders => chance(MOMENT),
+                Quirk::LocksOut => 0.0,
+                _ => chance(LIMIT_LASTS),
+            };
+            let (ailed, ailments) = match model.quirk {
+                Quirk::Flaps => (chance(MOMENT), from_fn(|health| f32::from(health == DOWN))),
+                _ => (chance(HEALTH_LASTS), HEALTH_PRIOR),
+            };
+            let (total, median) = (odds.total(), odds.median());
+            odds.reweigh((0.0, 0.0), |_, weight| {
+                // How long an outage lasts is the spell's to say.
+                let stays = |health| if health == DOWN { 1.0 } else { 1.0 - ailed };
+                let ailing = ailed * (sum(weight) - weight[DOWN]);
+                from_fn(|it| {
+                    (stays(it) * weight[it] + ailing * ailments[it]) * scale * (1.0 - moved)
+                })
+            });
+            for (reach, share) in MOVES {
+                let range = ((median - reach).max(0.0), (median + reach).min(OCTAVES));
+                odds.add(range, total.map(|it| it * scale * moved * share));
+            }
+            odds.add((0.0, OCTAVES), prior(model, replaced));
+        }
+        self.add_up();
+    }
+
+    fn add_up(&mut self) {
+        let totals: Vec<ByHealth> = self.odds.iter().map(Odds::total).collect();
+        self.health = from_fn(|health| totals.iter().map(|total| total[health]).sum());
+        let least = NEGLIGIBLE * sum(self.health);
+        self.likely.clear();
+        self.likely.extend((0..totals.len()).filter(|&index| sum(totals[index]) >= least));
+    }
+}
+
+fn prior(model: &Model, share: f32) -> ByHealth {
+    HEALTH_PRIOR.map(|health| health * share * model.prior / 100.0)
+}
+
+/// The chance that a limit on this side of a call's load refuses it.
+fn refused(model: &Model, side: Side, is_in_spell: bool) -> f32 {
+    match side {
+        Side::Below => 1.0 - if model.quirk == Quirk::Leaks { LEAK } else { SLIP },
+        Side::Between => CLOSE_CALL[usize::from(is_in_spell)],
+        Side::Above => 0.0,
+    }
+}
+
+/// How like such a limit it is to fail in this way. One on calls in flight may show as anything.
+fn resemblance(model: &Model, signal: Signal) -> f32 {
+    match signal {
+        Signal::TimedOut | Signal::Unauthorized => 0.0,
+        Signal::Refused => 1.0,
+        _ if model.shape.period().is_none() => 1.0,
+        _ if model.quirk == Quirk::LocksOut => 0.0,
+        Signal::Overloaded => 0.5,
+        _ => 0.1,
+    }
+}
+
+/// The least and the most load that the call may put on such a provider.
+fn loads(model: &Model, log: &Log, call: &Call, wall_clock: Millis) -> (f32, f32) {
+    let amount = if model.meter == Meter::Tokens { call.size } else { 1.0 };
+    let load = |shift, beside, after| {
+        let arrival = Arrival { at: call.at, shift, amount, beside, wall_clock };
+        octave(model.shape.load(&log.past(model.meter, after, call.unseen), &arrival))
+    };
+    let late = load(model.jitter, call.beside.0, call.after.0);
+    let early = load(-model.jitter, call.beside.1, call.after.0);
+    let rivals =
+        if call.after.1 > call.after.0 { log.unsettled_by(call.at + model.jitter) } else { 0 };
+    let overtaken = if rivals > 1 {
+        load(model.jitter, call.beside.0 + rivals as u32 - 1, rivals)
+    } else {
+        0.0
+    };
+    (late, late.max(early).max(overtaken))
+}

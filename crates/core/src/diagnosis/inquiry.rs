@@ -1,0 +1,312 @@
+//! Shows the belief each call in the order of sending, and decides from it when the next may go.
+//!
+//! A call need not be answered to count: once it has been out for longer than failures take to
+//! come, it has been let in.
+
+use super::belief::{Belief, Call, Limit};
+use super::credit::{Credit, PRICE};
+use super::log::{Log, Meter};
+use super::models::UNEVEN;
+use crate::classify::Signal;
+use crate::time::{Instant, Millis, SECOND, before_rounding};
+use std::collections::VecDeque;
+
+/// A call that has been out this many times as long as failures take is taken to be served.
+const OUTLIVES: f64 = 2.0;
+/// The slowest of recent failures counts for this much less with each new one.
+const FADING: f64 = 0.95;
+/// A limit turns a call away before it works on it. Only a 429 can be slower than this, as when an
+/// SDK has retried it, and be a limit's.
+const SLOWEST_ERROR: Millis = 1.2 * SECOND;
+const SLOWEST_REFUSAL: Millis = 30.0 * SECOND;
+/// Failures that noise would seldom bring hold every call until they have been weighed.
+const SELDOM: f32 = 0.002;
+/// A pause in which fewer calls than this would have gone is little loss.
+const FEW_CALLS: f64 = 3.0;
+/// A refusal with less chance than this of being a limit's says nothing of what a bucket has left.
+const LEAST_AVOIDABLE: f64 = 0.05;
+/// The time that the rate of calls is measured over.
+const LATELY: Millis = 2.0 * SECOND;
+/// However fast calls go, a failed one is no worse than the time that so many take.
+const MOST_CALLS_PER_PRICE: f64 = 25.0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sent {
+    pub at: Instant,
+    pub serial: u32,
+    /// Its estimated tokens.
+    pub size: f32,
+    /// The other calls that were in flight.
+    pub beside: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Served,
+    Failed(Failed),
+    /// It was not accepted, for a reason that is already known.
+    Explained,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Failed {
+    pub signal: Signal,
+    pub hint: Option<Millis>,
+    /// The call itself may well be at fault.
+    pub is_suspect: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Unsettled {
+    sent: Sent,
+    /// Calls beside it that were answered so soon after that the provider may have been rid of them.
+    freed: u32,
+    stake: Millis,
+    outcome: Option<Outcome>,
+}
+
+#[derive(Debug)]
+pub struct Inquiry {
+    log: Log,
+    unsettled: VecDeque<Unsettled>,
+    belief: Belief,
+    credit: Credit,
+    /// When a call of this size may go beside so many, until anything more is known.
+    plan: Option<((f32, u32), Instant)>,
+    usual_size: f64,
+    /// The least and the most that recent failures have taken to come.
+    quickest: Millis,
+    slowest: Millis,
+    /// What the latest failure took, however slow, until a later call is served.
+    latest_failure: Millis,
+    /// How much of the pause that a refusal draws is lost, as the provider opens sooner.
+    lost_pause: Millis,
+    /// When the latest call to be answered with a success was sent.
+    served_at: Instant,
+}
+
+impl Inquiry {
+    /// `log` has the calls before the `recent` ones.
+    pub fn new(log: Log, recent: &[Sent], served_at: Instant, wall_clock: Millis) -> Self {
+        let sizes: f64 = recent.iter().map(|sent| f64::from(sent.size)).sum();
+        let mut inquiry = Self {
+            log,
+            unsettled: VecDeque::new(),
+            belief: Belief::new(recent.first().map_or(served_at, |sent| sent.at), wall_clock),
+            credit: Credit::default(),
+            plan: None,
+            usual_size: (sizes / recent.len().max(1) as f64).max(1.0),
+            quickest: SLOWEST_ERROR,
+            slowest: 0.0,
+            latest_failure: 0.0,
+            lost_pause: 0.0,
+            served_at,
+        };
+        inquiry.log.divide_tokens(inquiry.usual_size);
+        recent.iter().for_each(|&sent| inquiry.on_sent(sent));
+        inquiry
+    }
+
+    pub fn on_sent(&mut self, sent: Sent) {
+        self.plan = None;
+        self.log.insert(self.unsettled.len(), sent.at, self.size(sent.size));
+        let stake = self.credit.stake();
+        self.unsettled.push_back(Unsettled { sent, freed: 0, stake, outcome: None });
+    }
+
+    pub fn on_answer(&mut self, now: Instant, sent: Sent, outcome: Outcome) {
+        match outcome {
+            Outcome::Served => self.on_served(now, sent),
+            Outcome::Failed(failed) => self.time_failure(sent, now - sent.at, failed.signal),
+            Outcome::Explained => {}
+        }
+        let is_awaited = |it: &Unsettled| it.sent.serial == sent.serial && it.outcome.is_none();
+        match (self.unsettled.iter().position(is_awaited), outcome) {
+            (Some(index), _) => self.resolve(index, outcome),
+            (None, Outcome::Failed(failed)) => self.on_late_failure(now, sent, failed),
+            (None, _) => {}
+        }
+        self.settle(now);
+    }
+
+    /// When a call may go, if it has to wait until `from` anyway.
+    pub fn opens_at(&mut self, now: Instant, from: Instant, size: f32, in_flight: u32) -> Instant {
+        let due = self.settle(now).max(from);
+        if self.has_news() {
+            self.credit.rest(now);
+            return due;
+        }
+        let plan =
+            self.plan.filter(|&(call, at)| call == (size, in_flight) && now < at && from <= at);
+        let at = plan.map_or_else(|| self.plan_for(now, from, size, in_flight), |(_, at)| at);
+        self.plan = Some(((size, in_flight), at));
+        if at > now { at.min(due) } else { at }
+    }
+
+    pub fn noise(&self) -> f32 {
+        self.belief.noise()
+    }
+
+    /// The limit that is believed in.
+    pub fn limit(&self) -> Option<Limit> {
+        let limit = self.belief.limit()?;
+        let unit = if limit.meter == Meter::Tokens { self.usual_size } else { 1.0 };
+        Some(Limit { amount: limit.amount * unit, ..limit })
+    }
+
+    fn plan_for(&mut self, now: Instant, from: Instant, size: f32, in_flight: u32) -> Instant {
+        // Calls that are still out may as well have failed, for all that they say of an outage.
+        let tested_at = self.unsettled.back().map_or(Instant::LONG_AGO, |it| it.sent.at);
+        let (all, beside) = (self.unsettled.len(), (in_flight, in_flight));
+        let next = Call { at: now, size: self.size(size), beside, after: (all, all), unseen: 0.0 };
+        // Calls that fail together draw one pause between them.
+        let staked: Millis = self.unsettled.iter().map(|it| it.stake).sum();
+        let price = self.price(now) + (self.lost_pause - staked).max(0.0);
+        let forecast = |at| self.belief.forecast(&self.log, &Call { at, ..next }, tested_at);
+        self.credit.opens_at(now, from, price, forecast)
+    }
+
+    fn price(&self, now: Instant) -> Millis {
+        // Until any call has been served, a mistake of our own is as likely as an outage.
+        let is_unknown = self.log.past(Meter::Calls, 0, 0.0).total() == 0.0;
+        (PRICE * if is_unknown { 2.0 } else { 1.0 }).min(MOST_CALLS_PER_PRICE / self.rate(now))
+    }
+
+    /// Calls served in each millisecond, of late.
+    fn rate(&self, now: Instant) -> f64 {
+        self.log.past(Meter::Calls, 0, 0.0).since(now - LATELY) / LATELY
+    }
+
+    /// Whether failures that have yet to be weighed are likely to change the belief.
+    fn has_news(&self) -> bool {
+        let unproven = self.unsettled.iter().rev().take_while(|it| it.sent.at >= self.served_at);
+        let failures = unproven.filter(|it| it.is_failed());
+        failures.map(|_| self.belief.noise()).product::<f32>() < SELDOM
+    }
+
+    fn size(&self, tokens: f32) -> f64 {
+        f64::from(tokens).max(1.0) / self.usual_size
+    }
+
+    fn on_served(&mut self, now: Instant, sent: Sent) {
+        self.served_at = self.served_at.max(sent.at);
+        if !self.belief.began_failing_after(sent.at) {
+            self.latest_failure = 0.0;
+        }
+        let round_trip = self.quickest;
+        for later in self.unsettled.iter_mut().rev().take_while(|it| now < it.sent.at + round_trip)
+        {
+            later.freed += 1;
+        }
+    }
+
+    fn time_failure(&mut self, sent: Sent, latency: Millis, signal: Signal) {
+        if latency < if signal == Signal::Refused { SLOWEST_REFUSAL } else { SLOWEST_ERROR } {
+            self.slowest = latency.max(FADING * self.slowest);
+            self.quickest = latency.min(self.quickest / FADING);
+        }
+        if sent.at >= self.served_at {
+            self.latest_failure = latency.min(SLOWEST_REFUSAL);
+        }
+    }
+
+    fn resolve(&mut self, index: usize, outcome: Outcome) {
+        self.unsettled[index].outcome = Some(outcome);
+        if outcome != Outcome::Served {
+            self.plan = None;
+            self.log.strike_out(index, self.size(self.unsettled[index].sent.size));
+            for later in self.unsettled.range_mut(index + 1..) {
+                later.sent.beside = later.sent.beside.saturating_sub(1);
+            }
+        }
+    }
+
+    /// The call was taken to be served. It is too late to say what load it met.
+    fn on_late_failure(&mut self, now: Instant, sent: Sent, failed: Failed) {
+        self.plan = None;
+        if failed.signal == Signal::Refused {
+            self.log.strike_out_late(sent.at, self.size(sent.size));
+        }
+        if sent.at >= self.served_at {
+            let call = Call { at: now, ..Call::default() };
+            self.belief.on_failed(&self.log, &call, Signal::TimedOut, failed.is_suspect);
+        }
+    }
+
+    /// When a call can be weighed, as it has been answered or has been out for long enough.
+    fn known_at(&self, Unsettled { sent, outcome, .. }: &Unsettled) -> Instant {
+        match outcome {
+            Some(_) => sent.at,
+            None if sent.at <= self.served_at => sent.at + OUTLIVES * self.slowest + UNEVEN,
+            None => sent.at + OUTLIVES * self.slowest.max(self.latest_failure) + UNEVEN,
+        }
+    }
+
+    /// Weighs every call whose turn has come, and says when the next one's will.
+    fn settle(&mut self, now: Instant) -> Instant {
+        let mut refused_at = None;
+        let due = loop {
+            let Some(&first) = self.unsettled.front() else { break Instant::NEVER };
+            // A call may have been turned away for the sake of later ones that overtook it.
+            let reach = if first.is_failed() { first.sent.at + UNEVEN } else { Instant::LONG_AGO };
+            let rivals = self.unsettled.iter().skip(1).take_while(|it| it.sent.at < reach);
+            let (count, due) = rivals.fold((0, self.known_at(&first)), |(count, due), rival| {
+                (count + 1, due.max(self.known_at(rival)))
+            });
+            if due > now {
+                break due;
+            }
+            if refused_at.take_if(|at| first.sent.at >= *at + UNEVEN).is_some() {
+                self.log.mark_empty();
+            }
+            if self.weigh(first, count) {
+                refused_at = Some(first.sent.at);
+            }
+            self.unsettled.pop_front();
+            self.log.settle();
+        };
+        if refused_at.is_some() {
+            self.log.mark_empty();
+        }
+        due
+    }
+
+    /// Says whether the provider had no room for the call.
+    fn weigh(
+        &mut self,
+        Unsettled { sent, freed, stake, outcome }: Unsettled,
+        rivals: usize,
+    ) -> bool {
+        self.plan = None;
+        self.credit.refund(stake);
+        let beside = (sent.beside.saturating_sub(freed), sent.beside);
+        let call = Call { at: sent.at, size: self.size(sent.size), beside, ..Call::default() };
+        let Failed { signal, hint, is_suspect } = match outcome.unwrap_or(Outcome::Served) {
+            Outcome::Failed(failed) => failed,
+            Outcome::Explained => return false,
+            Outcome::Served => {
+                self.belief.on_served(&self.log, &call);
+                return false;
+            }
+        };
+        let call = Call { after: (0, rivals + 1), ..call };
+        let avoidable = self.belief.on_failed(&self.log, &call, signal, is_suspect);
+        if let Some(hint) = hint {
+            self.belief.on_hint(&self.log, &call, hint);
+        }
+        if signal == Signal::Refused {
+            let doubt = hint.map_or(0.0, |hint| hint - before_rounding(hint) + self.slowest);
+            let calls = self.rate(sent.at) * doubt;
+            self.lost_pause = doubt * calls / (calls + FEW_CALLS);
+        }
+        let pause = if signal == Signal::Refused { self.lost_pause } else { 0.0 };
+        self.credit.charge(self.price(sent.at) + pause, avoidable);
+        matches!(signal, Signal::Refused | Signal::Overloaded) && avoidable > LEAST_AVOIDABLE
+    }
+}
+
+impl Unsettled {
+    fn is_failed(&self) -> bool {
+        matches!(self.outcome, Some(Outcome::Failed(_)))
+    }
+}

@@ -1,0 +1,273 @@
+//! What is wrong with a scope's provider, if anything, and so when its next call may go.
+//! `docs/diagnosis.md` tells it as a whole.
+//!
+//! A healthy scope only records its calls. The first failure opens an [`Inquiry`].
+
+mod belief;
+mod credit;
+mod inquiry;
+mod log;
+mod models;
+mod odds;
+mod outage;
+mod published;
+mod queue;
+mod spell;
+
+use crate::attempt::{Cost, Ticket};
+use crate::classify::{Signal, Unit};
+use crate::gate::{Admission, Candidate, Gate, Observation, Reaction, Used, View, within_max_wait};
+use crate::pace::{Pace, Source};
+use crate::protocol::{FailureCode, Lane, Obstacle};
+use crate::time::{Instant, MINUTE, Millis};
+use belief::Limit;
+use inquiry::{Failed, Inquiry, Outcome, Sent};
+use log::{Log, Meter};
+use outage::Outage;
+use published::Budgets;
+use queue::Latency;
+
+/// What a refusal is owed if it names no wait.
+const LEAST_PAUSE: Millis = 51.0;
+/// A provider that serves less than this share of calls gets fewer at once, in proportion, so that
+/// retries do not add to its load. The second is for one that says it has too much to do.
+const ENOUGH_SERVED: [f64; 2] = [0.6, 0.9];
+/// An inquiry is closed after so long, or so many calls, with nothing to explain or to hold back.
+const CALM_TIME: Millis = 3.0 * MINUTE;
+const CALM_CALLS: u32 = 1000;
+
+#[derive(Debug, Default)]
+pub struct Diagnosis {
+    budgets: Budgets,
+    /// The calls that have dropped out of the budgets' history, until an inquiry needs them.
+    older: Log,
+    inquiry: Option<Box<Inquiry>>,
+    outage: Option<Outage>,
+    queue: Latency,
+    /// When the latest call to be served was sent, and the latest of all.
+    served_at: Instant,
+    sent_at: Instant,
+    paused_until: Instant,
+    /// When a call last failed or was held back, and the calls since.
+    troubled_at: Instant,
+    calm_calls: u32,
+    source: Source,
+    /// The latest failure was a 429 or a 503.
+    is_overloaded: bool,
+    test_at: Instant,
+}
+
+impl Diagnosis {
+    pub fn tokens(&self, cost: Cost) -> f64 {
+        self.budgets.tokens(cost)
+    }
+
+    /// The limits that have been found.
+    pub fn pace(&self) -> Pace {
+        let mut pace = Pace::default();
+        self.tighten(Lane::Task, &mut pace);
+        pace
+    }
+
+    /// The unit in which `configured` is clearly more than the headers allow, and what they do.
+    pub fn overruled(&self, configured: &Pace) -> Option<(Unit, f64)> {
+        self.budgets.overruled(configured)
+    }
+
+    /// When the provider is next tested, while it is down.
+    pub fn next_test(&self, now: Instant) -> Option<Instant> {
+        self.outage
+            .filter(|it| self.is_down(now) && it.signal != Signal::Refused)
+            .map(|_| self.test_at)
+    }
+
+    fn limit(&self) -> Option<Limit> {
+        self.inquiry.as_ref()?.limit()
+    }
+
+    fn is_down(&self, now: Instant) -> bool {
+        self.outage.is_some_and(|outage| outage.is_widespread() && !outage.is_stale(now))
+    }
+
+    /// Whether enough calls are in flight for a provider that fails so many, whatever the pace.
+    fn is_strained(&self, view: &View) -> bool {
+        let served = 1.0 - self.inquiry.as_ref().map_or(0.0, |it| f64::from(it.noise()));
+        let enough = ENOUGH_SERVED[usize::from(self.is_overloaded)];
+        served < enough && f64::from(view.in_flight) >= f64::from(view.cap) * served / enough
+    }
+
+    fn is_calm(&self, now: Instant) -> bool {
+        self.calm_calls >= CALM_CALLS || now > self.troubled_at.max(self.paused_until) + CALM_TIME
+    }
+
+    fn open_inquiry(&mut self, wall_clock: Millis) {
+        let recent: Vec<Sent> = self
+            .budgets
+            .recent()
+            .map(|it| Sent { at: it.at, serial: it.serial, size: it.size, beside: it.beside })
+            .collect();
+        let older = std::mem::take(&mut self.older);
+        self.inquiry = Some(Inquiry::new(older, &recent, self.served_at, wall_clock).into());
+    }
+
+    /// When the inquiry lets a call go, if it has to wait until `from` anyway.
+    fn opens_at(&mut self, view: &View, from: Instant, size: f32) -> Instant {
+        let Some(inquiry) = &mut self.inquiry else { return from };
+        let mut at = inquiry.opens_at(view.now, from, size, view.in_flight);
+        if let Some(deadline) = self.outage.map(|outage| outage.deadline(view.max_wait)) {
+            at = if self.sent_at < deadline { at.min(deadline).max(from) } else { at };
+        }
+        self.test_at = at;
+        if at > view.now {
+            (self.troubled_at, self.calm_calls) = (at, 0);
+        }
+        at
+    }
+
+    fn on_failed(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
+        let (now, sent, signal) = (view.now, &seen.sent, seen.signal);
+        (self.troubled_at, self.calm_calls) = (now, 0);
+        self.source = if signal == Signal::Refused { Source::Refusals } else { Source::Overload };
+        self.is_overloaded = matches!(signal, Signal::Refused | Signal::Overloaded);
+        let pause = now + seen.wait.unwrap_or(0.0).max(LEAST_PAUSE);
+        if signal == Signal::Refused {
+            self.paused_until = self.paused_until.max(pause);
+        }
+        let was_down = self.is_down(now);
+        if sent.sent_at >= self.served_at {
+            self.outage.take_if(|outage| outage.is_stale(sent.sent_at));
+            let outage = self.outage.get_or_insert(Outage::new(now, sent, signal));
+            match outage.on_failed(now, sent, signal, view.max_wait) {
+                Some(FailureCode::WaitTooLong) => {
+                    self.outage = None;
+                    return Some(Reaction::Stop(FailureCode::WaitTooLong.into()));
+                }
+                Some(code) => return Some(Reaction::Stop(code.into())),
+                None => {}
+            }
+        }
+        if signal == Signal::Refused {
+            return Some(Reaction::PauseUntil(pause));
+        }
+        let is_news = self.is_down(now) && (!was_down || sent.sent_at >= self.sent_at);
+        is_news.then(|| {
+            let test_at = self.opens_at(view, now, sent.size);
+            Reaction::Down { test_at }
+        })
+    }
+}
+
+impl Gate for Diagnosis {
+    #[inline]
+    fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
+        let queue = self.queue.admit(view, next);
+        if self.inquiry.is_none() && self.budgets.is_free() {
+            return queue;
+        }
+        let stated = self.budgets.in_view(view).admits_at(view.now, next, view.max_wait);
+        let admission = within_max_wait(stated, view, Obstacle::Pace).and(queue);
+        if admission != Admission::Start {
+            return admission;
+        }
+        if self.is_strained(view) {
+            return Admission::after_a_call(Obstacle::Pace, Instant::NEVER);
+        }
+        let at = self.opens_at(view, self.paused_until, next.size);
+        if at <= view.now {
+            return Admission::Start;
+        }
+        let reason = match self.outage.filter(|_| self.is_down(view.now)) {
+            Some(outage) if outage.signal == Signal::Refused => Obstacle::Throttled,
+            Some(_) => Obstacle::Outage,
+            None if self.limit().is_some_and(|limit| limit.period.is_none()) => {
+                return Admission::after_a_call(Obstacle::Pace, at);
+            }
+            None => Obstacle::Pace,
+        };
+        Admission::at(at, view, reason)
+    }
+
+    #[inline]
+    fn is_transparent(&self, now: Instant) -> bool {
+        (self.inquiry.is_none() || self.is_calm(now))
+            && self.budgets.is_free()
+            && self.queue.is_transparent(now)
+    }
+
+    #[inline]
+    fn on_start(&mut self, view: &View, sent: &Ticket) {
+        self.sent_at = view.now;
+        self.queue.on_start(view, sent);
+        let dropped = self.budgets.in_view(view).count_start(sent);
+        if self.inquiry.is_some() && self.is_calm(view.now) {
+            self.inquiry = None;
+        }
+        if let Some(inquiry) = &mut self.inquiry {
+            self.calm_calls += 1;
+            inquiry.on_sent(sent.into());
+        } else if let Some(call) = dropped {
+            self.older.push_settled(call.at, f64::from(call.size).max(1.0));
+        }
+    }
+
+    #[inline]
+    fn on_answer(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
+        let (now, signal) = (view.now, seen.signal);
+        self.queue.on_answer(view, seen);
+        let is_failure = signal.is_trouble() || signal == Signal::Refused;
+        if is_failure && self.inquiry.is_none() {
+            self.open_inquiry(seen.wall_clock);
+        }
+        let is_explained = self.budgets.in_view(view).count_answer(now, seen);
+        if let Some(inquiry) = &mut self.inquiry {
+            let failed = Failed {
+                signal,
+                hint: seen.wait.filter(|&it| it > 0.0),
+                is_suspect: seen.sent.is_suspect,
+            };
+            let outcome = match signal {
+                Signal::Served => Some(Outcome::Served),
+                _ if is_explained => Some(Outcome::Explained),
+                _ => is_failure.then_some(Outcome::Failed(failed)),
+            };
+            if let Some(outcome) = outcome {
+                inquiry.on_answer(now, (&seen.sent).into(), outcome);
+            }
+        }
+        if signal == Signal::Served {
+            self.served_at = self.served_at.max(seen.sent.sent_at);
+            self.outage.take_if(|outage| outage.is_ended_by(seen.sent.sent_at));
+        }
+        if is_failure { self.on_failed(view, seen) } else { None }
+    }
+
+    fn on_body_ended(&mut self, view: &View, sent: &Ticket) {
+        self.queue.on_body_ended(view, sent);
+    }
+
+    fn on_usage(&mut self, _: &View, _: &Ticket, used: &Used) {
+        self.budgets.calibrate(used);
+    }
+
+    fn is_testing(&self, view: &View) -> bool {
+        self.next_test(view.now).is_some()
+    }
+
+    fn tighten(&self, lane: Lane, pace: &mut Pace) {
+        self.queue.tighten(lane, pace);
+        *pace = self.budgets.report(*pace);
+        let Some(Limit { amount, meter, period }) = self.limit() else { return };
+        let unit = match (period, meter) {
+            (None, _) => Unit::InFlight,
+            (_, Meter::Tokens) => Unit::Tokens,
+            _ => Unit::Requests,
+        };
+        pace.limit(unit, Some(amount), period.unwrap_or(1.0), self.source);
+    }
+}
+
+impl From<&Ticket> for Sent {
+    fn from(&Ticket { sent_at: at, serial, size, beside, .. }: &Ticket) -> Self {
+        Self { at, serial, size, beside }
+    }
+}

@@ -1,0 +1,172 @@
+//! The budgets that a provider publishes in its headers, and the history of calls to replay on them.
+
+mod budget;
+mod calibration;
+mod forecast;
+mod history;
+
+use crate::attempt::{Cost, Ticket};
+use crate::classify::{Signal, Unit};
+use crate::gate::{Candidate, Observation, Used, View};
+use crate::pace::{NOTABLE, Pace, Source};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
+use budget::Published;
+use forecast::Forecast;
+use history::{History, Sent};
+
+/// Some providers name a budget for every route.
+const MOST_PUBLISHED: usize = 8;
+/// Budgets are paced by until this many accepted answers in a row have published none.
+const BARE_ANSWERS: u8 = 3;
+/// Headers that charge more than this many times the estimate tell of other users of the key.
+const MOST_HEADER_SCALE: f64 = 4.0;
+/// The answered calls that are kept, and those that are kept to replay a published window.
+const RECENT: usize = 128;
+const REPLAYED: usize = 8192;
+
+#[derive(Debug, Default)]
+pub struct Budgets {
+    history: History,
+    unanswered: u32,
+    /// When the provider has said that a refused call may be sent again, until any call is sent.
+    promised_at: Option<Instant>,
+    published: Vec<Published>,
+    /// Counts down as accepted answers publish no budget. `None` before the first.
+    publishing: Option<u8>,
+    usage: Forecast,
+}
+
+impl Budgets {
+    /// Whether nothing has been published.
+    #[inline]
+    pub fn is_free(&self) -> bool {
+        self.published.is_empty()
+    }
+
+    /// The scope counts the calls in flight, and says how many before it asks or tells anything.
+    #[inline]
+    pub fn in_view(&mut self, view: &View) -> &mut Self {
+        self.history.in_flight = view.in_flight;
+        self
+    }
+
+    /// When a call may start: [`Instant::NEVER`] until one in flight is answered or ends.
+    pub fn admits_at(&self, now: Instant, next: &Candidate, max_wait: Millis) -> Instant {
+        let history = &self.history;
+        let times = self.trusted_limits().iter().map(|limit| limit.opens_at(history, next));
+        let at = times.fold(Instant::LONG_AGO, Instant::max);
+        let at = self.promised_at.filter(|_| next.is_retry).map_or(at, |promised| promised.min(at));
+        // Answers still to come may show that there is more left than was thought.
+        if at > now + max_wait && self.unanswered > 0 { Instant::NEVER } else { at }
+    }
+
+    /// Returns a call that is too old to keep.
+    #[inline]
+    pub fn count_start(&mut self, ticket: &Ticket) -> Option<Sent> {
+        let (history, now) = (&self.history, ticket.sent_at);
+        if !self.published.is_empty() {
+            self.published.retain_mut(|limit| {
+                limit.charge(history, history.end(), now, (ticket.size, ticket.input));
+                !limit.is_stale(now, None)
+            });
+        }
+        (self.unanswered, self.promised_at) = (self.unanswered + 1, None);
+        let kept = if self.is_free() { RECENT } else { REPLAYED };
+        self.history.push(ticket, kept)
+    }
+
+    /// Says whether the answer is a refusal that the headers explain.
+    #[inline]
+    pub fn count_answer(&mut self, now: Instant, seen: &Observation) -> bool {
+        let (ticket, budgets) = (seen.sent, seen.published);
+        self.unanswered = self.unanswered.saturating_sub(1);
+        let is_refused = matches!(seen.signal, Signal::Refused | Signal::Overloaded);
+        if seen.signal == Signal::Served {
+            let left = self.publishing.map_or(0, |left| left.saturating_sub(1));
+            self.publishing = Some(if budgets.is_empty() { left } else { BARE_ANSWERS });
+        } else if is_refused {
+            self.history.strike_out(ticket.serial);
+            self.promised_at = seen.wait.map(|hint| now + hint);
+        }
+        !budgets.is_empty() && self.read(now, seen, is_refused) && is_refused
+    }
+
+    pub fn recent(&self) -> impl Iterator<Item = Sent> {
+        self.history.between(0, self.history.end()).map(|(_, call)| call)
+    }
+
+    /// The tokens to reserve for `cost`.
+    #[inline]
+    pub fn tokens(&self, cost: Cost) -> f64 {
+        match cost {
+            Cost::Stated { tokens } => tokens,
+            Cost::Request { estimate } => self.usage.tokens(&estimate).unwrap_or_else(|| {
+                let totals = self.published.iter().filter(|it| it.budget.unit == Unit::Tokens);
+                let scale = totals.map(Published::scale).reduce(f64::max).unwrap_or(1.0);
+                estimate.size() * scale.min(MOST_HEADER_SCALE)
+            }),
+        }
+    }
+
+    /// Corrects later estimates by what a call has really used.
+    pub fn calibrate(&mut self, used: &Used) {
+        self.usage.add(used);
+        for limit in &mut self.published {
+            limit.likely_scale = self.usage.scale(limit.budget.unit).unwrap_or(limit.likely_scale);
+        }
+    }
+
+    /// Tightens `pace` by what has been published and learned.
+    pub fn report(&self, mut pace: Pace) -> Pace {
+        for limit in self.trusted_limits() {
+            let unit = limit.budget.unit;
+            let amount = if unit == Unit::InFlight { limit.budget.limit } else { limit.pace() };
+            pace.limit(unit, amount, 1.0, Source::Headers);
+        }
+        pace
+    }
+
+    /// The unit in which `configured` is clearly more than the headers allow, and what they do.
+    pub fn overruled(&self, configured: &Pace) -> Option<(Unit, f64)> {
+        self.published.iter().find_map(|limit| {
+            let unit = limit.budget.unit;
+            let per_minute = match unit {
+                Unit::Requests => configured.requests_per_second? * MINUTE / SECOND,
+                Unit::Tokens | Unit::InputTokens | Unit::OutputTokens => {
+                    configured.tokens_per_minute?
+                }
+                Unit::InFlight => return None,
+            };
+            let most = limit.most()? * MINUTE;
+            (per_minute > most * (1.0 + NOTABLE)).then_some((unit, most))
+        })
+    }
+
+    /// Headers that come only with refusals, as from a worker that throws, are too few to pace by.
+    fn trusted_limits(&self) -> &[Published] {
+        if self.publishing == Some(0) { &[] } else { &self.published }
+    }
+
+    /// Returns whether any of the budgets is too low for the call.
+    fn read(&mut self, now: Instant, seen: &Observation, refused: bool) -> bool {
+        let (ticket, budgets) = (seen.sent, seen.published);
+        let mut is_spent = false;
+        for &budget in budgets {
+            let is_new = self.published.iter().all(|limit| limit.budget.id != budget.id);
+            if is_new && self.published.len() < MOST_PUBLISHED {
+                self.published.push(Published::new(now, budget, ticket));
+            }
+            let Some(limit) = self.published.iter_mut().find(|it| it.budget.id == budget.id) else {
+                continue;
+            };
+            if let Some(hint) = seen.wait {
+                limit.on_hint(&budget, hint);
+            }
+            limit.read(&self.history, ticket, budget, refused);
+            is_spent |= limit.explains_refusal(&budget, (ticket.size, ticket.input));
+        }
+        let answered = Some(ticket.serial).filter(|_| !budgets.is_empty());
+        self.published.retain(|limit| !limit.is_stale(now, answered));
+        is_spent && self.publishing > Some(0)
+    }
+}

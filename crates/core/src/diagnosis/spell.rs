@@ -1,0 +1,69 @@
+//! A spell of failures with no call served, and how soon it is likely to end.
+
+use crate::time::{Instant, Millis};
+
+/// Spells are counted from this long before they began, or the first gaps would be nothing.
+const HEAD_START: Millis = 500.0;
+/// The share of spells that go on past the time that they were expected to end.
+const OVERRUN: f64 = 0.2;
+
+#[derive(Debug, Default)]
+pub struct Spell {
+    /// When the first call that failed was sent.
+    since: Option<Instant>,
+    /// When the latest call to be weighed was sent.
+    latest: Instant,
+    hinted_end: Instant,
+    last_length: Millis,
+}
+
+impl Spell {
+    pub fn on_served(&mut self, at: Instant) {
+        if let Some(since) = self.since.take() {
+            self.last_length = self.latest.max(self.hinted_end) - since;
+        }
+        self.latest = self.latest.max(at);
+    }
+
+    pub fn on_failed(&mut self, at: Instant) {
+        self.since.get_or_insert(at);
+        self.latest = self.latest.max(at);
+    }
+
+    /// Says whether the hint is news, as its call was sent after the last hint ran out.
+    pub fn on_hint(&mut self, sent_at: Instant, hint: Millis) -> bool {
+        let is_news = sent_at >= self.hinted_end;
+        if is_news {
+            self.hinted_end = sent_at + hint;
+        }
+        is_news
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.since.is_some()
+    }
+
+    pub fn began_after(&self, time: Instant) -> bool {
+        self.since.is_some_and(|since| since > time)
+    }
+
+    /// How long the last spell to have ended is known to have lasted.
+    pub fn last_length(&self) -> Millis {
+        self.last_length
+    }
+
+    /// The chance that a spell which still lasted at `from`, and at the latest call, is over by `to`.
+    pub fn chance_of_end(&self, from: Instant, to: Instant, recurs: bool) -> f32 {
+        let from = from.max(self.latest);
+        (1.0 - self.lasts_until(to.max(from), recurs) / self.lasts_until(from, recurs)) as f32
+    }
+
+    /// The longer an outage has lasted, the longer it is likely to. One that `recurs` is like the last.
+    fn lasts_until(&self, at: Instant, recurs: bool) -> f64 {
+        let since = self.since.unwrap_or(self.latest);
+        let odds = HEAD_START / (at - since + HEAD_START);
+        let is_due = at >= since + self.last_length;
+        let lasts = if recurs && !is_due { 1.0 - OVERRUN + OVERRUN * odds } else { odds };
+        lasts * if since < self.hinted_end && self.hinted_end <= at { OVERRUN } else { 1.0 }
+    }
+}
