@@ -33,7 +33,9 @@ module.exports = Object.entries({
 
   async "a 503 is sent again only once time has moved, and 3 times in all"(advance) {
     const vendor = mockVendor({ latency: 0, faults: () => 503 });
-    const batch = watch(mapSettled([0], 1, (id) => vendor.call(id), { idempotent: true }));
+    const batch = watch(
+      mapSettled([0], 1, (id) => vendor.call(id), { idempotent: true, maxAttempts: 3 }),
+    );
     await advance(0);
     assert.equal(vendor.count(), 1);
     await advance(HOUR);

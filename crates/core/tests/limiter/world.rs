@@ -174,6 +174,7 @@ impl World {
                     is_standby,
                     has_url,
                     model: String::new(),
+                    address: String::new(),
                     is_renewed: false,
                 }
                 .into();
