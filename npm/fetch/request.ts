@@ -95,11 +95,7 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     const download = (this.download = new Download(original, this, this.request.signal));
     // With no stream to read, there is nothing to judge.
     if (download.hasEnded) this.transcript &&= new Transcript("data", original);
-    else if (transcript?.opened && !signal.aborted) {
-      this.onProgress();
-      await transcript.opened;
-      this.bodyError = transcript.error ?? (this.fault as RequestCall["fault"])?.error;
-    }
+    else if (transcript?.opened && !signal.aborted) await this.hold(transcript, download);
     return download.response;
   }
 
@@ -261,6 +257,15 @@ export class RequestCall extends PromisedCall<Response> implements BodyObserver 
     return (
       (this.pooled && readRequest(content).model) || this.sentModel || this.terms.request!.model
     );
+  }
+
+  /** Waits until the answer shows output or has failed. */
+  private async hold(transcript: Transcript, download: Download): Promise<void> {
+    this.onProgress();
+    await transcript.opened;
+    // Its usage has to come before its verdict, or the budget would presume the worst.
+    if (transcript.error && this.transcript) this.closeTranscript(transcript, download);
+    this.bodyError = this.fault?.error;
   }
 
   private closeTranscript(transcript: Transcript, { response, failure }: Download): void {

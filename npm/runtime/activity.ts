@@ -5,6 +5,7 @@ import type { EventDetail } from "../api/events.ts";
 import type { AttemptRecord, Kind } from "../api/outcome.ts";
 import { reasonOf } from "../api/reason.ts";
 import type { Awaited, RunningCall } from "../api/running.ts";
+import { attempt } from "../evidence/text.ts";
 import { Attempt, callOf } from "./attempt.ts";
 import type { Details } from "./details.ts";
 import type { Submission, Terms } from "./ports.ts";
@@ -72,6 +73,12 @@ function awaitedBy({
   if (lane === "request") return isConcluded ? "body" : "answer";
   if (!inner?.isOpen) return "worker";
   return inner.open.request > 0 ? "request" : "task";
+}
+
+/** For a warning of lost work, which someone who has no `onEvent` needs all the more. */
+export function warnIfUnheard({ terms }: Active, event: EventDetail): void {
+  if (event.type !== "warning" || terms.listeners.some((it) => !it.skipsRoutine)) return;
+  attempt(() => console.warn(`paceline: ${event.message}.`));
 }
 
 // Its time.

@@ -316,6 +316,11 @@ for (const [name, form, body] of [
   ["JSON that is cut", MODEL, '{"error":{"code":4'],
   ["JSON without end", MODEL, "[".repeat(100_000)],
   ["a huge error", MODEL, json({ error: { message: "a".repeat(5e6) } })],
+  [
+    "a search whose query looks like GraphQL",
+    { ...GRAPHQL, path: "/search" },
+    json({ errors: ["shard 3"], hits: [1] }),
+  ],
   ["sound", { type: "audio/mpeg" }, refusal],
   ["no body", MODEL, ""],
 ]) {

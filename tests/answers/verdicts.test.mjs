@@ -1,5 +1,6 @@
 // A body that fails is that failure everywhere: for retries, the scope, pools, stats and events.
 import assert from "node:assert/strict";
+import { test } from "node:test";
 import { mapSettled } from "paceline";
 import { memoryCheckpoint } from "paceline/testing";
 import { chat, modelBatch } from "../support/models.mjs";
@@ -34,7 +35,7 @@ for (const inBody of [429, 503, "cut", "stall", "end"]) {
     );
   }
 
-  scenario(`${inBody} after some words is a failure in stats, the report and events`, async () => {
+  scenario(`${inBody} after some words is a failure in stats and events`, async () => {
     const { read, limiter, events } = streams(
       { faults: [{ inBody, after: 3 }] },
       { idleTimeout: 3000 },
@@ -138,6 +139,23 @@ scenario("a worker keeps what it makes of a request that timed out between attem
   const { get, limiter } = limitedVendor({ faults: () => 503 });
   const work = () => get("", { paceline: { totalTimeout: 100 } }).catch(() => "fallback");
   assert.equal((await mapSettled([0], limiter, work))[0].value, "fallback");
+});
+
+scenario("errors in place of an answer cost a budget nothing", async () => {
+  const spent = async (faults) => {
+    const { run, limiter } = streams({ faults }, { budget: { limit: 1e6 } });
+    await run(1);
+    return limiter.stats().spent;
+  };
+  assert.equal(await spent([{ inBody: 503 }, { inBody: 429 }]), await spent([]));
+});
+
+test("with no onEvent, the warning of a limiter's idempotent goes to the console", async (t) => {
+  const warn = t.mock.method(console, "warn", () => {});
+  const faults = () => ({ inBody: "end", after: 1 });
+  await streams({ faults, latency: 0, stream: undefined }, { onEvent: undefined }).run(2);
+  assert.equal(warn.mock.callCount(), 1);
+  assert.match(warn.mock.calls[0].arguments[0], /set idempotent: true on its batch/);
 });
 
 scenario("a value made after a 401 is not done", async () => {

@@ -6,7 +6,8 @@ import { createOpenAI } from "@ai-sdk/openai";
 import { generateText, streamText } from "ai";
 import { createLimiter, mapSettled } from "paceline";
 import { mockVendor } from "paceline/testing";
-import { anthropic, openai, prompt } from "./clients.mjs";
+import { scriptedServer } from "../support/scripted-server.mjs";
+import { anthropic, errorOf, eventStream, gemini, openai, prompt } from "./clients.mjs";
 
 const TEXT = "one two three four five six";
 const asked = { model: "m", input: "Hi" };
@@ -132,4 +133,15 @@ describe("a model's answer", { concurrency: 10, timeout: 180_000 }, () => {
       assert.deepEqual([kind, sends], [KINDS[inBody] ?? "transient", 1]);
     },
   );
+});
+
+test("Gemini's SDK never sees an early error, and throws for a stream that stops short", async (t) => {
+  const word = (fields) => ({ candidates: [{ content: { parts: [{ text: "Hi" }] }, ...fields }] });
+  const busy = { ...eventStream([]), body: JSON.stringify({ error: { code: 429 } }, null, 2) };
+  const replies = [busy, eventStream([word({ finishReason: "STOP" })]), eventStream([word()])];
+  const { url } = await scriptedServer(t, ...replies);
+  const { models } = gemini(url, createLimiter({ concurrency: 1 }).fetch);
+  const ask = () =>
+    joined(models.generateContentStream({ model: "m", contents: "Hi" }), (it) => it.text);
+  assert.deepEqual([await ask(), (await errorOf(ask())).code], ["Hi", "BROKEN_ANSWER"]);
 });

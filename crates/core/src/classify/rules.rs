@@ -119,7 +119,7 @@ pub static RULES: &[Rule] = &[
     Rule::new(Transient, "server error", &[StatusFrom(500)]),
     Rule::new(Permanent, "not authorised", &[Status(&[401])]).signals(Unauthorized),
     Rule::new(Permanent, "signature has expired", &[Status(&[400, 403]), Code(STALE_CODES)]).unless(Stale),
-    Rule::new(Permanent, "signature has expired", &[Status(&[400, 403]), Message("*request has expired*|*in the specified time frame*")]).unless(Stale),
+    Rule::new(Permanent, "signature has expired", &[Status(&[400, 403]), Message(STALE_MESSAGES)]).unless(Stale),
     Rule::new(Permanent, "signature has expired", &[Status(&[400, 403]), Says(&[PROOF, OUT_OF_DATE])]).unless(Stale),
     Rule::new(Permanent, "not authorised", &[Status(&[403]), Header("content-type", "text/html*")]).unless(BlockPage),
     Rule::new(Permanent, "not authorised", &[Status(&[403])]),
@@ -173,6 +173,8 @@ const LONG_PROMPTS: &str = "*prompt is too long*|*maximum context length*|*excee
     *maximum prompt length*|*exceeds the available context size*|*is too large to process*";
 const STALE_CODES: &str =
     "RequestExpired|RequestTimeTooSkewed|ExpiredToken*|*token_expired|expired_token";
+const STALE_MESSAGES: &str = "*request has expired*|*in the specified time frame*|*expired token*|\
+    *expired signature*|*invalid timestamp*";
 const PROOF: &str = "*signature*|* token *|*timestamp*|* jwt *|*credential*|* nonce *";
 const OUT_OF_DATE: &str = "*expired*|* too old *|*skew*|* outside *|* stale *|* out of *";
 

@@ -5,10 +5,10 @@
 use super::Meaning::{self, Error, Failure, Finish, Output, Quiet};
 use super::events::Framing;
 
-/// A prompt that is sent here is for a model, even if it names none.
-pub const CHAT_PATHS: &str = "*completions";
+/// What is sent here is for a model, even if it names none or its body cannot be read.
+pub const CHAT_PATHS: &str = "*chat/completions|*v1/completions";
 /// Other APIs have these too, so the request must name a model.
-pub const MODEL_PATHS: &str = "*messages|*responses|*embeddings|*interactions|*generateContent|\
+pub const MODEL_PATHS: &str = "*completions|*messages|*responses|*embeddings|*interactions|*generateContent|\
     *embedContent|*rawPredict|*/converse|*/converse-stream|*/invoke|*/invoke-with-response-stream|\
     *chat|*generate|*embed";
 pub const GRAPHQL_PATHS: &str = "*graphql|*graphql/|*graphql.json|*/gql";

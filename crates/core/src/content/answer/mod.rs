@@ -73,9 +73,8 @@ impl Form {
                 body.strip_prefix('{')?.trim_ascii_start().strip_prefix("\"query\":")?;
             after_key.trim_ascii_start().strip_prefix('"')
         };
-        let is_for_model =
-            is_named(CHAT_PATHS) || (!model.is_empty() && (is_named(MODEL_PATHS) || is_chat()));
-        if has_prompt && is_for_model {
+        let asks_model = has_prompt && !model.is_empty() && (is_named(MODEL_PATHS) || is_chat());
+        if asks_model || is_named(CHAT_PATHS) {
             Self::Model
         } else if is_named(GRAPHQL_PATHS)
             || query().is_some_and(|it| text::matches(GRAPHQL_QUERIES, it))
@@ -109,11 +108,15 @@ pub fn read_answer(&Excerpt { form, ref content_type, ref text, has_ended }: &Ex
     }
 }
 
-/// A query has failed if it has errors and no `data`, or `null` for that.
+/// A query has failed if it has errors and no `data`, or `null` for that. An answer with any field
+/// that GraphQL's lack is some other API's.
 fn read_graphql(text: &str, has_ended: bool) -> Showing {
     let (mut has_data, mut has_errors) = (false, false);
     let extent = json::leaves(text, &mut |place, value| {
-        has_data |= place.root == "data" && (place.key != "data" || place.within == "data");
+        has_data |= match place.root {
+            "data" => place.key != "data" || place.within == "data",
+            root => root != "errors" && root != "extensions",
+        };
         has_errors |= place.root == "errors" && !value.is_empty();
     });
     match extent {
