@@ -25,6 +25,8 @@ pub struct Row {
     pub slices: Vec<Slice>,
     /// The sends and the refusals that the slices have already.
     charted: (f64, f64),
+    /// It is from an earlier ledger, and so far knows its scope only by name.
+    is_restored: bool,
 }
 
 #[derive(Debug, Default)]
@@ -66,7 +68,7 @@ impl Ledger {
             self.rows.clear();
         }
         let charted = (figures.tally.sent, figures.tally.throttled);
-        self.rows.push(Row { figures, charted, ..Row::default() });
+        self.rows.push(Row { figures, charted, is_restored: true, ..Row::default() });
     }
 
     /// The place of a scope's row, which is a new one while there is room.
@@ -80,10 +82,8 @@ impl Ledger {
         let named = self.rows.len().min(MOST_ROWS + 1);
         let is_same = |&index: &usize| {
             let row = &self.rows[index];
-            // A row that was restored knows its scope only by name.
-            let is_restored = row.key == ScopeKey::default();
             let is_namesake = (row.figures.subject, row.figures.name.as_str()) == (subject, name);
-            row.lane() == lane && (row.key == key || (is_restored && is_namesake))
+            row.lane() == lane && (row.key == key || (row.is_restored && is_namesake))
         };
         let index = (RUN + 1..named).find(is_same).unwrap_or(named);
         if index == self.rows.len() {
@@ -96,7 +96,8 @@ impl Ledger {
             }
             self.rows.push(row);
         }
-        (self.rows[index].scope, self.rows[index].key) = (scope, key);
+        let row = &mut self.rows[index];
+        (row.scope, row.key, row.is_restored) = (scope, key, false);
         index
     }
 }
