@@ -14,6 +14,8 @@ use std::array::from_fn;
 /// The share of calls that fail in each state of health, and how common each state is.
 const FAILING: ByHealth = [0.003, 0.04, 0.14, 0.3, 0.58, 0.99];
 const HEALTH_PRIOR: ByHealth = [0.8, 0.07, 0.03, 0.025, 0.025, 0.05];
+/// The chance that an outage is over by the next call, however soon that is sent.
+const BLIP: f32 = 0.03;
 /// The chance that a call which is suspected of being a bad one fails wherever it goes.
 const SUSPECT: f32 = 0.9;
 /// The chance that a call over the limit gets in, and where the limit leaks.
@@ -203,6 +205,7 @@ impl Belief {
         let scale = 1.0 / sum(self.health);
         for (model, odds) in MODELS.iter().zip(&mut self.odds) {
             let back = self.spell.chance_of_end(Instant::LONG_AGO, call.at, model.quirk.recurs());
+            let back = back.max(BLIP);
             odds.reweigh(loads(model, log, call, self.wall_clock), |side, mut weight| {
                 weight[0] += back * weight[DOWN];
                 weight[DOWN] *= 1.0 - back;

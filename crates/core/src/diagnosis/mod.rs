@@ -97,7 +97,15 @@ impl Diagnosis {
     }
 
     fn is_calm(&self, now: Instant) -> bool {
-        self.calm_calls >= CALM_CALLS || now > self.troubled_at.max(self.paused_until) + CALM_TIME
+        let quiet_since = self.troubled_at.max(self.paused_until);
+        self.calm_calls >= CALM_CALLS || now > quiet_since + CALM_TIME
+    }
+
+    #[inline]
+    fn close_if_calm(&mut self, now: Instant) {
+        if self.inquiry.is_some() && self.is_calm(now) {
+            self.inquiry = None;
+        }
     }
 
     fn open_inquiry(&mut self, wall_clock: Millis) {
@@ -135,13 +143,16 @@ impl Diagnosis {
         }
         let was_down = self.is_down(now);
         if sent.sent_at >= self.served_at {
-            self.outage.take_if(|outage| outage.is_stale(sent.sent_at));
+            let failing_from = if signal == Signal::TimedOut { sent.sent_at } else { now };
+            self.outage.take_if(|outage| outage.is_stale(failing_from));
             let outage = self.outage.get_or_insert(Outage::new(now, sent, signal));
             match outage.on_failed(now, sent, signal, view.max_wait) {
                 Some(FailureCode::WaitTooLong) => {
                     self.outage = None;
                     return Some(Reaction::Stop(FailureCode::WaitTooLong.into()));
                 }
+                // A later call may have a fresh token.
+                Some(FailureCode::Unauthorized) if sent.sent_at < self.sent_at => {}
                 Some(code) => return Some(Reaction::Stop(code.into())),
                 None => {}
             }
@@ -160,6 +171,7 @@ impl Diagnosis {
 impl Gate for Diagnosis {
     #[inline]
     fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
+        self.close_if_calm(view.now);
         let queue = self.queue.admit(view, next);
         if self.inquiry.is_none() && self.budgets.is_free() {
             return queue;
@@ -199,9 +211,7 @@ impl Gate for Diagnosis {
         self.sent_at = view.now;
         self.queue.on_start(view, sent);
         let dropped = self.budgets.in_view(view).count_start(sent);
-        if self.inquiry.is_some() && self.is_calm(view.now) {
-            self.inquiry = None;
-        }
+        self.close_if_calm(view.now);
         if let Some(inquiry) = &mut self.inquiry {
             self.calm_calls += 1;
             inquiry.on_sent(sent.into());

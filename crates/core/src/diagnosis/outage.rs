@@ -18,10 +18,9 @@ pub struct Outage {
     /// When the first call that failed was sent, and when that was known.
     first_sent_at: Instant,
     since: Instant,
-    /// How the latest call failed, since when all have failed so, and when it was sent.
+    /// How the latest call failed, since when all have failed so, and when.
     pub signal: Signal,
     alike_since: Instant,
-    tested_at: Instant,
     failed_at: Instant,
     /// The different calls that have failed.
     calls: u32,
@@ -34,7 +33,6 @@ impl Outage {
             since: now,
             signal,
             alike_since: now,
-            tested_at: sent.sent_at,
             failed_at: now,
             calls: 0,
         }
@@ -52,7 +50,7 @@ impl Outage {
             self.alike_since = now;
         }
         self.calls += u32::from(!sent.is_retry);
-        (self.tested_at, self.failed_at) = (self.tested_at.max(sent.sent_at), now);
+        self.failed_at = now;
         let (code, due) = match signal {
             Signal::Unauthorized => (FailureCode::Unauthorized, self.alike_since + KEY_PATIENCE),
             Signal::Refused => (FailureCode::WaitTooLong, self.since + max_wait),
@@ -65,6 +63,7 @@ impl Outage {
         sent_at >= self.first_sent_at
     }
 
+    /// A machine that has slept through an outage knows nothing of it.
     pub fn is_stale(&self, now: Instant) -> bool {
         now > self.failed_at + MEMORY
     }

@@ -1,8 +1,9 @@
 //! What a call has tried so far, and whether it may try again.
 
 use super::{Blame, Faring, Setback};
+use crate::attempt::Ticket;
 use crate::classify::Kind;
-use crate::time::{Instant, Millis, SECOND};
+use crate::time::{Millis, SECOND};
 
 const FIRST_BACKOFF: Millis = 500.0;
 /// What each try adds where failures are everyone's, and the diagnosis sets the pace.
@@ -49,9 +50,9 @@ impl Attempts {
         self.sends += 1;
     }
 
-    pub fn on_failure(&mut self, faring: &mut Faring, sent_at: Instant, setback: &Setback) {
+    pub fn on_failure(&mut self, faring: &mut Faring, sent: &Ticket, setback: &Setback) {
         if setback.is_trouble() {
-            faring.on_failure(&mut self.blame, sent_at, setback);
+            faring.on_failure(&mut self.blame, sent, setback);
         }
         (self.kind, self.status) = (setback.kind, setback.status);
         self.was_unsent = setback.is_unsent;
@@ -71,18 +72,23 @@ impl Attempts {
         }
     }
 
-    /// Doubles with each try. A call that may have many, and is not itself suspected, comes back soon
-    /// while others are being served, and at most a second a try later when they are not. Half of it
+    /// Doubles with each try. A call that may have many comes back soon while others are being
+    /// served, and at most a second a try later when they are not. Half of it
     /// is jitter, so that failures do not return together.
     pub fn backoff(&self, faring: &Faring, jitter: f64) -> Millis {
         let tries = self.tries();
         let doubled = FIRST_BACKOFF * f64::from(1u32 << tries.saturating_sub(1).min(16));
-        let longest = match self.most {
-            None if !faring.suspects(&self.blame) => {
-                (QUICK_BACKOFF * f64::from(tries) + faring.silence()).min(SECOND * f64::from(tries))
-            }
-            _ => LONGEST_BACKOFF,
-        };
+        let longest = self.most.map_or_else(
+            || {
+                let among_others = if faring.suspects(&self.blame) {
+                    SECOND
+                } else {
+                    QUICK_BACKOFF * f64::from(tries)
+                };
+                (among_others + faring.silence()).min(SECOND * f64::from(tries))
+            },
+            |_| LONGEST_BACKOFF,
+        );
         (doubled.min(longest).min(LONGEST_BACKOFF) * (1.0 + jitter) / 2.0).ceil()
     }
 }

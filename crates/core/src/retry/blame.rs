@@ -5,6 +5,7 @@
 //! different calls have met that *silence*, the longer it is waited out.
 
 use super::Setback;
+use crate::attempt::Ticket;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 
 /// No call is given up on after fewer tries, unless many others have failed in its place.
@@ -55,6 +56,8 @@ pub struct Faring {
     witness_due: Instant,
     /// The calls found at fault since a retry was last served.
     bad_calls: u32,
+    /// Since then, a call that was suspected has failed again.
+    is_in_vain: bool,
 }
 
 /// Calls served at their first try, and at a later one. The counts wrap around.
@@ -91,6 +94,7 @@ impl Default for Faring {
             witnessed_at: Instant::LONG_AGO,
             witness_due: Instant::LONG_AGO,
             bad_calls: 0,
+            is_in_vain: false,
         }
     }
 }
@@ -102,7 +106,7 @@ impl Faring {
         *count = count.wrapping_add(1);
         self.served_at = self.served_at.max(sent_at);
         if was_retry {
-            self.bad_calls = 0;
+            (self.bad_calls, self.is_in_vain) = (0, false);
         }
         if sent_at >= self.silent_since {
             self.witnesses = 0;
@@ -110,10 +114,14 @@ impl Faring {
     }
 
     /// Records a failed attempt, here and in its call's `blame`.
-    pub fn on_failure(&mut self, blame: &mut Blame, sent_at: Instant, setback: &Setback) {
+    pub fn on_failure(&mut self, blame: &mut Blame, sent: &Ticket, setback: &Setback) {
+        let sent_at = sent.sent_at;
+        self.is_in_vain |= self.suspects(blame);
         let is_first = blame.strikes == 0;
         if is_first {
-            (blame.served_before, blame.first_at) = (self.served, sent_at);
+            // The calls that were already in flight may date from before the trouble.
+            let at_once = self.served.at_once.wrapping_add(sent.beside);
+            (blame.served_before, blame.first_at) = (Served { at_once, ..self.served }, sent_at);
         }
         let is_singled_out = is_first || self.has_served_since(blame);
         if sent_at >= self.served_at {
@@ -143,7 +151,7 @@ impl Faring {
     /// Whether a failure of this call would say little of the provider, as it or others may be bad.
     #[inline]
     pub fn doubts(&self, blame: &Blame) -> bool {
-        self.suspects(blame) || (self.bad_calls > 0 && !self.is_widespread())
+        self.suspects(blame) || (self.is_in_vain && self.witnesses < CERTAIN_CALLS)
     }
 
     /// Whether later calls have been served while this one failed, and none of them needed a retry.
@@ -203,7 +211,8 @@ impl Faring {
     /// The share of successes that needed a retry is how often a good call fails. Bad calls never
     /// add to it, however many there are. The fewer successes, the less sure that share is.
     fn is_surprising(&self, blame: &Blame, setback: &Setback) -> bool {
-        let at_once = f64::from(self.served.at_once.wrapping_sub(blame.served_before.at_once));
+        let at_once = self.served.at_once.wrapping_sub(blame.served_before.at_once);
+        let at_once = f64::from(at_once.cast_signed().max(0));
         let on_retry = f64::from(self.served.on_retry.wrapping_sub(blame.served_before.on_retry));
         let least = match setback.is_refusal() {
             true if blame.was_told_to_wait() => LEAST_TOLD_TO_WAIT,
@@ -244,11 +253,11 @@ mod tests {
     fn tries(setback: Setback, at_once: u32, on_retry: u32, other_failures: u32) -> u32 {
         let (mut faring, mut blame) = (Faring::default(), Blame::default());
         for _ in 0..other_failures {
-            faring.on_failure(&mut Blame::default(), Instant(0.0), &setback);
+            faring.on_failure(&mut Blame::default(), &Ticket::default(), &setback);
         }
         let is_last = |&tries: &u32| {
             let now = Instant(f64::from(tries - 1) * SECOND);
-            faring.on_failure(&mut blame, now, &setback);
+            faring.on_failure(&mut blame, &Ticket { sent_at: now, ..Ticket::default() }, &setback);
             let is_last = faring.gives_up_on(&blame, tries, 5.0 * MINUTE);
             (0..at_once + on_retry).for_each(|n| faring.on_served(now + 1.0, n < on_retry));
             is_last
