@@ -14,7 +14,9 @@ for (const way of WAYS) {
         const { SKIPPED, UNAUTHORIZED = 0 } = tally(await outcomes);
         assertWithin(clock.elapsed - from, 2000, 5000, "the wait");
         assertWithin(vendor.count(401), 6, 24, "the number of 401s");
-        assert.deepEqual([SKIPPED + UNAUTHORIZED, mostSends(vendor)], [600 - vendor.count(), 1]);
+        // The item whose 401 brings the stop may be given that as its reason.
+        assertWithin(SKIPPED + UNAUTHORIZED + vendor.count(), 600, 601, "the number of items");
+        assert.equal(mostSends(vendor), 1);
         assertWithin(UNAUTHORIZED, 0, 8, "the number of workers that had begun");
         assert.equal((await outcomes)[400].reason.cause.code, "UNAUTHORIZED");
       });

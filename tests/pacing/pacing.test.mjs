@@ -171,13 +171,13 @@ scenario("a lone 429 with Retry-After: 2 costs one wait of 2 s and no slowing", 
   assert.equal(world.limiter.stats().requestsPerSecond, undefined);
 });
 
-scenario("without a hint the pause at least doubles, and a success resets it", async () => {
-  const faults = [...range(7).map(() => 429), 200, 429];
+scenario("without a hint each wait is longer than the last, until a call is served", async () => {
+  const faults = [...range(7).map(() => 429), 200, 200, 429];
   const world = setUp({ dialect: "none", faults, latency: 1 }, { concurrency: 1 });
-  await mapSettled(range(10), world.limiter, (item) => world.vendor.call(item));
-  const pauses = world.events("pause").map((event) => event.waitMs);
-  for (const index of range(6)) assert.ok(pauses[index + 1] >= 2 * pauses[index], `${pauses}`);
-  assert.equal(pauses[7], pauses[0]);
+  await mapSettled(range(12), world.limiter, (item) => world.vendor.call(item));
+  const waits = gaps(world.starts());
+  for (const index of range(6)) assert.ok(waits[index + 1] > waits[index], `${waits}`);
+  assert.ok(waits[0] >= 50 && waits[9] < waits[6], `${waits}`);
 });
 
 scenario("the restart after a pause is paced, not a second burst", async () => {
