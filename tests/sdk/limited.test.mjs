@@ -181,7 +181,8 @@ test("a quota behind the openai SDK stops the batch and keeps what was done", as
   );
   const { fulfilled, SKIPPED } = tally(outcomes);
   assert.equal(fulfilled, 10);
-  assert.ok(SKIPPED >= 26 && vendor.count() <= 14, `${SKIPPED} skipped, ${vendor.count()} sent`);
+  // Each worker sits out the SDK's backoff, so the batch lasts until the stop is checked, at 5 and 15 s.
+  assert.ok(SKIPPED >= 24 && vendor.count() <= 16, `${SKIPPED} skipped, ${vendor.count()} sent`);
   assert.ok(outcomes.every(({ kind }) => kind === "ok" || kind === "quota"));
 });
 
