@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { mapSettled } from "paceline";
+import { createLimiter, mapSettled } from "paceline";
 import { tally } from "../support/scenario.mjs";
 import { range, simulate } from "./simulation.mjs";
 
@@ -18,6 +18,17 @@ function settle({ limiter, call }, length) {
 const between = (vendor, from, to) =>
   vendor.requests.filter(({ startedAt }) => startedAt >= from && startedAt < to);
 
+/** How often one limiter with no store tests an outage from `from` until `to`. */
+async function testsAlone(t, fault, began, from, to) {
+  const { clock, vendor } = troubled(t, fault, began, to);
+  const call = (item) => vendor.call(item);
+  await clock.run(
+    settle({ limiter: createLimiter({ concurrency: 32, onEvent() {} }), call }, 1500),
+  );
+  clock.restore();
+  return between(vendor, from, to).length;
+}
+
 for (const [size, fault] of [
   [2, 502],
   [8, 502],
@@ -26,13 +37,14 @@ for (const [size, fault] of [
   [30, 500],
 ]) {
   test(`${size} replicas test a minute of ${fault} one call at a time, and lose nothing`, async (t) => {
+    const alone = await testsAlone(t, fault, 2000, 7000, 62_000);
     const { clock, vendor, replicas } = troubled(t, fault, 2000, 62_000);
     const latency = () => 1 + 4 * Math.random();
     const fleet = replicas(size, { concurrency: 32 }, { latency });
     const outcomes = await clock.run(Promise.all(fleet.map((one) => settle(one, 4800 / size))));
     assert.deepEqual(tally(outcomes.flat()), { fulfilled: 4800 });
     const tests = between(vendor, 7000, 62_000);
-    assert.ok(tests.length <= 16, `${tests.length} tests`);
+    assert.ok(tests.length <= alone + 2, `${tests.length} tests, ${alone} alone`);
     assert.ok(tests.every((it, at) => at === 0 || it.startedAt >= tests[at - 1].endedAt));
 
     const resumed = fleet.flatMap((one) => one.starts().find((at) => at >= 62_000) ?? []);
@@ -56,6 +68,7 @@ test("503s in a fleet that shares a pace are an outage too", async (t) => {
 });
 
 test("requests are held as tasks are, and only in the scope that is down", async (t) => {
+  const alone = await testsAlone(t, 502, 0, 10_000, 30_000);
   const isDown = ({ url, startedAt }) => url.includes("down.") && startedAt < 30_000;
   const { clock, vendor, replicas } = simulate(t, {
     faults: (it) => (isDown(it) ? 502 : undefined),
@@ -71,14 +84,15 @@ test("requests are held as tasks are, and only in the scope that is down", async
   assert.deepEqual(tally(await clock.run(get(third, "up"), { within: 3000 })), { fulfilled: 50 });
   assert.deepEqual(tally((await clock.run(Promise.all(work))).flat()), { fulfilled: 100 });
   const tests = between(vendor, 10_000, 30_000).filter(isDown);
-  assert.ok(tests.length <= 7, `${tests.length} tests`);
+  assert.ok(tests.length <= alone + 2, `${tests.length} tests, ${alone} alone`);
 });
 
 test("a replica that starts during an outage sends no burst, and says why it waits", async (t) => {
   const { clock, replicas } = troubled(t, 502, 0, 40_000);
-  const [first, late] = replicas(2, { concurrency: 16 });
+  const [first] = replicas(1, { concurrency: 16 });
   const work = [settle(first, 100)];
   await clock.advance(20_000);
+  const [late] = replicas(1, { concurrency: 16 });
   work.push(settle(late, 100));
   await clock.advance(50);
   assert.deepEqual([late.starts(), late.limiter.stats().limitedBy], [[], "outage"]);

@@ -39,7 +39,7 @@ function evenly({ fleet, run }, size, limits) {
   return fleet(size, limits).map((one) => run(one, CALLS / size));
 }
 
-test("8 replicas reach 0.95 of a published rate, and need no turns", async (t) => {
+test("8 replicas reach 0.95 of a published rate, and need no notes", async (t) => {
   const world = provider(t, { dialect: "openai" });
   let notes = 0;
   world.store.onRequest = (body) => (notes += body.includes('"0-0-'));
@@ -122,18 +122,18 @@ test("a replica that joins gets half the pace, and all of it when the other ends
   const [old, joined] = ["first", "second"].map((name) => served(name, 12_000, 20_000));
   const alone = served("second", 30_000, 50_000);
   assert.ok(Math.abs(old - joined) < 5 && joined > 140 && alone > 700, `${[old, joined, alone]}`);
-  const rates = second.events.flatMap((it) => (it.type === "rate" ? it.requestsPerSecond : []));
+  const rates = second.events.flatMap((it) => (it.type === "rate" && it.requestsPerSecond) || []);
   assert.ok(Math.abs(rates[0] - RATE) < 5, `${rates}`);
 });
 
-test("the others keep the pace when the replica that leads is cut off", async (t) => {
+test("the others keep the pace when the replica that found it is cut off", async (t) => {
   const { clock, vendor, fleet, run, served } = provider(t);
-  const [leader, ...others] = fleet(4);
-  void run(leader, 2000, "leader");
+  const [first, ...others] = fleet(4);
+  void run(first, 2000, "first");
   await clock.advance(5000);
   const work = Promise.all(others.map((one) => run(one, 400, "other")));
   await clock.advance(10_000);
-  leader.line.state = "silent";
+  first.line.state = "silent";
   await clock.run(work);
   assert.equal(served("other", 0, Infinity), 1200);
   assert.ok(served("other", 18_000, 28_000) > 370 && vendor.count(429) < 100);
@@ -144,6 +144,40 @@ test("a store that is wiped in mid-batch costs no item", async (t) => {
   void sleep(20_000).then(() => world.store.wipe());
   await world.expect(evenly(world, 4), 0.9);
 });
+
+test("8 replicas find a limit of 12 calls in flight that shows as a 502", async (t) => {
+  let taken = [];
+  const faults = (request) => {
+    taken = taken.filter(({ endedAt }) => endedAt === undefined);
+    if (taken.length >= 12) return 502;
+    taken.push(request);
+  };
+  const { clock, vendor, fleet, run } = provider(t, { limits: [], faults });
+  const outcomes = await clock.run(Promise.all(evenly({ fleet, run }, 8)));
+  assert.deepEqual(tally(outcomes.flat()), { fulfilled: CALLS });
+  const [speed, failed] = [(50 * CALLS) / 12 / clock.elapsed, vendor.count(502)];
+  t.diagnostic(`${speed.toFixed(2)} of the limit, ${failed} failed`);
+  assert.ok(speed > 0.6 && failed < 0.1 * CALLS, `${[speed, failed]}`);
+});
+
+for (const limit of [{ requests: 10 }, { requests: 20, kind: "sliding" }, { inFlight: 3 }]) {
+  test(`a later run starts from the limit that the last found (${JSON.stringify(limit)})`, async (t) => {
+    const { clock, vendor, fleet, run } = provider(t, { limits: [limit] });
+    const refusals = async (rest) => {
+      await clock.advance(rest);
+      const before = vendor.count(429);
+      await clock.run(run(fleet(1)[0], 200));
+      return vendor.count(429) - before;
+    };
+    const [first, next, late] = [
+      await refusals(400),
+      await refusals(30_000),
+      await refusals(600_000),
+    ];
+    t.diagnostic(`${[first, next, late]} refused`);
+    assert.ok(next < first / 3 && next < late / 3, `${[first, next, late]}`);
+  });
+}
 
 test("each scope has a pace of its own", async (t) => {
   const { clock, replicas } = simulate(t);
@@ -173,7 +207,7 @@ test("4 replicas that make one call after another reach 0.7 of it", async (t) =>
   await expect(fleet(4).map(loop), 0.7);
 });
 
-test("15 s after the limit is lifted the fleet is ten times as fast, and a new leader keeps that up", async (t) => {
+test("15 s after the limit is lifted the fleet is ten times as fast, and keeps that up as replicas finish", async (t) => {
   const { clock, vendor, fleet, run, served } = provider(t);
   const work = Promise.all(fleet(4).map((one) => run(one, 2500)));
   await clock.advance(10_000);
@@ -194,12 +228,12 @@ test("a provider that refuses everything stops every replica soon after maxWait"
   assert.ok(clock.elapsed < 60_000, `${clock.elapsed}`);
 });
 
-test("turns cost no writes, and a fleet that has finished leaves no timer", async (t) => {
+test("shared calls cost few writes, and a fleet that has finished leaves no timer", async (t) => {
   const { clock, store, fleet, run } = provider(t);
   const work = Promise.all(fleet(4).map((one) => run(one, 200)));
   await clock.advance(10_000);
   const stored = [...store.storage.values()].filter(({ scope }) => scope?.startsWith("0-0-"));
-  assert.deepEqual(stored, []);
+  assert.ok(stored.length <= 8, `${stored.length} holds`);
   await clock.run(work);
   await clock.advance(1000);
   assert.equal(clock.pendingTimers, 0);

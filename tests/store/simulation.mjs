@@ -8,7 +8,7 @@ export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 /** A vendor, a store and a way to add replicas, all on fake time. */
 export function simulate(t, vendorOptions = {}, seed = 1) {
   const clock = fakeClock({ seed });
-  // Ids settle ties between leaders, so a run repeats only if they do.
+  // Ids settle ties between replicas, so a run repeats only if they do.
   let ids = 0;
   crypto.randomUUID = () => `${String(++ids).padStart(8, "0")}-0000-4000-8000-000000000000`;
   t.after(() => {

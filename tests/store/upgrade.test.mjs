@@ -16,8 +16,7 @@ const [PAUSE, QUOTA] = [HOLDS[0], HOLDS.at(-1)];
 const API = "https://api.example.com/report";
 
 // A note is stored as its sender, scope, lane, time before the hold's end, kind and details.
-const [DOWN, TESTING, UP, UNAUTHORIZED, , PACE] = range(6);
-const [LEAD, WANT, TURN] = [0, 4, 5];
+const [DOWN, TESTING, , UNAUTHORIZED, , PACE, STATUS, SENT, ANSWERED, LESSON] = range(10);
 const rowsOf = ({ holds }) => holds.flatMap(({ scope }) => JSON.parse(scope.slice(4)));
 
 /** Has replica 999 say something of the API's requests, each with a time from now. */
@@ -104,7 +103,7 @@ test("news of outages and stops fits an old store, and holds no scope of an old 
   assert.deepEqual(fields(holds), fields([PAUSE]));
   assert.ok(requests.every(({ format }) => format === 1));
   const kinds = new Set(requests.flatMap(rowsOf).map((row) => row[5]));
-  assert.deepEqual(kinds, new Set([DOWN, TESTING, UP, UNAUTHORIZED]));
+  assert.deepEqual(kinds, new Set([STATUS, SENT, ANSWERED, UNAUTHORIZED]));
   // This is how an old replica reads a hold.
   const read = ({ scope, isQuota }) => `${scope.split("-").slice(0, 2).map(Number)},${isQuota}`;
   assert.deepEqual(new Set(holds.map(read)), new Set(["0,0,false"]));
@@ -117,15 +116,43 @@ test("a stored note of a stop is read, beside one of a kind that a later version
   await assert.rejects(clock.run(limiter.fetch(API)), { code: "UNAUTHORIZED" });
 });
 
-test("a replica asks a leader for a turn, and takes it, in the stored layout", async (t) => {
+test("an old replica's notes of an outage, and of leading a pace, hold no call", async (t) => {
   const { clock, vendor, store, replica } = simulate(t);
-  await post(store, [1500, PACE, LEAD, 0, 0]);
+  await post(store, [2000, DOWN], [2000, TESTING], [1500, PACE, 0, 0, 0]);
+  await clock.run(replica({ concurrency: 8 }).limiter.fetch(API), { within: 100 });
+  assert.equal(vendor.count(200), 1);
+});
+
+test("a replica reads of another's calls, and tells of its own, in the stored layout", async (t) => {
+  const { clock, store, replica } = simulate(t);
+  const serials = range(6);
+  const sent = serials.map((serial) => [0, SENT, 60, serial, 0, serial]);
+  const failed = serials.map((serial) => [0, ANSWERED, 10, serial, 4, 0, 0, 0, 0]);
+  await post(store, [0, STATUS, 0, Date.now(), 0], ...sent, ...failed);
   const requests = overhear(store);
-  const call = replica({ concurrency: 8 }).limiter.fetch(API);
-  await clock.advance(200);
-  const [[id, , , , , ...want]] = requests.flatMap(rowsOf);
-  assert.deepEqual([want, vendor.count()], [[PACE, WANT, 1, 0, 0], 0]);
-  await post(store, [300, PACE, TURN, 0, id, 0, 0]);
+  const { limiter } = replica({ concurrency: 8 });
+  const call = limiter.fetch(API);
+  await clock.advance(50);
+  assert.equal(limiter.stats().limitedBy, "outage");
   await clock.run(call);
-  assert.equal(vendor.requests[0].startedAt, 500);
+  await clock.advance(10);
+  const told = requests.flatMap(rowsOf).filter((row) => row[5] !== STATUS);
+  // What is left after the kind is the age, which depends on the step.
+  const details = told.map(([, , , , , kind, , ...rest]) => [kind, ...rest]);
+  // A note goes again if the next request leaves before the reply has come.
+  assert.deepEqual(
+    [...new Set(details.map(JSON.stringify))].map((it) => JSON.parse(it)),
+    [
+      [SENT, 0, 0, 0],
+      [ANSWERED, 0, 1, 0, 0, 0, 0],
+    ],
+  );
+});
+
+test("a stored limit of a model that this version lacks is ignored", async (t) => {
+  const { clock, vendor, store, replica } = simulate(t);
+  await post(store, [4000, LESSON, 9999, 1000, 1, 1, 0], [4000, LESSON, 2, 777, 1, 1, 0]);
+  const { limiter } = replica({ concurrency: 8 });
+  await clock.run(Promise.all(range(8).map(() => limiter.fetch(API))), { within: 100 });
+  assert.equal(vendor.peak, 8);
 });

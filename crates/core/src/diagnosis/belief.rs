@@ -29,6 +29,8 @@ const CLOSE_CALL: [f32; 2] = [0.07, 0.6];
 /// under trouble that has no time of its own.
 const WRONG_HINT: f32 = 0.1;
 const ANY_HINT: f32 = 0.3;
+/// The odds on a limit that someone else has found.
+const HEARSAY: f32 = 50.0;
 
 /// How long a state of health lasts, a model, and its limit.
 const HEALTH_LASTS: Millis = 30.0 * SECOND;
@@ -183,13 +185,32 @@ impl Belief {
 
     /// The best model's limit, once that is fairly sure.
     pub fn limit(&self) -> Option<Limit> {
-        let weight = |index: &&usize| sum(self.odds[**index].total());
-        let &index = self.likely.iter().max_by(|a, b| weight(a).total_cmp(&weight(b)))?;
+        let index = self.best()?;
         let (model, odds) = (&MODELS[index], &self.odds[index]);
         let amount = odds::amount(odds.median()).floor();
         let (low, high) = (octave(amount) - ROOM / 2.0, octave(amount + 1.0) + ROOM / 2.0);
         let is_sure = sum(odds.under(high)) - sum(odds.under(low)) > sum(odds.total()) * 0.75;
         is_sure.then(|| Limit { amount, meter: model.meter, period: model.shape.period() })
+    }
+
+    /// The place in [`MODELS`] of the one with the most weight.
+    pub fn best(&self) -> Option<usize> {
+        let weight = |index: &usize| sum(self.odds[*index].total());
+        self.likely.iter().copied().max_by(|a, b| weight(a).total_cmp(&weight(b)))
+    }
+
+    /// The chance that calls are counted over this period.
+    pub fn chance_of(&self, period: Option<Millis>) -> f32 {
+        let alike = MODELS.iter().zip(&self.odds).filter(|it| it.0.shape.period() == period);
+        alike.map(|(_, odds)| sum(odds.total())).sum::<f32>() / sum(self.health)
+    }
+
+    /// Gives most of the weight to a limit that someone else has found.
+    pub fn presuming(mut self, model: usize, amount: f64) -> Self {
+        let weight = from_fn(|health| f32::from(health == 0) * HEARSAY);
+        self.odds[model].add((octave(amount), octave(amount + 1.0)), weight);
+        self.add_up();
+        self
     }
 
     /// Multiplies each weight by the chance that it gave to what happened.

@@ -6,8 +6,11 @@
 use super::belief::{Belief, Call, Limit};
 use super::credit::{Credit, PRICE};
 use super::log::{Log, Meter};
-use super::models::UNEVEN;
+use super::models::{MODELS, UNEVEN};
+use super::peers::{OWN, Peers, SKEW};
 use crate::classify::Signal;
+use crate::fleet::{FleetBox, Lesson};
+use crate::gate::Observation;
 use crate::time::{Instant, Millis, SECOND, before_rounding};
 use std::collections::VecDeque;
 
@@ -29,14 +32,20 @@ const LEAST_AVOIDABLE: f64 = 0.05;
 const LATELY: Millis = 2.0 * SECOND;
 /// However fast calls go, a failed one is no worse than the time that so many take.
 const MOST_CALLS_PER_PRICE: f64 = 25.0;
+/// How soon to look again, when only news from other replicas is lacking.
+const NEWS: Millis = 100.0;
+/// A peer may be late for its turn, so each call that is not yet seen counts for this many.
+const UNSEEN: f64 = 1.15;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sent {
+    /// The replica that sent it.
+    pub from: u32,
     pub at: Instant,
     pub serial: u32,
     /// Its estimated tokens.
     pub size: f32,
-    /// The other calls that were in flight.
+    /// The other calls that its replica had in flight.
     pub beside: u32,
 }
 
@@ -56,6 +65,22 @@ pub struct Failed {
     pub is_suspect: bool,
 }
 
+impl Outcome {
+    /// `None` if the answer says nothing of the provider.
+    pub fn of(seen: &Observation, is_explained: bool) -> Option<Self> {
+        let failed = Failed {
+            signal: seen.signal,
+            hint: seen.wait.filter(|&it| it > 0.0),
+            is_suspect: seen.sent.is_suspect,
+        };
+        match seen.signal {
+            Signal::Served => Some(Self::Served),
+            _ if is_explained => Some(Self::Explained),
+            it => (it.is_trouble() || it == Signal::Refused).then_some(Self::Failed(failed)),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Unsettled {
     sent: Sent,
@@ -65,6 +90,9 @@ struct Unsettled {
     outcome: Option<Outcome>,
 }
 
+/// A call that waits: its tokens, the calls that it would be beside, and the unseen ones among those.
+type Next = (f32, u32, u32);
+
 #[derive(Debug)]
 pub struct Inquiry {
     log: Log,
@@ -72,7 +100,7 @@ pub struct Inquiry {
     belief: Belief,
     credit: Credit,
     /// When a call of this size may go beside so many, until anything more is known.
-    plan: Option<((f32, u32), Instant)>,
+    plan: Option<(Next, Instant)>,
     usual_size: f64,
     /// The least and the most that recent failures have taken to come.
     quickest: Millis,
@@ -83,6 +111,11 @@ pub struct Inquiry {
     lost_pause: Millis,
     /// When the latest call to be answered with a success was sent.
     served_at: Instant,
+    pub wall_clock: Millis,
+    /// When failures that had yet to be weighed stopped holding every call.
+    held_until: Instant,
+    /// While a fleet shares its calls.
+    pub peers: Option<FleetBox<Peers>>,
 }
 
 impl Inquiry {
@@ -101,6 +134,9 @@ impl Inquiry {
             latest_failure: 0.0,
             lost_pause: 0.0,
             served_at,
+            wall_clock,
+            held_until: Instant::LONG_AGO,
+            peers: None,
         };
         inquiry.log.divide_tokens(inquiry.usual_size);
         recent.iter().for_each(|&sent| inquiry.on_sent(sent));
@@ -108,10 +144,22 @@ impl Inquiry {
     }
 
     pub fn on_sent(&mut self, sent: Sent) {
+        if self.peers.as_mut().is_none_or(|peers| peers.on_sent(sent)) {
+            self.insert(sent);
+        }
+    }
+
+    /// A peer's call may be heard of after later ones have been weighed. It is then only counted.
+    pub fn insert(&mut self, sent: Sent) {
         self.plan = None;
-        self.log.insert(self.unsettled.len(), sent.at, self.size(sent.size));
+        if sent.at < self.log.settled_until() {
+            return self.log.insert_late(sent.at, self.size(sent.size));
+        }
+        let index = self.unsettled.partition_point(|it| it.sent.at <= sent.at);
+        self.log.insert(index, sent.at, self.size(sent.size));
+        self.credit.rest(sent.at);
         let stake = self.credit.stake();
-        self.unsettled.push_back(Unsettled { sent, freed: 0, stake, outcome: None });
+        self.unsettled.insert(index, Unsettled { sent, freed: 0, stake, outcome: None });
     }
 
     pub fn on_answer(&mut self, now: Instant, sent: Sent, outcome: Outcome) {
@@ -120,7 +168,9 @@ impl Inquiry {
             Outcome::Failed(failed) => self.time_failure(sent, now - sent.at, failed.signal),
             Outcome::Explained => {}
         }
-        let is_awaited = |it: &Unsettled| it.sent.serial == sent.serial && it.outcome.is_none();
+        let is_awaited = |it: &Unsettled| {
+            (it.sent.from, it.sent.serial) == (sent.from, sent.serial) && it.outcome.is_none()
+        };
         match (self.unsettled.iter().position(is_awaited), outcome) {
             (Some(index), _) => self.resolve(index, outcome),
             (None, Outcome::Failed(failed)) => self.on_late_failure(now, sent, failed),
@@ -131,20 +181,27 @@ impl Inquiry {
 
     /// When a call may go, if it has to wait until `from` anyway.
     pub fn opens_at(&mut self, now: Instant, from: Instant, size: f32, in_flight: u32) -> Instant {
+        let (from, others, unseen) = self.peers.as_ref().map_or((from, 0, 0), |peers| {
+            (from.max(peers.gathered_at), peers.in_flight(now, in_flight), peers.unseen(now))
+        });
         let due = self.settle(now).max(from);
         if self.has_news() {
             self.credit.rest(now);
+            self.held_until = Instant::NEVER;
             return due;
         }
-        let plan =
-            self.plan.filter(|&(call, at)| call == (size, in_flight) && now < at && from <= at);
-        let at = plan.map_or_else(|| self.plan_for(now, from, size, in_flight), |(_, at)| at);
-        self.plan = Some(((size, in_flight), at));
+        self.held_until = self.held_until.min(now);
+        if let Some(peers) = self.peers.as_ref().filter(|_| unseen > 0) {
+            let since = peers.heard_until.max(self.held_until).max(from);
+            if since != std::mem::replace(&mut self.log.unseen_since, since) {
+                self.plan = None;
+            }
+        }
+        let next = (size, in_flight + others, unseen);
+        let plan = self.plan.filter(|&(call, at)| call == next && now < at && from <= at);
+        let at = plan.map_or_else(|| self.plan_for(now, from, next), |(_, at)| at);
+        self.plan = Some((next, at));
         if at > now { at.min(due) } else { at }
-    }
-
-    pub fn noise(&self) -> f32 {
-        self.belief.noise()
     }
 
     /// The limit that is believed in.
@@ -154,14 +211,69 @@ impl Inquiry {
         Some(Limit { amount: limit.amount * unit, ..limit })
     }
 
-    fn plan_for(&mut self, now: Instant, from: Instant, size: f32, in_flight: u32) -> Instant {
+    /// A peer is waiting, which is all that a newcomer knows of the calls before.
+    pub fn on_peer_waiting(&mut self) {
+        self.log.begin_empty();
+    }
+
+    pub fn on_news(&mut self, heard_until: Instant) {
+        if let Some(peers) = &mut self.peers {
+            peers.on_news(heard_until, self.unsettled.front().map_or(heard_until, |it| it.sent.at));
+        }
+    }
+
+    /// The limit, if its period is likelier than all the others together.
+    pub fn lesson(&self) -> Option<Lesson> {
+        let limit = self.belief.limit().filter(|it| self.belief.chance_of(it.period) > 0.5)?;
+        let (model, Limit { amount, period, .. }) = (self.belief.best()?, limit);
+        let (period, usual_size) = (period.unwrap_or(0.0), self.usual_size);
+        Some(Lesson { model: model as u32, period, amount, usual_size })
+    }
+
+    /// Starts from another's limit, unless it has evidence of its own. Returns that limit.
+    pub fn on_lesson(
+        &mut self,
+        now: Instant,
+        Lesson { model, period, amount, usual_size }: Lesson,
+    ) -> Option<Limit> {
+        let found =
+            MODELS.get(model as usize).filter(|it| it.shape.period().unwrap_or(0.0) == period)?;
+        let unit = if found.meter == Meter::Tokens { usual_size } else { 1.0 };
+        if self.log.settled_until() == Instant::LONG_AGO {
+            self.log.divide_tokens(usual_size / self.usual_size);
+            (self.usual_size, self.plan) = (usual_size, None);
+            self.belief = Belief::new(now, self.wall_clock).presuming(model as usize, amount);
+            self.credit.charge(PRICE, 0.0);
+        }
+        Some(Limit { amount: amount * unit, meter: found.meter, period: found.shape.period() })
+    }
+
+    pub fn noise(&self) -> f32 {
+        self.belief.noise()
+    }
+
+    fn plan_for(
+        &mut self,
+        now: Instant,
+        from: Instant,
+        (size, in_flight, unseen): Next,
+    ) -> Instant {
         // Calls that are still out may as well have failed, for all that they say of an outage.
         let tested_at = self.unsettled.back().map_or(Instant::LONG_AGO, |it| it.sent.at);
         let (all, beside) = (self.unsettled.len(), (in_flight, in_flight));
-        let next = Call { at: now, size: self.size(size), beside, after: (all, all), unseen: 0.0 };
+        let next = Call {
+            at: now,
+            size: self.size(size),
+            beside,
+            after: (all, all),
+            unseen: f64::from(unseen) * UNSEEN,
+        };
         // Calls that fail together draw one pause between them.
         let staked: Millis = self.unsettled.iter().map(|it| it.stake).sum();
         let price = self.price(now) + (self.lost_pause - staked).max(0.0);
+        // The peers that are ahead test an outage first, and their tests have to be paid for too.
+        let is_failing = self.belief.began_failing_after(self.served_at);
+        let price = price * if is_failing { 1.0 + next.unseen } else { 1.0 };
         let forecast = |at| self.belief.forecast(&self.log, &Call { at, ..next }, tested_at);
         self.credit.opens_at(now, from, price, forecast)
     }
@@ -196,7 +308,7 @@ impl Inquiry {
         let round_trip = self.quickest;
         for later in self.unsettled.iter_mut().rev().take_while(|it| now < it.sent.at + round_trip)
         {
-            later.freed += 1;
+            later.freed += u32::from(later.sent.from == sent.from);
         }
     }
 
@@ -214,8 +326,9 @@ impl Inquiry {
         self.unsettled[index].outcome = Some(outcome);
         if outcome != Outcome::Served {
             self.plan = None;
-            self.log.strike_out(index, self.size(self.unsettled[index].sent.size));
-            for later in self.unsettled.range_mut(index + 1..) {
+            let Sent { from, size, .. } = self.unsettled[index].sent;
+            self.log.strike_out(index, self.size(size));
+            for later in self.unsettled.range_mut(index + 1..).filter(|it| it.sent.from == from) {
                 later.sent.beside = later.sent.beside.saturating_sub(1);
             }
         }
@@ -255,6 +368,12 @@ impl Inquiry {
             });
             if due > now {
                 break due;
+            } else if self
+                .peers
+                .as_ref()
+                .is_some_and(|it| it.lacks_news(now, first.sent.at.max(reach)))
+            {
+                break now + NEWS;
             }
             if refused_at.take_if(|at| first.sent.at >= *at + UNEVEN).is_some() {
                 self.log.mark_empty();
@@ -279,7 +398,8 @@ impl Inquiry {
     ) -> bool {
         self.plan = None;
         self.credit.refund(stake);
-        let beside = (sent.beside.saturating_sub(freed), sent.beside);
+        let others = self.peers.as_ref().map_or((0, 0), |peers| peers.beside(&sent));
+        let beside = (sent.beside.saturating_sub(freed) + others.0, sent.beside + others.1);
         let call = Call { at: sent.at, size: self.size(sent.size), beside, ..Call::default() };
         let Failed { signal, hint, is_suspect } = match outcome.unwrap_or(Outcome::Served) {
             Outcome::Failed(failed) => failed,
@@ -292,7 +412,13 @@ impl Inquiry {
         let call = Call { after: (0, rivals + 1), ..call };
         let avoidable = self.belief.on_failed(&self.log, &call, signal, is_suspect);
         if let Some(hint) = hint {
-            self.belief.on_hint(&self.log, &call, hint);
+            // Peers go on sending until they hear of a refusal, and its hint knew nothing of those calls.
+            let known = if self.peers.is_some() {
+                self.log.unsettled_by(sent.at + SKEW)
+            } else {
+                rivals + 1
+            };
+            self.belief.on_hint(&self.log, &Call { after: (0, known), ..call }, hint);
         }
         if signal == Signal::Refused {
             let doubt = hint.map_or(0.0, |hint| hint - before_rounding(hint) + self.slowest);
@@ -300,7 +426,11 @@ impl Inquiry {
             self.lost_pause = doubt * calls / (calls + FEW_CALLS);
         }
         let pause = if signal == Signal::Refused { self.lost_pause } else { 0.0 };
-        self.credit.charge(self.price(sent.at) + pause, avoidable);
+        // What was saved up to wait behind a peer's test is not left over for the next.
+        let is_peers_test =
+            sent.from != OWN && signal != Signal::Refused && sent.at > self.served_at;
+        let share = if is_peers_test { 2.0 * avoidable } else { avoidable };
+        self.credit.charge(self.price(sent.at) + pause, share);
         matches!(signal, Signal::Refused | Signal::Overloaded) && avoidable > LEAST_AVOIDABLE
     }
 }

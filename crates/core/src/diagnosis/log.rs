@@ -47,6 +47,9 @@ pub struct Log {
     rushes: [Vec<Mark>; 3],
     /// When the provider was last seen to have nothing left, and the totals then.
     emptied: Option<(Instant, Totals)>,
+    begins_empty: bool,
+    /// The soonest that calls which it does not show yet can have been sent.
+    pub unseen_since: Instant,
 }
 
 impl Log {
@@ -55,6 +58,24 @@ impl Log {
         let index = self.settled + index;
         self.entries.insert(index, Entry { at, span: 0.0, totals: self.totals(index) });
         self.add_from(index, [1.0, size, 1.0]);
+    }
+
+    /// Adds a call among those that are settled.
+    pub fn insert_late(&mut self, at: Instant, size: f64) {
+        let (index, amounts) =
+            (self.entries.partition_point(|entry| entry.at <= at), [1.0, size, 1.0]);
+        self.add_from(index, amounts);
+        for (meter, hull) in self.rushes.iter_mut().enumerate() {
+            hull.iter_mut().filter(|mark| mark.0 > at).for_each(|mark| mark.1 += amounts[meter]);
+        }
+        if let Some((_, totals)) = self.emptied.as_mut().filter(|it| it.0 > at) {
+            *totals = std::array::from_fn(|meter| totals[meter] + amounts[meter]);
+        }
+    }
+
+    /// When the latest call to be settled was sent.
+    pub fn settled_until(&self) -> Instant {
+        self.entries[..self.settled].last().map_or(Instant::LONG_AGO, |entry| entry.at)
     }
 
     /// Adds a call that is long settled, to a log that has no other kind.
@@ -93,6 +114,9 @@ impl Log {
             }
         }
         self.settled += 1;
+        if std::mem::take(&mut self.begins_empty) {
+            self.mark_empty();
+        }
         if self.settled > MOST_ENTRIES {
             self.thin_out(entry.at);
         }
@@ -106,6 +130,11 @@ impl Log {
             self.emptied = Some((at, totals));
             self.rushes.iter_mut().for_each(Vec::clear);
         }
+    }
+
+    /// The same will hold after its first call, if it has none yet.
+    pub fn begin_empty(&mut self) {
+        self.begins_empty |= self.entries.is_empty();
     }
 
     /// Counts tokens in a larger unit from now on.
@@ -192,7 +221,8 @@ impl Past<'_> {
         let Self { log, meter, end, .. } = *self;
         let unsettled =
             (log.settled..end).map(move |it| (log.entries[it].at, log.totals(it)[meter]));
-        log.rushes[meter].iter().copied().chain(unsettled)
+        let unseen = (self.unseen > 0.0).then(|| (log.unseen_since, log.totals(end)[meter]));
+        log.rushes[meter].iter().copied().chain(unsettled).chain(unseen)
     }
 
     pub fn emptied(&self) -> Option<Mark> {

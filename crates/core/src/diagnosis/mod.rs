@@ -10,22 +10,27 @@ mod log;
 mod models;
 mod odds;
 mod outage;
+mod peers;
 mod published;
 mod queue;
+mod sharing;
 mod spell;
 
 use crate::attempt::{Cost, Ticket};
 use crate::classify::{Signal, Unit};
+use crate::fleet::FleetBox;
 use crate::gate::{Admission, Candidate, Gate, Observation, Reaction, Used, View, within_max_wait};
 use crate::pace::{Pace, Source};
 use crate::protocol::{FailureCode, Lane, Obstacle};
 use crate::time::{Instant, MINUTE, Millis};
 use belief::Limit;
-use inquiry::{Failed, Inquiry, Outcome, Sent};
+use inquiry::{Inquiry, Outcome, Sent};
 use log::{Log, Meter};
 use outage::Outage;
+use peers::OWN;
 use published::Budgets;
 use queue::Latency;
+use sharing::Sharing;
 
 /// What a refusal is owed if it names no wait.
 const LEAST_PAUSE: Millis = 51.0;
@@ -44,6 +49,7 @@ pub struct Diagnosis {
     inquiry: Option<Box<Inquiry>>,
     outage: Option<Outage>,
     queue: Latency,
+    sharing: Option<FleetBox<Sharing>>,
     /// When the latest call to be served was sent, and the latest of all.
     served_at: Instant,
     sent_at: Instant,
@@ -112,7 +118,13 @@ impl Diagnosis {
         let recent: Vec<Sent> = self
             .budgets
             .recent()
-            .map(|it| Sent { at: it.at, serial: it.serial, size: it.size, beside: it.beside })
+            .map(|it| Sent {
+                at: it.at,
+                serial: it.serial,
+                size: it.size,
+                beside: it.beside,
+                from: OWN,
+            })
             .collect();
         let older = std::mem::take(&mut self.older);
         self.inquiry = Some(Inquiry::new(older, &recent, self.served_at, wall_clock).into());
@@ -130,6 +142,12 @@ impl Diagnosis {
             (self.troubled_at, self.calm_calls) = (at, 0);
         }
         at
+    }
+
+    #[inline]
+    fn on_served(&mut self, sent_at: Instant) {
+        self.served_at = self.served_at.max(sent_at);
+        self.outage.take_if(|outage| outage.is_ended_by(sent_at));
     }
 
     fn on_failed(&mut self, view: &View, seen: &Observation) -> Option<Reaction> {
@@ -210,6 +228,7 @@ impl Gate for Diagnosis {
     fn on_start(&mut self, view: &View, sent: &Ticket) {
         self.sent_at = view.now;
         self.queue.on_start(view, sent);
+        self.share_start(sent);
         let dropped = self.budgets.in_view(view).count_start(sent);
         self.close_if_calm(view.now);
         if let Some(inquiry) = &mut self.inquiry {
@@ -229,24 +248,14 @@ impl Gate for Diagnosis {
             self.open_inquiry(seen.wall_clock);
         }
         let is_explained = self.budgets.in_view(view).count_answer(now, seen);
-        if let Some(inquiry) = &mut self.inquiry {
-            let failed = Failed {
-                signal,
-                hint: seen.wait.filter(|&it| it > 0.0),
-                is_suspect: seen.sent.is_suspect,
-            };
-            let outcome = match signal {
-                Signal::Served => Some(Outcome::Served),
-                _ if is_explained => Some(Outcome::Explained),
-                _ => is_failure.then_some(Outcome::Failed(failed)),
-            };
-            if let Some(outcome) = outcome {
-                inquiry.on_answer(now, (&seen.sent).into(), outcome);
-            }
+        self.share_answer(now, seen, is_explained);
+        if let Some(inquiry) = &mut self.inquiry
+            && let Some(outcome) = Outcome::of(seen, is_explained)
+        {
+            inquiry.on_answer(now, (&seen.sent).into(), outcome);
         }
         if signal == Signal::Served {
-            self.served_at = self.served_at.max(seen.sent.sent_at);
-            self.outage.take_if(|outage| outage.is_ended_by(seen.sent.sent_at));
+            self.on_served(seen.sent.sent_at);
         }
         if is_failure { self.on_failed(view, seen) } else { None }
     }
@@ -278,6 +287,6 @@ impl Gate for Diagnosis {
 
 impl From<&Ticket> for Sent {
     fn from(&Ticket { sent_at: at, serial, size, beside, .. }: &Ticket) -> Self {
-        Self { at, serial, size, beside }
+        Self { from: OWN, at, serial, size, beside }
     }
 }

@@ -21,8 +21,6 @@ pub struct Share {
     pools: [Allotment; RESOURCES],
     /// The lane's calls that wait, for whatever reason.
     waiting: u32,
-    /// Those of them, in this step, that are about to start and should find their leases ready.
-    pub expected: u32,
     /// The next call was held back in this step.
     is_held_back: bool,
     /// Since when the lane has been unable to start a call, and has been first in line.
@@ -93,8 +91,7 @@ impl Share {
         if !std::mem::replace(&mut self.was_held_back, is_held_back) || !is_held_back {
             self.waiting_since = now;
         }
-        let expected = std::mem::take(&mut self.expected);
-        let mut calls = f64::from(if is_held_back { self.waiting } else { expected });
+        let mut calls = f64::from(if is_held_back { self.waiting } else { 0 });
         let mut is_active = true;
         for (resource, pool) in self.pools.iter_mut().enumerate() {
             if !is_valid {

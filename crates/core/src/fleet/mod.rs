@@ -28,8 +28,10 @@ use std::collections::VecDeque;
 const QUICK_RETURNS: u32 = 3;
 /// No hold is shared for longer, so that one absurd hint cannot outlast every deployment.
 const LONGEST_HOLD: Millis = 86_400_000.0;
-/// How often a replica whose calls wait for an outage asks whether it is over.
+/// A replica whose calls wait for the provider asks for news at least this often.
 const LISTEN: Millis = 1000.0;
+/// How long the note of a call may wait for others to go with it.
+const PROMPTLY: Millis = 20.0;
 
 #[derive(Debug, Default)]
 pub struct Fleet {
@@ -41,11 +43,12 @@ pub struct Fleet {
     holds: Outbox<Hold>,
     /// Each with the time at which it stops being of use.
     notes: Outbox<(Note, Instant)>,
-    /// Until then, calls that wait may be waiting for news.
-    listens_until: Instant,
-    /// The learned paces that have something to do, and in this step how often they need news.
-    pub paces: Vec<(ScopeKey, Lane)>,
-    pace_poll: Option<Millis>,
+    /// The scopes whose calls are being shared, or may have to be after this step.
+    pub troubled: Vec<(ScopeKey, Lane)>,
+    /// In this step, how often the calls that wait for them need news.
+    listens_every: Option<Millis>,
+    /// One of the unsent notes should not wait until a request is due anyway.
+    is_urgent: bool,
     /// The last request asked for something, so the store has to be told when that ends.
     is_member: bool,
     /// A call has started since the last request.
@@ -84,25 +87,28 @@ impl Fleet {
         self.holds.push(hold, |last| (last.scope, last.is_quota) == (hold.scope, hold.is_quota));
     }
 
-    pub fn tell(&mut self, now: Instant, note: Note) {
+    pub fn tell(&mut self, now: Instant, note: Note, is_urgent: bool) {
         self.notes.push((note, note.at.max(now) + NOTE_LIFE), |_| false);
+        self.is_urgent |= is_urgent;
     }
 
     pub fn round_trip(&self) -> Millis {
         self.line.latency
     }
 
-    /// For this step.
-    pub fn listen_for_turns(&mut self, every: Millis) {
-        self.pace_poll = Some(every.min(self.pace_poll.unwrap_or(every)));
+    /// As a reply comes: what the others did before this, they have told, and the reply has brought.
+    pub fn heard_until(&self) -> Instant {
+        self.line.sent_at - (PROMPTLY + self.line.latency)
     }
 
-    pub fn listen_until(&mut self, until: Instant) {
-        self.listens_until = self.listens_until.max(until);
+    /// For this step, in which calls wait that news may let go.
+    pub fn listen(&mut self, every: Millis) {
+        let every = every.max(POLL / 2.0);
+        self.listens_every = Some(every.min(self.listens_every.unwrap_or(LISTEN)));
     }
 
-    pub fn is_listening(&self, now: Instant) -> bool {
-        now < self.listens_until || self.pace_poll.is_some()
+    pub fn is_listening(&self) -> bool {
+        self.listens_every.is_some()
     }
 
     /// Nothing more starts until the store has heard the new limits.
@@ -115,12 +121,11 @@ impl Fleet {
         self.lanes[pool as usize / RESOURCES % 2].on_grant(now, pool as usize, grant);
     }
 
-    /// Returns the notes that the request carried, which come after those of the reply.
-    pub fn on_reply(&mut self, now: Instant, lowest_cap: u32) -> Vec<(Note, Instant)> {
+    pub fn on_reply(&mut self, now: Instant, lowest_cap: u32) {
         self.line.on_reply(now, self.has_started);
         self.holds.on_reply();
         (self.lowest_cap, self.has_warned) = (lowest_cap, false);
-        self.notes.on_reply()
+        self.notes.on_reply();
     }
 
     pub fn on_failure(&mut self, is_final: bool) {
@@ -160,7 +165,7 @@ impl Fleet {
             self.send(now, is_active);
         }
         let due = changes_at.min(self.next_request(is_active));
-        self.pace_poll = None;
+        self.listens_every = None;
         due
     }
 
@@ -185,19 +190,17 @@ impl Fleet {
 
     fn next_request(&self, is_active: bool) -> Instant {
         let has_news = self.holds.has_news() || self.notes.has_news();
-        let listens =
-            self.pace_poll.is_some() || (self.is_listening(self.line.sent_at) && !self.was_idle);
-        if is_active != self.is_member || (has_news && !is_active && self.pace_poll.is_none()) {
+        let listens = self.is_listening();
+        if is_active != self.is_member || (has_news && !is_active && !listens) {
             return Instant::LONG_AGO;
         } else if !is_active && !listens {
             return Instant::NEVER;
         } else if let Some(at) = self.line.retry_at() {
             return at;
         }
-        let mut delay = if has_news { 0.0 } else { self.line.validity() / 2.0 };
-        if listens {
-            delay = delay.min(self.pace_poll.unwrap_or(LISTEN));
-        }
+        let mut delay = if self.holds.has_news() { 0.0 } else { self.line.validity() / 2.0 };
+        let urgent = self.is_urgent.then_some(PROMPTLY);
+        delay = urgent.into_iter().chain(self.listens_every).fold(delay, f64::min);
         if self.has_started {
             delay = delay.min(POLL);
         }
@@ -228,6 +231,6 @@ impl Fleet {
             self.line.join();
         }
         self.line.on_send(now);
-        (self.is_member, self.has_started) = (is_active, false);
+        (self.is_member, self.has_started, self.is_urgent) = (is_active, false, false);
     }
 }

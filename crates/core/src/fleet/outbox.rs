@@ -32,10 +32,8 @@ impl<T> Outbox<T> {
         &self.items
     }
 
-    /// Returns the items that the store now has.
-    pub fn on_reply(&mut self) -> Vec<T> {
-        let unsent = self.items.split_off(std::mem::take(&mut self.sent));
-        std::mem::replace(&mut self.items, unsent)
+    pub fn on_reply(&mut self) {
+        self.items.drain(..std::mem::take(&mut self.sent));
     }
 }
 
@@ -52,7 +50,7 @@ mod tests {
         outbox.push(3, |_| true);
         assert_eq!(outbox.send(|_| true), [1, 3]);
         outbox.push(4, |_| true);
-        assert_eq!(outbox.on_reply(), [1, 3]);
+        outbox.on_reply();
         assert_eq!(outbox.send(|_| true), [4]);
     }
 }

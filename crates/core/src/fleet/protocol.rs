@@ -1,6 +1,7 @@
 //! What a replica says to the store, and what it hears back. `npm/store/protocol.ts` has the
 //! same shapes, and says what the store does with them.
 
+use crate::classify::Signal;
 use crate::ids::ScopeKey;
 use crate::lane::{Lane, Rates};
 use crate::time::{Instant, Millis, SECOND};
@@ -65,17 +66,64 @@ pub struct Note {
 /// only ever added at the end, and a replica ignores those that it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub enum News {
-    /// The provider has failed a test, and the next is due `at`.
+    /// These three, and `Pace`, are written only by older versions, and ignored.
     Down,
-    /// A bid for the next test. The others should wait for its result until `at`.
     Testing,
-    /// A call has been served since.
     Up,
     /// The scope is stopped until `at`.
     Unauthorized,
     Unavailable {
         max_wait: Millis,
     },
+    Pace,
+    /// The replica is pressed, so all should tell of their calls.
+    Status {
+        /// It has calls that wait for the provider.
+        is_waiting: bool,
+        time_of_day: Millis,
+        /// Zero unless there is an outage.
+        down_for: Millis,
+    },
+    /// A call was sent so long before `at`, `beside` so many others of its replica.
+    Sent {
+        ago: Millis,
+        serial: u32,
+        size: f64,
+        beside: u32,
+    },
+    Answered {
+        ago: Millis,
+        serial: u32,
+        /// Its place in [`SIGNALS`].
+        signal: u32,
+        /// It is a refusal that the headers explain.
+        is_explained: bool,
+        is_retry: bool,
+        is_suspect: bool,
+        hint: Option<Millis>,
+    },
+    /// A limit that has been found, for newcomers to start from until `at`.
+    Lesson {
+        lesson: Lesson,
+        time_of_day: Millis,
+    },
+}
+
+/// Notes keep a signal as its place here, so new ones are only ever added at the end.
+pub const SIGNALS: [Signal; 8] = {
+    use Signal::*;
+    [None, Served, Refused, Overloaded, Failed, Unreachable, TimedOut, Unauthorized]
+};
+
+/// Another version may have other models, so this is only ever taken as likely.
+#[derive(Clone, Copy, Debug, PartialEq, Wire)]
+pub struct Lesson {
+    /// Its place among the models, and the period by which to check that. Zero for calls at once.
+    pub model: u32,
+    pub period: Millis,
+    /// In calls, which are of so many tokens.
+    pub amount: f64,
+    pub usual_size: f64,
 }
 
 impl Note {

@@ -348,6 +348,7 @@ impl Providers {
     fn ask(&mut self, calls: &mut Scheduler, id: CallId, scope: ScopeId) -> Admission {
         let lane = calls[id].lane();
         let (view, next) = (self.view(scope, lane), self.candidate(calls, id, scope));
+        self.enrol(scope, lane);
         let mut admission = self.scopes[scope].admit(&view, &next);
         for host in self.scopes.address(scope).chain().skip(1) {
             if admission == Admission::Start {

@@ -30,7 +30,7 @@ impl Providers {
                 return self.on_note(calls, note);
             }
             (Report::Replied { concurrency, rates }, Some(fleet)) => {
-                let own_notes = fleet.on_reply(self.now, concurrency);
+                fleet.on_reply(self.now, concurrency);
                 // A ceiling that only another replica has set applies here too.
                 let lower = |own: Option<f64>, other| own.into_iter().chain(other).reduce(f64::min);
                 let own = self.limits.rates;
@@ -40,7 +40,7 @@ impl Providers {
                     tokens_per_minute: lower(own.tokens_per_minute, rates.tokens_per_minute),
                 };
                 self.ceilings.0.iter_mut().for_each(|ceilings| ceilings.set(rates));
-                own_notes.into_iter().for_each(|(note, _)| _ = self.on_note(calls, note));
+                self.on_news(calls);
             }
             (Report::Failed { is_final }, Some(fleet)) => fleet.on_failure(is_final),
             (_, None) => {}
@@ -92,6 +92,7 @@ impl Providers {
         if self.fleet.is_none() {
             return Instant::NEVER;
         }
+        let status_at = self.share_troubles(calls);
         for lane in Lane::BOTH {
             // Parked tasks keep the leases that they had, so as to have slots to come back to. But
             // a lane that is short of leases has to take its turn with the other replicas.
@@ -100,7 +101,7 @@ impl Providers {
             let used = slots_to_lease(calls, lane);
             let mut kept = calls.cap_in_force(lane);
             // While it is their scope that they wait for, other replicas may have healthy ones.
-            if let Some(fleet) = self.fleet.as_ref().filter(|it| it.is_listening(self.now)) {
+            if let Some(fleet) = self.fleet.as_ref().filter(|it| it.is_listening()) {
                 kept = kept.min(fleet.lanes[lane as usize].slots_kept());
             }
             self.show_fleet(calls, lane, used.max(kept.min(used + parked)));
@@ -125,7 +126,7 @@ impl Providers {
             }
             calls.command(Command::Store { message });
         }
-        due
+        due.min(status_at)
     }
 
     fn show_fleet(&mut self, calls: &Scheduler, lane: Lane, slots: u32) {
