@@ -14,7 +14,8 @@ use std::array::from_fn;
 /// The share of calls that fail in each state of health, and how common each state is.
 const FAILING: ByHealth = [0.003, 0.04, 0.14, 0.3, 0.58, 0.99];
 const HEALTH_PRIOR: ByHealth = [0.8, 0.07, 0.03, 0.025, 0.025, 0.05];
-/// The chance that an outage is over by the next call, however soon that is sent.
+/// The chance that an outage has begun by the next call, or is over, however soon that is sent.
+const ONSET: f32 = 0.0005;
 const BLIP: f32 = 0.03;
 /// The chance that a call which is suspected of being a bad one fails wherever it goes.
 const SUSPECT: f32 = 0.9;
@@ -228,8 +229,8 @@ impl Belief {
             let back = self.spell.chance_of_end(Instant::LONG_AGO, call.at, model.quirk.recurs());
             let back = back.max(BLIP);
             odds.reweigh(loads(model, log, call, self.wall_clock), |side, mut weight| {
-                weight[0] += back * weight[DOWN];
-                weight[DOWN] *= 1.0 - back;
+                let recovering = back * weight[DOWN] - ONSET * weight[0];
+                (weight[0], weight[DOWN]) = (weight[0] + recovering, weight[DOWN] - recovering);
                 by(model, side, weight.map(|it| it * scale))
             });
         }
