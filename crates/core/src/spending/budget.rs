@@ -235,7 +235,8 @@ impl Budget {
 
     fn fits(&self, entry: &Entry, amount: f64) -> bool {
         let beyond = self.ancestors(entry).fold(amount, |rest, it| rest - it.unused());
-        beyond <= 0.0 || self.reserved + beyond <= self.limit - self.spent
+        // After a call that was dearer than foreseen, the reservations may be more than is left.
+        amount <= 0.0 || self.reserved + beyond.max(0.0) <= self.limit - self.spent
     }
 
     /// What tasks have reserved, less those that may be waiting for this call. Tasks like its own

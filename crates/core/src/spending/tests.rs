@@ -115,6 +115,18 @@ fn a_request_draws_on_its_task_and_gives_back_what_it_does_not_use() {
 }
 
 #[test]
+fn requests_go_one_at_a_time_once_their_tasks_have_reserved_more_than_is_left() {
+    let mut spending = with_limit(4000.0);
+    spending.submit(0, prompt(Prompt::Whole), None);
+    assert_eq!([1, 2].map(|id| spending.submit(id, task(1000.0), None)), [Room::Now; 2]);
+    spending.state(0, 3000.0, 0.0);
+    spending.close(CallId(0), Close::Refused, START);
+    let (quote, Cost::Request { estimate }) = prompt(Prompt::Whole) else { unreachable!() };
+    let other = (quote, Cost::Request { estimate: Estimate { sort: 9, ..estimate } });
+    assert_eq!([3, 4].map(|id| spending.submit(id, other, Some(id - 2))), [Room::Now, Room::Later]);
+}
+
+#[test]
 fn a_request_gives_up_on_tasks_that_stand_still_for_a_minute_and_a_task_does_not() {
     let mut spending = with_limit(1000.0);
     spending.submit(0, task(1000.0), None);
