@@ -30,7 +30,7 @@ for (const inBody of [429, 503, "cut", "stall", "end"]) {
         const outages = [{ from: 5000, to: 50_000, fault: { inBody, after } }];
         const { run, vendor } = streams({ outages }, { idleTimeout: 3000 });
         assert.equal(lost(await run(300, { idempotent: true })), 0);
-        assertWithin(vendor.count() - 300, 1, 100, "the failed streams");
+        assertWithin(vendor.count() - 300, 1, 60, "the failed streams");
       },
     );
   }

@@ -263,11 +263,9 @@ impl Limiter {
         if matches!(verdict.signal, Signal::Served | Signal::None) {
             return;
         }
-        self.providers.on_body_failed(call);
-        if call.visit.withheld.is_none() {
-            return;
-        }
-        let stop = self.observe(id, &Answer::new(verdict, MEAN_JITTER));
+        self.providers.on_body_failed(&mut self.calls[id]);
+        let wall_clock = raw.wall_clock - self.now.0;
+        let stop = self.observe(id, &Answer { wall_clock, ..Answer::new(verdict, MEAN_JITTER) });
         if let Some((scope, stop)) = stop.filter(|it| !self.providers.is_member(it.0)) {
             self.stop_scope(scope, stop);
         }
@@ -289,7 +287,7 @@ impl Limiter {
         }
     }
 
-    /// Tells the scope how the running attempt ended, once for each attempt. Returns the stop that
+    /// Tells the scope how the attempt ended, and again if its body fails. Returns the stop that
     /// this leads to for the call, which the caller puts in force unless it is a member's.
     #[inline]
     pub(super) fn observe(&mut self, id: CallId, answer: &Answer) -> Option<(ScopeId, Failure)> {

@@ -63,7 +63,7 @@ impl Providers {
         }
     }
 
-    /// Tells the scope how the running attempt ended, once for each attempt. Returns the stop that
+    /// Tells the scope how the attempt ended, and again if its body fails. Returns the stop that
     /// this leads to, with its scope, for the caller to put in force.
     #[inline]
     pub fn observe(

@@ -25,16 +25,15 @@ impl Providers {
         doubts.body_failed_at.is_some() && answer.verdict == Verdict::SUCCESS
     }
 
-    /// The body of a request that had succeeded has failed, through its provider's fault.
-    pub fn on_body_failed(&mut self, call: &Call) {
-        let traffic = &mut self.scopes[call.scope()].traffic[call.lane()];
+    /// The body of a request that had succeeded has failed, through its provider's fault. That is
+    /// observed next, even if the success has been already.
+    pub fn on_body_failed(&mut self, call: &mut Call) {
         self.doubts[call.scope()][call.lane()].body_failed_at = Some(self.now);
-        // The gates hear of an attempt only once, so then only the counts can be put right.
         if call.visit.withheld.is_none() {
-            (traffic.served, traffic.failed) =
-                (traffic.served.saturating_sub(1), traffic.failed + 1);
-            traffic.failures_in_a_row += 1;
-            self.note_health(call, 0.0, Signal::Failed, None);
+            let traffic = &mut self.scopes[call.scope()].traffic[call.lane()];
+            traffic.served = traffic.served.saturating_sub(1);
+            // The time that its body took is no sign of a queue at the provider.
+            call.visit.withheld = Some(0.0);
         }
     }
 
