@@ -16,7 +16,7 @@ use crate::time::{Millis, SECOND};
 const MEAN_JITTER: f64 = 0.5;
 /// No credential is likely to expire in a shorter wait.
 const LONG_HOLD: Millis = SECOND;
-/// Bounds the runs of a worker whose clock is wrong, which looks like a stale signature each time.
+/// Bounds the runs of a worker whose clock or key is wrong, which looks stale each time it is held.
 const MOST_STALE_RUNS: u32 = 4;
 
 impl Limiter {
@@ -139,6 +139,14 @@ impl Limiter {
             self.calls[id].visit.withheld = Some(self.now - self.calls[id].ticket.sent_at);
             return self.succeed(id);
         }
+        let call = &self.calls[id];
+        let has_expired = answer.verdict.caveat == Some(Caveat::Stale) || status == Some(401);
+        let was_held = || call.ticket.is_retry || call.ticket.sent_at - call.retry_at >= LONG_HOLD;
+        let is_stale = has_expired && lane == Lane::Request && was_held();
+        // A member's key is its own, and no wait of a request makes that stale.
+        let is_excused =
+            status == Some(401) && !call.terms.is_pooled && self.providers.excuses(call, is_stale);
+        let answer = &Answer { is_news: answer.is_news && !is_excused, ..*answer };
         let (scope, stop) = self.observe(id, answer).unzip();
         if kind == Kind::Ok {
             return self.succeed(id);
@@ -163,12 +171,8 @@ impl Limiter {
         let is_too_long = answer.verdict.caveat == Some(Caveat::TooLong);
         let may_move = (is_news && stop.is_none() && call.terms.is_pooled)
             && (is_member_at_fault || (is_too_long && self.providers.on_too_long(call)));
-        let has_expired = answer.verdict.caveat == Some(Caveat::Stale) || status == Some(401);
-        let was_held = call.ticket.is_retry || call.ticket.sent_at - call.retry_at >= LONG_HOLD;
-        let is_stale = inner.is_stale || (lane == Lane::Request && has_expired && was_held);
-        // A second 401 shows that the first was not for the wait.
-        let is_bad_key = status == Some(401) && call.attempts.status == status;
-        let may_renew = inner.is_stale && !is_bad_key && call.attempts.sends() < MOST_STALE_RUNS;
+        let is_stale = is_stale || inner.is_stale;
+        let may_renew = inner.is_stale && call.attempts.sends() < MOST_STALE_RUNS;
         let may_be_own = status == Some(500) || signal == Signal::None;
         let (hint, was_served) = (wait, false);
         let setback =

@@ -1,5 +1,5 @@
-//! Answers that may not be what they seem: a success whose body is still arriving, and a page that
-//! forbids a call. Each is taken at its word until the scope has shown otherwise.
+//! Answers that may not be what they seem: a success whose body is still arriving, a page that
+//! forbids a call, and a 401 after a wait. What the scope has shown lately decides each.
 
 use super::{Answer, Providers};
 use crate::classify::{Caveat, Signal, Verdict};
@@ -8,6 +8,8 @@ use crate::time::Instant;
 
 /// A site that forbids everything is not one that has begun to block us.
 const SERVED_BEFORE_BLOCK: u64 = 20;
+/// Times the cap: each worker may have had a few requests waiting when its token expired.
+const MOST_EXCUSED: u32 = 2;
 
 #[derive(Debug, Default)]
 pub struct Doubts {
@@ -15,6 +17,8 @@ pub struct Doubts {
     body_failed_at: Option<Instant>,
     /// During a run of pages that forbid calls, how many calls had been served before it.
     served_before_pages: Option<u64>,
+    /// The 401s that have been put down to a wait, and how many calls had been served by then.
+    excused: (u32, u64),
 }
 
 impl Providers {
@@ -41,6 +45,19 @@ impl Providers {
     pub fn on_body_whole(&mut self, call: &Call) {
         let doubts = &mut self.doubts[call.scope()][call.lane()];
         doubts.body_failed_at.take_if(|failed_at| call.ticket.sent_at >= *failed_at);
+    }
+
+    /// Whether a request's 401 is to say nothing of its scope. Holding the scope for one that came
+    /// of a wait would only make the next requests stale too. There is no excuse for a key that has
+    /// never worked, or that has been turned away fresh since it last did.
+    pub fn excuses(&mut self, call: &Call, was_held: bool) -> bool {
+        let served = self.scopes[call.scope()].traffic[call.lane()].served;
+        let (count, since) = &mut self.doubts[call.scope()][call.lane()].excused;
+        if std::mem::replace(since, served) != served {
+            *count = 0;
+        }
+        *count = if was_held { count.saturating_add(1) } else { u32::MAX };
+        served > 0 && *count < u32::MAX && count.div_ceil(MOST_EXCUSED) <= self.limits.concurrency
     }
 
     /// One page after another that forbids a call, where many were served before, is a firewall's.
