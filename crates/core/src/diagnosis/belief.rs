@@ -30,7 +30,8 @@ const CLOSE_CALL: [f32; 2] = [0.07, 0.6];
 /// under trouble that has no time of its own.
 const WRONG_HINT: f32 = 0.1;
 const ANY_HINT: f32 = 0.3;
-/// The odds on a limit that someone else has found.
+/// The odds on a limit that the user has set as a ceiling, and on one that someone else has found.
+const CEILING: f32 = 0.5;
 const HEARSAY: f32 = 50.0;
 
 /// How long a state of health lasts, a model, and its limit.
@@ -48,6 +49,9 @@ const LEAST_STEP: Millis = 200.0;
 const NEGLIGIBLE: f32 = 0.001;
 /// A limit is well above a load if it is so by this part of a doubling.
 const ROOM: f32 = 0.3;
+/// A call that would only just fit gains little by going now, as the next then has to wait. Its
+/// wait counts for this share.
+const CLOSE_FIT: f64 = 0.1;
 
 /// A call that was sent, or might be.
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,9 +70,10 @@ pub struct Call {
 /// What would become of a call. Noise is left out, as waiting does not avoid it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Forecast {
-    /// The chance that the provider is up and has room for it, and that it has room to spare.
+    /// The chance that the provider is up and has room for it.
     pub open: f64,
-    pub roomy: f64,
+    /// The share of the time that it waits which is probably wasted.
+    pub waste: f64,
     /// The time that it can expect to shut us out for.
     pub lockout: Millis,
 }
@@ -122,6 +127,10 @@ impl Belief {
             let refused = refused(model, side, is_in_spell) * resemblance(model, signal);
             let failing = |health: usize| excuse + (1.0 - excuse) * FAILING[health];
             let mut new: ByHealth = from_fn(|it| weight[it] * (1.0 - refused) * failing(it));
+            // Spells of 429s that come again and again are a limit's.
+            if model.quirk == Quirk::Flaps && signal == Signal::Refused {
+                new[DOWN] /= 2.0;
+            }
             by_chance += sum(new) - new[DOWN];
             for (health, weight) in weight.into_iter().enumerate() {
                 new[if model.quirk == Quirk::LocksOut { DOWN } else { health }] += weight * refused;
@@ -155,7 +164,7 @@ impl Belief {
 
     /// A spell of failures is taken to have lasted until `tested_at`, at least.
     pub fn forecast(&self, log: &Log, call: &Call, tested_at: Instant) -> Forecast {
-        let (mut all, mut open, mut roomy, mut locked) = (0.0, 0.0, 0.0, 0.0);
+        let (mut all, mut open, mut roomy, mut locked, mut locking) = (0.0, 0.0, 0.0, 0.0, 0.0);
         for &index in &self.likely {
             let (model, odds) = (&MODELS[index], &self.odds[index]);
             let back = self.spell.chance_of_end(tested_at, call.at, model.quirk.recurs());
@@ -167,11 +176,15 @@ impl Belief {
             all += sum(total);
             open += up(total) - shut;
             roomy += up(total) - shut_at(high + ROOM);
-            locked += if model.quirk == Quirk::LocksOut { shut } else { 0.0 };
+            if model.quirk == Quirk::LocksOut {
+                (locked, locking) = (locked + shut, locking + sum(total));
+            }
         }
-        let [open, roomy, locked] =
-            [open, roomy, locked].map(|it| f64::from(it / all).clamp(0.0, 1.0));
-        Forecast { open, roomy, lockout: locked * self.spell.last_length() }
+        let [open, roomy, locked, locking] =
+            [open, roomy, locked, locking].map(|it| f64::from(it / all).clamp(0.0, 1.0));
+        // Where one call too many shuts us out, the room that goes unused is the price of safety.
+        let waste = roomy.max(CLOSE_FIT * open) * (1.0 - locking) * (1.0 - locking);
+        Forecast { open, waste, lockout: locked * self.spell.last_length() }
     }
 
     /// The share of calls that fail whatever the pace, while the provider is up.
@@ -208,10 +221,23 @@ impl Belief {
 
     /// Gives most of the weight to a limit that someone else has found.
     pub fn presuming(mut self, model: usize, amount: f64) -> Self {
-        let weight = from_fn(|health| f32::from(health == 0) * HEARSAY);
+        self.favour(model, amount, HEARSAY);
+        self
+    }
+
+    /// The user has set a ceiling of so many calls a second, which is likely to be the provider's limit.
+    pub fn on_ceiling(&mut self, calls: f64) {
+        for (index, model) in MODELS.iter().enumerate() {
+            if model.shape.period() == Some(SECOND) && model.meter == Meter::Calls {
+                self.favour(index, calls.round(), model.prior * CEILING);
+            }
+        }
+    }
+
+    fn favour(&mut self, model: usize, amount: f64, odds: f32) {
+        let weight = from_fn(|health| f32::from(health == 0) * odds);
         self.odds[model].add((octave(amount), octave(amount + 1.0)), weight);
         self.add_up();
-        self
     }
 
     /// Multiplies each weight by the chance that it gave to what happened.

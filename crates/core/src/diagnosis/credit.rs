@@ -9,9 +9,6 @@ use crate::time::{Instant, Millis};
 
 /// A failed call is as bad as this much delay, beside any pause that it draws.
 pub const PRICE: Millis = 200.0;
-/// A call that would only just fit gains little by going now, as the next then has to wait. Its
-/// wait counts for this share.
-const CLOSE_FIT: f64 = 0.1;
 /// The chance that every model is wrong, and the provider has room. With the price it sets the
 /// longest time between tests, which is 8 s.
 const HUMILITY: f64 = 0.025;
@@ -59,10 +56,7 @@ impl Credit {
             let Forecast { open, lockout, .. } = forecast(from + wait);
             (1.0 - open) * price + lockout
         };
-        let waste = |wait: Millis| {
-            let Forecast { open, roomy, .. } = forecast(from + wait / 2.0);
-            roomy.max(CLOSE_FIT * open).max(HUMILITY)
-        };
+        let waste = |wait: Millis| forecast(from + wait / 2.0).waste.max(HUMILITY);
         let at_hand = self.at_hand();
         self.risk = risk(0.0);
         if self.risk <= at_hand {

@@ -248,6 +248,10 @@ impl Inquiry {
         Some(Limit { amount: amount * unit, meter: found.meter, period: found.shape.period() })
     }
 
+    pub fn on_ceiling(&mut self, gap: Millis) {
+        self.belief.on_ceiling(SECOND / gap);
+    }
+
     pub fn noise(&self) -> f32 {
         self.belief.noise()
     }

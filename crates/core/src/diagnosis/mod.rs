@@ -22,13 +22,13 @@ use crate::fleet::FleetBox;
 use crate::gate::{Admission, Candidate, Gate, Observation, Reaction, Used, View, within_max_wait};
 use crate::pace::{Pace, Source};
 use crate::protocol::{FailureCode, Lane, Obstacle};
-use crate::time::{Instant, MINUTE, Millis};
+use crate::time::{Instant, MINUTE, Millis, SECOND};
 use belief::Limit;
 use inquiry::{Inquiry, Outcome, Sent};
 use log::{Log, Meter};
 use outage::Outage;
 use peers::OWN;
-use published::Budgets;
+use published::{Budgets, Call, RECENT};
 use queue::Latency;
 use sharing::Sharing;
 
@@ -37,6 +37,8 @@ const LEAST_PAUSE: Millis = 51.0;
 /// A provider that serves less than this share of calls gets fewer at once, in proportion, so that
 /// retries do not add to its load. The second is for one that says it has too much to do.
 const ENOUGH_SERVED: [f64; 2] = [0.6, 0.9];
+/// The calls in flight may be waiting for the one that is held, so it goes after this long.
+const LONGEST_STRAIN: Millis = 5.0 * SECOND;
 /// An inquiry is closed after so long, or so many calls, with nothing to explain or to hold back.
 const CALM_TIME: Millis = 3.0 * MINUTE;
 const CALM_CALLS: u32 = 1000;
@@ -114,20 +116,15 @@ impl Diagnosis {
         }
     }
 
-    fn open_inquiry(&mut self, wall_clock: Millis) {
-        let recent: Vec<Sent> = self
-            .budgets
-            .recent()
-            .map(|it| Sent {
-                at: it.at,
-                serial: it.serial,
-                size: it.size,
-                beside: it.beside,
-                from: OWN,
-            })
-            .collect();
-        let older = std::mem::take(&mut self.older);
-        self.inquiry = Some(Inquiry::new(older, &recent, self.served_at, wall_clock).into());
+    fn open_inquiry(&mut self, in_flight: u32, wall_clock: Millis) {
+        let sent =
+            |Call { at, serial, size, beside, .. }| Sent { at, serial, size, beside, from: OWN };
+        let all: Vec<Sent> = self.budgets.recent().map(sent).collect();
+        // Weighing a call takes time, and old ones would change little.
+        let (old, recent) = all.split_at(all.len().saturating_sub(RECENT + in_flight as usize));
+        let mut log = std::mem::take(&mut self.older);
+        old.iter().for_each(|call| log.push_settled(call.at, f64::from(call.size).max(1.0)));
+        self.inquiry = Some(Inquiry::new(log, recent, self.served_at, wall_clock).into());
     }
 
     /// When the inquiry lets a call go, if it has to wait until `from` anyway.
@@ -199,8 +196,8 @@ impl Gate for Diagnosis {
         if admission != Admission::Start {
             return admission;
         }
-        if self.is_strained(view) {
-            return Admission::after_a_call(Obstacle::Pace, Instant::NEVER);
+        if self.is_strained(view) && view.now < self.sent_at + LONGEST_STRAIN {
+            return Admission::after_a_call(Obstacle::Pace, self.sent_at + LONGEST_STRAIN);
         }
         let at = self.opens_at(view, self.paused_until, next.size);
         if at <= view.now {
@@ -245,7 +242,10 @@ impl Gate for Diagnosis {
         self.queue.on_answer(view, seen);
         let is_failure = signal.is_trouble() || signal == Signal::Refused;
         if is_failure && self.inquiry.is_none() {
-            self.open_inquiry(seen.wall_clock);
+            self.open_inquiry(view.in_flight, seen.wall_clock);
+            if let Some(inquiry) = self.inquiry.as_mut().filter(|_| view.ceiling_gap > 0.0) {
+                inquiry.on_ceiling(view.ceiling_gap);
+            }
         }
         let is_explained = self.budgets.in_view(view).count_answer(now, seen);
         self.share_answer(now, seen, is_explained);

@@ -186,7 +186,7 @@ impl Diagnosis {
 
     fn inquire(&mut self, now: Instant, wall_clock: Millis) -> Option<&mut super::Inquiry> {
         if self.inquiry.is_none() {
-            self.open_inquiry(wall_clock);
+            self.open_inquiry(0, wall_clock);
         }
         (self.troubled_at, self.calm_calls) = (self.troubled_at.max(now), 0);
         self.inquiry.as_deref_mut()

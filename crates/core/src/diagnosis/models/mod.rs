@@ -117,6 +117,7 @@ pub static MODELS: &[Model] = &[
     Model::new(0.7, &Bucket(0.0..0.12), USUAL),
     Model::new(1.0, &Bucket(0.12..0.24), USUAL),
     Model::new(1.5, &Bucket(0.24..0.48), USUAL),
+    Model::new(0.7, &Bucket(0.2..0.4), UNEVEN),
     Model::new(1.5, &Bucket(0.5..0.95), USUAL),
     Model::new(4.0, &Bucket(1.0..1.9), USUAL),
     Model::new(2.0, &Bucket(2.0..4.8), USUAL),

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 pub type Place = u64;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Sent {
+pub struct Call {
     pub at: Instant,
     /// Counts refused calls too, so it stays the same when an earlier call is struck out.
     pub serial: u32,
@@ -23,7 +23,7 @@ pub struct Sent {
 
 #[derive(Debug, Default)]
 pub struct History {
-    calls: VecDeque<Sent>,
+    calls: VecDeque<Call>,
     forgotten: Place,
     /// As the scope has last shown them.
     pub in_flight: u32,
@@ -32,12 +32,12 @@ pub struct History {
 impl History {
     /// Keeps the calls in flight and so many more. Returns one that it has no room for.
     #[inline]
-    pub fn push(&mut self, ticket: &Ticket, kept: usize) -> Option<Sent> {
+    pub fn push(&mut self, ticket: &Ticket, kept: usize) -> Option<Call> {
         let &Ticket { sent_at: at, serial, size, input, beside, .. } = ticket;
         let is_full = self.calls.len() >= kept + beside as usize;
         let dropped = self.calls.pop_front_if(|_| is_full);
         self.forgotten += Place::from(is_full);
-        self.calls.push_back(Sent { at, serial, size, input, beside });
+        self.calls.push_back(Call { at, serial, size, input, beside });
         dropped
     }
 
@@ -65,7 +65,7 @@ impl History {
     }
 
     #[inline(never)]
-    pub fn get(&self, place: Place) -> Option<Sent> {
+    pub fn get(&self, place: Place) -> Option<Call> {
         self.calls.get(usize::try_from(place.checked_sub(self.forgotten)?).ok()?).copied()
     }
 
@@ -74,11 +74,11 @@ impl History {
         &self,
         from: Place,
         to: Place,
-    ) -> impl DoubleEndedIterator<Item = (Place, Sent)> {
+    ) -> impl DoubleEndedIterator<Item = (Place, Call)> {
         (from.max(self.forgotten)..to).filter_map(|place| Some((place, self.get(place)?)))
     }
 }
 
-fn index_of(calls: &VecDeque<Sent>, serial: u32) -> usize {
+fn index_of(calls: &VecDeque<Call>, serial: u32) -> usize {
     calls.partition_point(|call| precedes(call.serial, serial))
 }

@@ -5,6 +5,8 @@ mod calibration;
 mod forecast;
 mod history;
 
+pub use history::Call;
+
 use crate::attempt::{Cost, Ticket};
 use crate::classify::{Signal, Unit};
 use crate::gate::{Candidate, Observation, Used, View};
@@ -12,7 +14,7 @@ use crate::pace::{NOTABLE, Pace, Source};
 use crate::time::{Instant, MINUTE, Millis, SECOND};
 use budget::Published;
 use forecast::Forecast;
-use history::{History, Sent};
+use history::History;
 
 /// Some providers name a budget for every route.
 const MOST_PUBLISHED: usize = 8;
@@ -20,9 +22,9 @@ const MOST_PUBLISHED: usize = 8;
 const BARE_ANSWERS: u8 = 3;
 /// Headers that charge more than this many times the estimate tell of other users of the key.
 const MOST_HEADER_SCALE: f64 = 4.0;
-/// The answered calls that are kept, and those that are kept to replay a published window.
-const RECENT: usize = 128;
-const REPLAYED: usize = 8192;
+/// The answered calls that are kept, and the most that are kept beyond those to replay a window.
+pub const RECENT: usize = 128;
+const REPLAYED: f64 = 8192.0;
 
 #[derive(Debug, Default)]
 pub struct Budgets {
@@ -62,7 +64,7 @@ impl Budgets {
 
     /// Returns a call that is too old to keep.
     #[inline]
-    pub fn count_start(&mut self, ticket: &Ticket) -> Option<Sent> {
+    pub fn count_start(&mut self, ticket: &Ticket) -> Option<Call> {
         let (history, now) = (&self.history, ticket.sent_at);
         if !self.published.is_empty() {
             self.published.retain_mut(|limit| {
@@ -71,8 +73,8 @@ impl Budgets {
             });
         }
         (self.unanswered, self.promised_at) = (self.unanswered + 1, None);
-        let kept = if self.is_free() { RECENT } else { REPLAYED };
-        self.history.push(ticket, kept)
+        let replayed = self.published.iter().map(Published::calls_to_replay).fold(0.0, f64::max);
+        self.history.push(ticket, RECENT + replayed.min(REPLAYED) as usize)
     }
 
     /// Says whether the answer is a refusal that the headers explain.
@@ -91,7 +93,7 @@ impl Budgets {
         !budgets.is_empty() && self.read(now, seen, is_refused) && is_refused
     }
 
-    pub fn recent(&self) -> impl Iterator<Item = Sent> {
+    pub fn recent(&self) -> impl Iterator<Item = Call> {
         self.history.between(0, self.history.end()).map(|(_, call)| call)
     }
 
