@@ -9,7 +9,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { createLimiter } from "paceline";
 import { fileStore } from "paceline/node";
 import { mockVendor } from "paceline/testing";
-import { failure, range, scenario } from "../support/scenario.mjs";
+import { failure, range, scenario, sleep as wait } from "../support/scenario.mjs";
 import { scratchPath } from "../support/scratch.mjs";
 
 const SLOW = { timeout: 90_000 };
@@ -112,6 +112,23 @@ scenario("a later run keeps to the ceiling and the pause of an earlier one", asy
   assert.ok(seconds[1] >= 20 && seconds[4] < 30 && seconds[5] >= 60, `${seconds}`);
   assert.ok(clock.elapsed < 65_000);
 });
+
+scenario(
+  "a run two minutes later starts from the pace that the last one learned",
+  async (clock, t) => {
+    const folder = scratchPath(t, "store");
+    const vendor = mockVendor({ latency: 50, dialect: "none", limits: [{ requests: 20 }] });
+    const refusals = [];
+    for (const _ of range(2)) {
+      const limiter = limiterOn(folder, { concurrency: 64, fetch: vendor.fetch });
+      await Promise.all(range(200).map(async () => (await limiter.fetch(vendor.url)).text()));
+      await limiter.close();
+      refusals.push(vendor.count(429) - (refusals[0] ?? 0));
+      await wait(120_000);
+    }
+    assert.ok(refusals[1] < refusals[0] / 4, `${refusals} in ${clock.elapsed} ms`);
+  },
+);
 
 for (const [name, damage] of Object.entries({
   empty: () => "",
