@@ -1,5 +1,5 @@
 // How much of an unpublished limit a fleet uses, beside one limiter with no store, on fake time.
-// Run `npm run build` first, and then: node bench/store/pacing.mjs [seeds]
+// Run `npm run build` first, and then: node bench/store/pacing.mjs [seeds] [part of a name]
 import { createLimiter, mapSettled } from "paceline";
 import { range, simulate, sleep } from "../../tests/store/simulation.mjs";
 
@@ -23,13 +23,18 @@ const CASES = {
   "sliding window of 1 s": [{ ...BUCKET, kind: "sliding" }, even(8)],
   "sliding window of 10 s": [{ requests: 210, per: 10_000, kind: "sliding" }, even(8), 110_000],
   "3 calls in flight": [{ inFlight: 3 }, even(8), 40_000],
+  "12 calls in flight": [{ inFlight: 12 }, even(8), 10_000],
 };
 
 async function measure([limit, plans, ideal = (1000 * CALLS) / RATE], dialect, seed, hasStore) {
   let restore;
   const latency = () => 30 + 40 * Math.random();
   const options = { limits: [limit], dialect, latency, record: false };
-  const { clock, vendor, replica } = simulate({ after: (undo) => (restore = undo) }, options, seed);
+  const { clock, vendor, store, replica } = simulate(
+    { after: (undo) => (restore = undo) },
+    options,
+    seed,
+  );
   const limits = { concurrency: CONCURRENCY, fetch: vendor.fetch };
   const run = async ({ calls, at }) => {
     const network = { latency: () => 0.5 + Math.random() };
@@ -41,8 +46,9 @@ async function measure([limit, plans, ideal = (1000 * CALLS) / RATE], dialect, s
   };
   await clock.run(Promise.all((hasStore ? plans : even(1)).map(run)));
   const speed = ideal / clock.elapsed;
+  const asked = (1000 * store.exchanges) / plans.length / clock.elapsed;
   restore();
-  return { speed, refused: vendor.count(429), lost: CALLS - vendor.count(200) };
+  return { speed, asked, refused: vendor.count(429), lost: CALLS - vendor.count(200) };
 }
 
 async function summarize(setup, hasStore) {
@@ -54,10 +60,13 @@ async function summarize(setup, hasStore) {
   const [median, worst] = [speeds[speeds.length >> 1], speeds[0]].map((it) => it.toFixed(2));
   const refused = Math.max(...runs.map((run) => run.refused));
   const lost = runs.reduce((sum, run) => sum + run.lost, 0);
-  return `median ${median}, worst ${worst}, at most ${refused} refused, ${lost} lost`;
+  const asked = Math.max(...runs.map((run) => run.asked)).toFixed(0);
+  const load = hasStore ? `, ${asked} store requests a second each` : "";
+  return `median ${median}, worst ${worst}, at most ${refused} refused, ${lost} lost${load}`;
 }
 
 for (const [name, setup] of Object.entries(CASES)) {
+  if (!name.includes(process.argv[3] ?? "")) continue;
   const [fleet, alone] = [await summarize(setup, true), await summarize(setup, false)];
   console.log(`${name.padEnd(30)}${fleet}  | alone: ${alone}`);
 }

@@ -6,6 +6,8 @@ import { tally } from "../support/scenario.mjs";
 import { range, simulate, sleep } from "./simulation.mjs";
 
 const [CALLS, RATE] = [2400, 40];
+/** The kind of note that tells of a call. */
+const SENT = 7;
 const DIALECTS = ["none", "retry-after", "retry-after-ms"];
 
 /** A provider that allows 40 calls a second, unless `options` say otherwise. */
@@ -178,6 +180,24 @@ for (const limit of [{ requests: 10 }, { requests: 20, kind: "sliding" }, { inFl
     assert.ok(next < first / 3 && next < late / 3, `${[first, next, late]}`);
   });
 }
+
+test("a replica that starts 300 calls in one step tells the others of them all", async (t) => {
+  const limits = [{ requests: 400, kind: "sliding" }];
+  const { clock, store, vendor, fleet, run } = provider(t, { limits });
+  const told = new Set();
+  store.onRequest = (body) => {
+    const notes = JSON.parse(body).holds.filter(({ scope }) => scope.startsWith("0-0-"));
+    const rows = notes.flatMap(({ scope }) => JSON.parse(scope.slice(4)));
+    for (const [, , , , , kind, , serial] of rows) if (kind === SENT) told.add(serial);
+  };
+  const [one] = fleet(1, { concurrency: 300 });
+  await clock.run(run(one, 1000));
+  await clock.advance(2000);
+  const before = vendor.count();
+  await clock.run(run(one, 300));
+  await clock.advance(10);
+  assert.equal([...told].filter((serial) => serial >= before).length, vendor.count() - before);
+});
 
 test("each scope has a pace of its own", async (t) => {
   const { clock, replicas } = simulate(t);

@@ -275,7 +275,7 @@ impl Diagnosis {
 
 impl Sharing {
     fn record(&mut self, at: Instant, news: News) {
-        if self.untold.len() >= MOST_UNTOLD {
+        if self.untold.len() >= MOST_UNTOLD && (at > self.until || self.is_apart) {
             self.untold.pop_front();
         }
         self.untold.push_back((at, news));
