@@ -40,7 +40,7 @@ async function trace(title, client) {
 }
 
 const traces = [
-  await trace("paceline, 3 attempts", "paceline, limiter.fetch"),
+  await trace("paceline, told only the cap", "paceline, limiter.fetch"),
   await trace("p-map + p-retry, 11 attempts", "p-map + p-retry"),
 ];
 const roundUp = (value, step) => Math.ceil(value / step) * step;
