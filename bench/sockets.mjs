@@ -4,7 +4,14 @@
 // npm run bench -- sockets haproxy-rate     those that are named
 
 import { runRaces } from "./pacing/race.mjs";
-import { startExpress, startFlexible, startHaproxy, startNginx } from "./pacing/servers.mjs";
+import {
+  startExpress,
+  startFewConnections,
+  startFlexible,
+  startHaproxy,
+  startNginx,
+  startUvicorn,
+} from "./pacing/servers.mjs";
 
 const BATCH = { count: 600, cap: 32, latency: 200 };
 
@@ -45,6 +52,8 @@ const flexible = (points, duration, blockDuration) => ({
   admitsAt: inWindows(points, duration),
 });
 
+const atOnce = (workers, title, start) => ({ ...BATCH, count: 800, workers, title, start });
+
 const IETF = { standardHeaders: "draft-8", legacyHeaders: false };
 
 await runRaces({
@@ -60,4 +69,13 @@ await runRaces({
   "nginx-503-mild": { ...nginx(25, 20), count: 800, latency: 1000 },
   "haproxy-rate": haproxy(100, 10),
   "flexible-block": { ...flexible(5, 1, 30), count: 1500, cap: 8 },
+  "nginx-max-conns": atOnce(10, "nginx, max_conns=10", (latency) =>
+    startNginx(latency, { maxConns: 10 }),
+  ),
+  "node-max-connections": atOnce(10, "Node, maxConnections = 10", (latency) =>
+    startFewConnections(latency, 10),
+  ),
+  "uvicorn-concurrency": atOnce(10, "uvicorn, --limit-concurrency 11", (latency) =>
+    startUvicorn(latency, 11),
+  ),
 });

@@ -86,6 +86,14 @@ export function needGunicorn() {
   });
 }
 
+export function needUvicorn() {
+  provide("uvicorn", {
+    works: () => ask("uvicorn", ["--version"]),
+    conda: ["uvicorn"],
+    advice: "Install uvicorn, and put it on PATH",
+  });
+}
+
 /** Gives the Python that has LiteLLM's proxy. It is pinned, as its limiter changes often. */
 export function needLitellm() {
   const version = "1.108.36";

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import express from "express";
 import { rateLimit } from "express-rate-limit";
 import { RateLimiterMemory } from "rate-limiter-flexible";
-import { needGunicorn, needHaproxy, needNginx } from "../../scripts/setup.mjs";
+import { needGunicorn, needHaproxy, needNginx, needUvicorn } from "../../scripts/setup.mjs";
 import { startProgram } from "./program.mjs";
 
 async function serve(latency, ...middleware) {
@@ -16,7 +16,7 @@ async function serve(latency, ...middleware) {
   await once(server, "listening");
   const { port } = server.address();
   const close = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
-  return { port, url: `http://127.0.0.1:${port}/`, close };
+  return { server, port, url: `http://127.0.0.1:${port}/`, close };
 }
 
 async function startProxy(name, latency, setUp) {
@@ -26,6 +26,16 @@ async function startProxy(name, latency, setUp) {
 }
 
 export const startExpress = (latency, options) => serve(latency, rateLimit(options));
+
+/** Node drops each connection beyond so many. None is kept open, so they are the requests at work. */
+export async function startFewConnections(latency, most) {
+  const started = await serve(latency, (_, response, next) => {
+    response.set("connection", "close");
+    next();
+  });
+  started.server.maxConnections = most;
+  return started;
+}
 
 export function startFlexible(latency, options) {
   const limiter = new RateLimiterMemory(options);
@@ -37,8 +47,11 @@ export function startFlexible(latency, options) {
   );
 }
 
-/** With no `perSecond` it only proxies. With no `status` it refuses with its default, 503. */
-export function startNginx(latency, { perSecond, burst, status } = {}) {
+/**
+ * With no `perSecond` it only proxies. With no `status` it refuses with its default, 503.
+ * Beyond `maxConns` requests at once it answers 502.
+ */
+export function startNginx(latency, { perSecond, burst, status, maxConns = 0 } = {}) {
   needNginx();
   const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
   const limit = `
@@ -54,9 +67,10 @@ export function startNginx(latency, { perSecond, burst, status } = {}) {
           access_log off;
           ${temporary.map((name) => `${name}_temp_path .;`).join(" ")}
           ${perSecond ? limit : ""}
+          upstream app { server 127.0.0.1:${upstream} max_conns=${maxConns}; }
           server {
             listen 127.0.0.1:${port};
-            location / { proxy_pass http://127.0.0.1:${upstream}; }
+            location / { proxy_pass http://app; }
           }
         }`,
     },
@@ -96,6 +110,26 @@ export function startGunicorn(latency, { workers }) {
         `    time.sleep(${latency / 1000})`,
         '    start_response("200 OK", [("Content-Length", "2")])',
         '    return [b"ok"]',
+      ].join("\n"),
+    },
+  }));
+}
+
+/** It answers 503 once it has `limit` connections, counting the one that asks and any that are idle. */
+export function startUvicorn(latency, limit) {
+  needUvicorn();
+  return startProgram("uvicorn", (port) => ({
+    args: [
+      ...["app:app", "--host=127.0.0.1", `--port=${port}`, `--limit-concurrency=${limit}`],
+      ...["--lifespan=off", "--log-level=critical"],
+    ],
+    files: {
+      "app.py": [
+        "import asyncio",
+        "async def app(scope, receive, send):",
+        `    await asyncio.sleep(${latency / 1000})`,
+        '    await send({"type": "http.response.start", "status": 200})',
+        '    await send({"type": "http.response.body", "body": b"ok"})',
       ].join("\n"),
     },
   }));

@@ -64,11 +64,15 @@ impl Providers {
         let wait = match signal {
             Signal::Refused => Some(answer.verdict.scope_wait.unwrap_or(0.0)),
             Signal::Exhausted | Signal::Unauthorized => Some(f64::INFINITY),
-            // One failure may be a stray.
-            _ => (signal.is_trouble() && call.ticket.is_retry).then_some(0.0),
+            // One failure may be a stray, which is no reason to part them.
+            _ => (signal.is_trouble() && (call.ticket.is_retry || division.is_divided()))
+                .then_some(0.0),
         };
         let is_changed = match wait {
-            Some(wait) => division.on_denial(self.now, Denial { part, serial, wait }),
+            Some(wait) => division.on_denial(
+                self.now,
+                Denial { part, serial, wait, is_refusal: signal == Signal::Refused },
+            ),
             None => !answer.published.is_empty() && division.on_limit(part),
         };
         // Otherwise a request moves at its turn, which is too late only if its scope is held.

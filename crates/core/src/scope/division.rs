@@ -46,6 +46,7 @@ pub struct Denial {
     pub serial: u32,
     /// How long its part is shut for, as far as is known.
     pub wait: Millis,
+    pub is_refusal: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -123,6 +124,10 @@ impl Division {
         }
     }
 
+    pub fn is_divided(&self) -> bool {
+        self.state != State::Together
+    }
+
     pub fn has_own_model(&self, part: Part) -> bool {
         part.model != self.owner.model
     }
@@ -187,6 +192,8 @@ impl Division {
                 (self.state, self.owner, self.term) = (State::Joined, part, term.min(LONGEST_TERM));
                 self.joined_rate = None;
             }
+            // An outage that they all still meet needs only one of them to test it.
+            State::Joined if is_shared && !denial.is_refusal => return false,
             // While the limit is spent, it soon shows whether it holds for the others.
             State::Joined if !is_recent || (is_long && !is_shared) => {
                 (self.state, self.owner, self.run) = (State::Apart, part, Some((denial, 1, 0)));

@@ -106,7 +106,7 @@ impl Shape for Free {
     }
 }
 
-pub static MODELS: &[Model] = &[
+static EVERY_MODEL: &[Model] = &[
     Model::new(40.0, &Free, 0.0),
     Model::new(3.0, &Free, 0.0).that(Flaps),
     Model::new(8.0, &InFlight, USUAL),
@@ -162,3 +162,14 @@ pub static MODELS: &[Model] = &[
     Model::new(2.0, &ClockWindow(MINUTE), UNEVEN),
     Model::new(0.5, &ClockWindow(MINUTE), UNEVEN).of(Tokens),
 ];
+
+#[cfg(not(feature = "ablation"))]
+pub static MODELS: &[Model] = EVERY_MODEL;
+
+/// Less those whose description has the word that `benches/ablation.rs` has put in `WITHOUT`.
+#[cfg(feature = "ablation")]
+pub static MODELS: std::sync::LazyLock<Vec<Model>> = std::sync::LazyLock::new(|| {
+    let word = std::env::var("WITHOUT");
+    let is_kept = |model: &&Model| !word.as_ref().is_ok_and(|it| format!("{model:?}").contains(it));
+    EVERY_MODEL.iter().filter(is_kept).copied().collect()
+});
