@@ -23,7 +23,8 @@ const DENSITY: f64 = 0.75;
 /// Parts or credentials that are remembered. Beyond so many, it starts afresh.
 const MOST_REMEMBERED: usize = 65_536;
 const FIRST_TERM: Millis = 8.0 * SECOND;
-/// Parts that get less than this many times as many calls through apart, over so long, are joined again.
+/// Parts that get less than this many times as many calls through apart, over so long, are joined again,
+/// and those that get so many times fewer through joined are parted.
 const LEAST_GAIN: f64 = 1.2;
 const PROBATION: Millis = 6.0 * SECOND;
 const TERM_GROWTH: f64 = 8.0;
@@ -70,8 +71,8 @@ pub struct Division {
     sends: u32,
     /// The sends since the last change that were not turned away.
     accepted: f64,
-    /// The same for each millisecond of the last term, until it is known whether parting has gained.
-    joined_rate: Option<f64>,
+    /// The same for each millisecond before that change, while it has yet to prove itself.
+    rate_before: Option<f64>,
     /// When each part was last turned away.
     denied_at: Table<FlowId, Instant>,
     /// Those that have been seen, until one comes back after another.
@@ -169,41 +170,51 @@ impl Division {
     /// Says whether any requests now belong elsewhere.
     pub fn on_denial(&mut self, now: Instant, denial: Denial) -> bool {
         let (part, is_long) = (denial.part, denial.wait > LONG_WAIT);
-        let is_shared =
-            self.extend_run(denial) >= if is_long { COINCIDENCES_IF_LONG } else { COINCIDENCES };
-        let is_recent = now < self.changed_at + self.term;
+        let needed = if is_long { COINCIDENCES_IF_LONG } else { COINCIDENCES };
+        let is_shared = self.extend_run(denial) >= needed;
         *remember(&mut self.denied_at, part.bits()) = now;
         self.accepted -= 1.0;
-        let rate = self.accepted / (now - self.changed_at).max(1.0);
-        let is_due = part != self.owner && now >= self.changed_at + PROBATION && !is_long;
-        let is_in_vain =
-            self.joined_rate.take_if(|_| is_due).is_some_and(|it| rate < LEAST_GAIN * it);
-        let had_tokens = self.has_tokens;
+        let (age, had_tokens) = (now - self.changed_at, self.has_tokens);
+        let rate = self.accepted / age.max(1.0);
+        let before = self.rate_before.filter(|_| age >= PROBATION && !is_long);
         self.has_tokens &= !is_long;
         match self.state {
             State::Together => return self.on_limit(part),
             State::Apart if self.succeeds_owner(part, is_shared) && !is_long => {
                 self.has_tokens = true
             }
-            State::Apart if is_shared || is_in_vain => {
-                let term =
-                    if is_recent || is_in_vain { TERM_GROWTH * self.term } else { FIRST_TERM };
-                // The owner may be one that has only ever published its limits.
-                (self.state, self.owner, self.term) = (State::Joined, part, term.min(LONGEST_TERM));
-                self.joined_rate = None;
+            State::Apart if is_shared => self.join(part, age < self.term, None),
+            State::Apart if before.is_some_and(|it| rate < LEAST_GAIN * it) => {
+                self.join(part, true, Some(rate))
             }
             // An outage that they all still meet needs only one of them to test it.
             State::Joined if is_shared && !denial.is_refusal => return false,
-            // While the limit is spent, it soon shows whether it holds for the others.
-            State::Joined if !is_recent || (is_long && !is_shared) => {
-                (self.state, self.owner, self.run) = (State::Apart, part, Some((denial, 1, 0)));
-                self.joined_rate = Some(rate).filter(|_| !is_long);
+            State::Joined if before.is_some_and(|it| LEAST_GAIN * rate < it) => {
+                self.part_at(denial, None)
             }
+            State::Joined if is_long && !is_shared => self.part_at(denial, None),
+            State::Joined if age >= self.term => self.part_at(denial, Some(rate)),
             _ if had_tokens && is_long => self.owner.credential = self.credential.unwrap_or(0),
-            _ => return false,
+            _ => {
+                // Parting has gained, and need not show that again.
+                self.rate_before.take_if(|_| before.is_some() && self.state == State::Apart);
+                return false;
+            }
         }
         (self.changed_at, self.accepted) = (now, 0.0);
         true
+    }
+
+    /// `part` becomes the owner, as the last may be one that has only ever published its limits.
+    fn join(&mut self, part: Part, is_again: bool, rate_before: Option<f64>) {
+        self.term = if is_again { (TERM_GROWTH * self.term).min(LONGEST_TERM) } else { FIRST_TERM };
+        (self.state, self.owner, self.rate_before) = (State::Joined, part, rate_before);
+    }
+
+    /// It is done at a denial, as a limit that is spent soon shows whether it holds for the others.
+    fn part_at(&mut self, denial: Denial, rate_before: Option<f64>) {
+        (self.state, self.owner, self.rate_before) = (State::Apart, denial.part, rate_before);
+        self.run = Some((denial, 1, 0));
     }
 
     /// Whether `part` has taken over the owner's work, with the next token. A credential that is
