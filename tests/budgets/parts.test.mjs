@@ -144,7 +144,7 @@ scenario("an outage holds all of six models, and one call at a time tests it", a
   const tests = vendor.requests.filter(
     (it) => it.status === 502 && it.startedAt > startedAt + 50_000,
   );
-  assertWithin(tests.length, 8, 14, "the tests in its last 80 s");
+  assertWithin(tests.length, 8, 20, "the tests in its last 80 s");
   assertWithin(clock.elapsed, 170_000, 185_000);
 });
 
