@@ -27,7 +27,7 @@ export class LocalHost implements Host {
     this.due = Infinity;
     if (due === Infinity) return;
     const { clock } = this.driver;
-    const delay = Math.min(Math.ceil(due - clock.now), LONGEST_DELAY);
+    const delay = Math.min(Math.max(Math.ceil(due - clock.now), 0), LONGEST_DELAY);
     this.due = Math.min(due, clock.now + delay);
     this.timer = setTimeout(() => {
       clock.reach(this.due);
