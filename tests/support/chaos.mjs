@@ -312,7 +312,8 @@ class World {
     const body = JSON.stringify({ model: pick("small", "large"), max_tokens: upTo(100) });
     const init = url.startsWith(MODELS)
       ? { method: "POST", body }
-      : { method: pick("GET", "POST") };
+      : // Reads and writes are paused apart, and events do not say which a call is.
+        { method: url.includes(":81") ? "GET" : "POST" };
     try {
       const response = await fetch(url, { ...init, signal, paceline });
       if (response.ok && chance(0.8))

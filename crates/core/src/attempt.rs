@@ -82,7 +82,8 @@ pub struct Candidate {
     pub size: f32,
     pub input: f32,
     pub tokens: f64,
-    pub is_retry: bool,
+    /// The attempts that it has made.
+    pub tries: u32,
     /// The scope's slots in use, less one that this call would take over from its parent.
     pub slots_in_use: u32,
     /// A `verdict` is waiting for it.

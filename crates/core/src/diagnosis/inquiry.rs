@@ -427,7 +427,7 @@ impl Inquiry {
         if signal == Signal::Refused {
             let doubt = hint.map_or(0.0, |hint| hint - before_rounding(hint) + self.slowest);
             let calls = self.rate(sent.at) * doubt;
-            self.lost_pause = doubt * calls / (calls + FEW_CALLS);
+            self.lost_pause = (doubt * calls / (calls + FEW_CALLS)).max(PRICE / 2.0);
         }
         let pause = if signal == Signal::Refused { self.lost_pause } else { 0.0 };
         // What was saved up to wait behind a peer's test is not left over for the next.

@@ -3,7 +3,7 @@
 use super::{Blame, Faring, Setback};
 use crate::attempt::Ticket;
 use crate::classify::Kind;
-use crate::time::{Millis, SECOND};
+use crate::time::{Instant, Millis, SECOND};
 
 const FIRST_BACKOFF: Millis = 500.0;
 /// What each try adds where failures are everyone's, and the diagnosis sets the pace.
@@ -50,9 +50,15 @@ impl Attempts {
         self.sends += 1;
     }
 
-    pub fn on_failure(&mut self, faring: &mut Faring, sent: &Ticket, setback: &Setback) {
+    pub fn on_failure(
+        &mut self,
+        now: Instant,
+        faring: &mut Faring,
+        sent: &Ticket,
+        setback: &Setback,
+    ) {
         if setback.is_trouble() {
-            faring.on_failure(&mut self.blame, sent, setback);
+            faring.on_failure(now, &mut self.blame, sent, setback);
         }
         (self.kind, self.status) = (setback.kind, setback.status);
         self.was_unsent = setback.is_unsent;

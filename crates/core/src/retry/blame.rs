@@ -80,6 +80,9 @@ pub struct Blame {
     /// How long it would wait out its latest failure alone.
     patience: Millis,
     hint: Millis,
+    /// The status of that failure, and whether any other has had another.
+    status: Option<u16>,
+    is_varied: bool,
     is_at_fault: bool,
 }
 
@@ -114,9 +117,17 @@ impl Faring {
     }
 
     /// Records a failed attempt, here and in its call's `blame`.
-    pub fn on_failure(&mut self, blame: &mut Blame, sent: &Ticket, setback: &Setback) {
+    pub fn on_failure(
+        &mut self,
+        now: Instant,
+        blame: &mut Blame,
+        sent: &Ticket,
+        setback: &Setback,
+    ) {
         let sent_at = sent.sent_at;
         self.is_in_vain |= self.suspects(blame);
+        blame.is_varied |= blame.strikes > 0 && blame.status != setback.status;
+        blame.status = setback.status;
         let is_first = blame.strikes == 0;
         if is_first {
             // The calls that were already in flight may date from before the trouble.
@@ -125,7 +136,10 @@ impl Faring {
         }
         let is_singled_out = is_first || self.has_served_since(blame);
         if sent_at >= self.served_at {
-            if self.witnesses == 0 || (is_first && sent_at > self.failed_at + MEMORY) {
+            // A retry comes so late if it was told to wait, if calls hang, or if the machine has slept.
+            let is_prompt = now < sent_at + MEMORY / 2.0;
+            let is_new = sent_at > self.failed_at + MEMORY + blame.hint && (is_first || is_prompt);
+            if self.witnesses == 0 || is_new {
                 (self.silent_since, self.witnesses) = (sent_at, 0);
             }
             let is_witness = is_first || (is_singled_out && !self.suspects(blame));
@@ -177,7 +191,9 @@ impl Faring {
         if blame.is_at_fault || self.witnesses == 0 || is_barely_tried {
             return blame.is_at_fault;
         }
-        let is_alone = self.suspects(blame) && self.witnesses < FEWEST_TRIES;
+        // A bad call fails the same way each time. Where retries have been served, good ones fail too.
+        let is_typical = !blame.is_varied && self.served.on_retry == 0;
+        let is_alone = is_typical && self.suspects(blame) && self.witnesses < FEWEST_TRIES;
         let patience = blame.patience * if is_alone { SUSPECTS_PATIENCE } else { 1.0 };
         let shared = match self.witnesses {
             _ if self.is_like_bad_calls(blame, FEWEST_TRIES - 1) => return true,
@@ -253,11 +269,16 @@ mod tests {
     fn tries(setback: Setback, at_once: u32, on_retry: u32, other_failures: u32) -> u32 {
         let (mut faring, mut blame) = (Faring::default(), Blame::default());
         for _ in 0..other_failures {
-            faring.on_failure(&mut Blame::default(), &Ticket::default(), &setback);
+            faring.on_failure(Instant(0.0), &mut Blame::default(), &Ticket::default(), &setback);
         }
         let is_last = |&tries: &u32| {
             let now = Instant(f64::from(tries - 1) * SECOND);
-            faring.on_failure(&mut blame, &Ticket { sent_at: now, ..Ticket::default() }, &setback);
+            faring.on_failure(
+                now,
+                &mut blame,
+                &Ticket { sent_at: now, ..Ticket::default() },
+                &setback,
+            );
             let is_last = faring.gives_up_on(&blame, tries, 5.0 * MINUTE);
             (0..at_once + on_retry).for_each(|n| faring.on_served(now + 1.0, n < on_retry));
             is_last

@@ -161,7 +161,7 @@ impl Providers {
             scope.retry_budget.on_failed_retry(self.now);
         }
         let faring = &mut scope.traffic[call.lane()].faring;
-        call.attempts.on_failure(faring, &call.ticket, setback);
+        call.attempts.on_failure(self.now, faring, &call.ticket, setback);
         if call.attempts.blame.is_at_fault() {
             scope.retry_budget.refund(call.attempts.tries() - 1);
         }

@@ -374,7 +374,7 @@ impl Providers {
             size: cost.size(),
             input: cost.input(),
             tokens: self.scopes[to].tokens(lane, cost),
-            is_retry: calls[id].attempts.tries() > 0,
+            tries: calls[id].attempts.tries(),
             slots_in_use: calls.line(to, lane).slots().in_use().saturating_sub(takes_over.into()),
             is_for_verdict: calls.parent_of(id).is_some_and(|it| calls[it].visit.is_being_judged),
         }

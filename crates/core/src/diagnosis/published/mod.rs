@@ -57,7 +57,8 @@ impl Budgets {
         let history = &self.history;
         let times = self.trusted_limits().iter().map(|limit| limit.opens_at(history, next));
         let at = times.fold(Instant::LONG_AGO, Instant::max);
-        let at = self.promised_at.filter(|_| next.is_retry).map_or(at, |promised| promised.min(at));
+        let at =
+            self.promised_at.filter(|_| next.tries > 0).map_or(at, |promised| promised.min(at));
         // Answers still to come may show that there is more left than was thought.
         if at > now + max_wait && self.unanswered > 0 { Instant::NEVER } else { at }
     }

@@ -222,9 +222,11 @@ impl Latency {
 
 impl Gate for Latency {
     #[inline]
-    fn admit(&mut self, view: &View, _: &Candidate) -> Admission {
+    fn admit(&mut self, view: &View, next: &Candidate) -> Admission {
+        // A call that has failed twice may be a long one, with no time to spare for the queue.
+        let limit = self.limit.map(|limit| if next.tries >= 2 { limit.div_ceil(2) } else { limit });
         let stuck_at = self.active_at + STUCK * self.usual.max(self.whole_call).max(NEGLIGIBLE);
-        if self.limit.is_some_and(|limit| view.in_flight >= limit) && view.now < stuck_at {
+        if limit.is_some_and(|limit| view.in_flight >= limit) && view.now < stuck_at {
             return Admission::after_a_call(Obstacle::Latency, stuck_at);
         }
         Admission::Start
