@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { describe } from "node:test";
+import { createLimiter } from "paceline";
 import { pooled } from "../support/pool.mjs";
-import { assertWithin, failure, scenario, sleep, tally } from "../support/scenario.mjs";
+import { assertWithin, failure, range, scenario, sleep, tally } from "../support/scenario.mjs";
 import { lostOf, WAYS } from "../support/troubled.mjs";
 
 const SAFE = { idempotent: true };
@@ -119,3 +120,29 @@ scenario("a new key ends its member's stop at once", async () => {
   await run("limiter.fetch", 20);
   assert.deepEqual(served(), [20, 0]);
 });
+
+for (const [change, name] of Object.entries({ removed: "other", "given a new URL": "first" })) {
+  for (const code of ["insufficient_quota", "rate_limit_exceeded"]) {
+    scenario(`a late ${code} from a member that was ${change} loses no call`, async () => {
+      const [old, next] = ["https://old.example.com/v1", "https://next.example.com/v1"];
+      let sent = 0;
+      const fetch = async (url) => {
+        const isOld = url.startsWith(old);
+        const isFirstOfNext = !isOld && sent++ === 0;
+        await sleep(isOld ? 100 : 80);
+        if (isOld) return Response.json({ error: { code } }, { status: 429 });
+        return Response.json({}, { status: isFirstOfNext ? 429 : 200 });
+      };
+      const limiter = createLimiter({
+        concurrency: 20,
+        pool: [{ name: "first", url: old }],
+        fetch,
+      });
+      const post = async () => (await limiter.fetch(old, { method: "POST", body: "{}" })).status;
+      const early = range(10).map(post);
+      await sleep(40);
+      limiter.configure({ pool: [{ name, url: next }] });
+      assert.deepEqual(await Promise.all([...early, post()]), Array(11).fill(200));
+    });
+  }
+}

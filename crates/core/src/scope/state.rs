@@ -17,6 +17,8 @@ pub struct Scope {
     /// For reports alone.
     pub name: String,
     pub(super) gates: Gates,
+    /// When it was last given another URL or key.
+    pub(super) renewed_at: Instant,
     pub(super) retry_budget: RetryBudget,
     pub(super) traffic: PerLane<Traffic>,
     pub(super) host: Option<ScopeId>,
@@ -84,7 +86,8 @@ impl Scope {
     }
 
     /// It has another URL or key, so its troubles no longer say anything of it.
-    pub fn renew(&mut self) {
+    pub fn renew(&mut self, now: Instant) {
+        self.renewed_at = now;
         (self.gates.stop, self.gates.diagnosis) = Default::default();
     }
 
