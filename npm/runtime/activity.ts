@@ -32,7 +32,8 @@ export function identityOf(call: Active): Pick<RunningCall, "callId" | "lane" | 
   return { callId, lane: call.lane, scope: shownScope(call.seat?.name ?? call.terms.scope ?? "") };
 }
 
-export function wantsOutcomes({ listeners }: Terms): boolean {
+/** The listener that counts for `onProgress` is not one. */
+export function hasOnEvent({ listeners }: Terms): boolean {
   return listeners.some((listener) => !listener.skipsRoutine);
 }
 
@@ -77,7 +78,7 @@ function awaitedBy({
 
 /** For a warning of lost work, which someone who has no `onEvent` needs all the more. */
 export function warnIfUnheard({ terms }: Active, event: EventDetail): void {
-  if (event.type !== "warning" || terms.listeners.some((it) => !it.skipsRoutine)) return;
+  if (event.type !== "warning" || hasOnEvent(terms)) return;
   attempt(() => console.warn(`paceline: ${event.message}.`));
 }
 
@@ -85,7 +86,7 @@ export function warnIfUnheard({ terms }: Active, event: EventDetail): void {
 
 export function onSubmitted(call: Active): void {
   const { ancestor, terms, runtime, lane } = call;
-  if (wantsOutcomes(terms)) call.details().submittedAt = runtime.clock.read();
+  if (hasOnEvent(terms)) call.details().submittedAt = runtime.clock.read();
   if (ancestor instanceof Attempt && callOf(ancestor).isRunning(ancestor)) {
     (call.details().outer = callOf(ancestor).innerTime()).begin(lane);
   }

@@ -437,7 +437,6 @@ export abstract class Call implements activity.Active, Judged {
 
   private emitOutcome(): void {
     if (this.kind === "ok") warnIfUncounted(this);
-    if (this.terms.listeners.some((it) => !it.skipsRoutine))
-      this.emit(activity.outcomeEventOf(this));
+    if (activity.hasOnEvent(this.terms)) this.emit(activity.outcomeEventOf(this));
   }
 }

@@ -54,7 +54,7 @@ export function enclosing(
   return undefined;
 }
 
-export function firstLive(ancestor: Ancestor | undefined): Ancestor | undefined {
+function firstLive(ancestor: Ancestor | undefined): Ancestor | undefined {
   let at = ancestor;
   while (at instanceof Attempt && !callOf(at).isRunning(at)) at = above(at);
   return at;

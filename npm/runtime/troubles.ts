@@ -3,6 +3,7 @@
 import { DEFAULT_LIMITS } from "../api/options.ts";
 import { printable } from "../api/reason.ts";
 import type { Obstacle } from "../api/stats.ts";
+import { attempt } from "../evidence/text.ts";
 import type { Runtime } from "./ports.ts";
 import { shownScope } from "./shown.ts";
 
@@ -99,9 +100,7 @@ export class Troubles {
         : `Calls wait for at most ${seconds(maxWait)} (maxWait).`,
     ];
     // A console that has been replaced may throw, and this runs inside the driver's turn.
-    try {
-      console.warn(sentences.filter(Boolean).join(" "));
-    } catch {}
+    attempt(() => console.warn(sentences.filter(Boolean).join(" ")));
   }
 }
 

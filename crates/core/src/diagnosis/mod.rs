@@ -268,10 +268,6 @@ impl Gate for Diagnosis {
         self.budgets.calibrate(used);
     }
 
-    fn is_testing(&self, view: &View) -> bool {
-        self.next_test(view.now).is_some()
-    }
-
     fn tighten(&self, lane: Lane, pace: &mut Pace) {
         self.queue.tighten(lane, pace);
         *pace = self.budgets.report(*pace);

@@ -48,11 +48,6 @@ pub trait Gate {
 
     fn configure(&mut self, _limits: &ScopeLimits) {}
 
-    /// Whether calls go one at a time, to find out if an outage is over.
-    fn is_testing(&self, _view: &View) -> bool {
-        false
-    }
-
     /// Lowers the pace that `stats()` reports to what this gate allows.
     fn tighten(&self, _lane: Lane, _pace: &mut Pace) {}
 }

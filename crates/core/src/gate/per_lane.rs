@@ -39,11 +39,6 @@ impl<G: Gate> Gate for PerLane<G> {
         self.0.iter_mut().for_each(|gate| gate.configure(limits));
     }
 
-    #[inline]
-    fn is_testing(&self, view: &View) -> bool {
-        self[view.lane].is_testing(view)
-    }
-
     fn tighten(&self, lane: Lane, pace: &mut Pace) {
         self[lane].tighten(lane, pace);
     }

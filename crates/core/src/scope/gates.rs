@@ -52,11 +52,6 @@ macro_rules! gates {
                 $(self.$name.configure(limits);)*
             }
 
-            #[inline]
-            fn is_testing(&self, view: &View) -> bool {
-                $(self.$name.is_testing(view))||*
-            }
-
             fn tighten(&self, lane: Lane, pace: &mut Pace) {
                 $(self.$name.tighten(lane, pace);)*
             }

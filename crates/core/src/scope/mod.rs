@@ -180,9 +180,8 @@ impl Providers {
 
     #[inline]
     pub fn outlook(&self, id: ScopeId, lane: Lane) -> Outlook<'_> {
-        let (traffic, is_testing) = (&self.scopes[id].traffic[lane], |id: ScopeId| {
-            self.scopes[id].is_testing(&self.view(id, lane))
-        });
+        let traffic = &self.scopes[id].traffic[lane];
+        let is_testing = |id: ScopeId| self.scopes[id].next_test(self.now, lane).is_some();
         let test = match self.is_pool(id) {
             true => self.pool.able(lane).try_fold(0u32, |sum, it| {
                 is_testing(it.scope).then(|| sum.wrapping_add(self[it.scope].traffic[lane].started))

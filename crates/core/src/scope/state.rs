@@ -135,12 +135,8 @@ impl Scope {
         self.gates.is_transparent(now)
     }
 
-    #[inline]
-    pub fn is_testing(&self, view: &View) -> bool {
-        self.gates.is_testing(view)
-    }
-
     /// While it is down.
+    #[inline]
     pub fn next_test(&self, now: Instant, lane: Lane) -> Option<Instant> {
         self.gates.diagnosis[lane].next_test(now)
     }
