@@ -117,7 +117,8 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
   }
 
   onGrown(): void {
-    this.line.items.reopen();
+    // Packs that are handed back are no reason to ask an iterator again after its end.
+    if (this.line.growth) this.line.items.reopen();
     this.line.units.reopen();
     if (this.state === "exhausted") this.state = "pulling";
   }

@@ -408,3 +408,18 @@ for (const [limit, tokensPerMinute] of [
     },
   );
 }
+
+scenario("splitting a pack does not ask a source again after its end", async () => {
+  const queue = [1, 2, 3, undefined];
+  const next = async () => {
+    assert.ok(queue.length > 0, "a queue would wait here for ever");
+    const value = queue.shift();
+    return { value, done: value === undefined };
+  };
+  const { worker } = bulk(
+    { size: 3 },
+    refusing((item) => item === 2),
+  );
+  const source = { [Symbol.asyncIterator]: () => ({ next }) };
+  assert.deepEqual(failed(await mapSettled(source, 2, worker, { idempotent })), [2]);
+});
