@@ -6,6 +6,7 @@ import type { Attempt } from "../runtime/attempt.ts";
 import { Call } from "../runtime/call.ts";
 import type { Context } from "../runtime/context.ts";
 import type { Origin, StepKeeper, Terms } from "../runtime/ports.ts";
+import { isInStepOf } from "../runtime/step.ts";
 import { namesOf } from "./identity.ts";
 import type { BatchPort } from "./plan.ts";
 import type { Ended, Numbered } from "./sink.ts";
@@ -68,6 +69,12 @@ export class ItemCall extends Call implements Ended<unknown> {
       throw new TypeError("call.add needs the batch's option key, to know an item again");
     if (!this.isAttempting || attempt.attempt !== this.attempts) {
       throw new TypeError(`call.add came after the attempt at item ${this.place()} had ended`);
+    }
+    if (isInStepOf(this)) {
+      // A step that is done is not run again, so a retry or a rerun would lose what it had added.
+      throw new TypeError(
+        "call.add is inside a step; return the items from it, and add them after",
+      );
     }
     const key = growth.admit(item);
     if (!(this.added ??= new Map()).has(key)) this.added.set(key, item);

@@ -1,9 +1,8 @@
 // Which budgets cover a call: its limiter's, and that of each batch that it is inside.
 
 import type { Balance, Quote } from "../generated/wire.ts";
-import { Attempt, callOf } from "./attempt.ts";
-import { above } from "./lineage.ts";
-import type { Ancestor, Submission, Till } from "./ports.ts";
+import { callAbove } from "./lineage.ts";
+import type { Submission, Till } from "./ports.ts";
 import { nextNumber, UNPRICED } from "./till.ts";
 
 /** Until a batch has had a budget, no call need look for one. */
@@ -69,11 +68,4 @@ function join(call: Submission, till: Till, quote: () => ReturnType<Till["quote"
   if (request && !request.hasBody && !cost) return [];
   const parent = callAbove(call.ancestor, (it) => !!it.account?.tills.includes(till));
   return [{ budget: till.number, serial, parent: parent?.account?.serial, ...quote() }];
-}
-
-function callAbove(from: Ancestor | undefined, test: (call: Submission) => boolean) {
-  for (let at = from; at; at = above(at)) {
-    if (at instanceof Attempt && test(callOf(at))) return callOf(at);
-  }
-  return undefined;
 }

@@ -183,6 +183,14 @@ function newStandIn(ancestor: Ancestor | undefined): StandIn {
   return { offspring: new Offspring(), ancestor };
 }
 
-export function above(ancestor: Ancestor): Ancestor | undefined {
+function above(ancestor: Ancestor): Ancestor | undefined {
   return ancestor instanceof Attempt ? callOf(ancestor).ancestor : (ancestor as StandIn).ancestor;
+}
+
+/** The nearest call at or above `from` that passes `test`. */
+export function callAbove(from: Ancestor | undefined, test: (call: Submission) => boolean) {
+  for (let at = from; at; at = above(at)) {
+    if (at instanceof Attempt && test(callOf(at))) return callOf(at);
+  }
+  return undefined;
 }

@@ -4,7 +4,7 @@ import { CALL_RULES, check, checkOptions, FUNCTION, STRING } from "../api/option
 import { quoted } from "../api/redact.ts";
 import type { Call, CallOptions, Task } from "../api/types.ts";
 import { callOf } from "./attempt.ts";
-import { currentAncestor } from "./lineage.ts";
+import { callAbove, currentAncestor } from "./lineage.ts";
 import type { Ancestor, StepKeeper, Submission, Terms } from "./ports.ts";
 import { TaskCall } from "./run.ts";
 import { override, taskTerms } from "./terms.ts";
@@ -53,6 +53,12 @@ export function hasDoneStep(call: Submission): boolean {
   return !!stepsOf.get(call)?.isAnyDone;
 }
 
+/** Whether the code that is running now is that of one of `owner`'s steps. */
+export function isInStepOf(owner: Submission): boolean {
+  const isItsStep = (call: Submission) => call instanceof StepCall && call.owner === owner;
+  return stepsOf.has(owner) && !!callAbove(currentAncestor(), isItsStep);
+}
+
 function begin(owner: Submission): Steps {
   const keeper = owner.stepKeeper?.();
   const steps = { values: new Map(), askedBy: new Map(), keeper, isAnyDone: false };
@@ -61,7 +67,7 @@ function begin(owner: Submission): Steps {
 }
 
 class StepCall<Result> extends TaskCall<Result> {
-  private readonly owner: Submission;
+  readonly owner: Submission;
   private readonly name: string;
   private readonly steps: Steps;
   private readonly keeper: StepKeeper | undefined;

@@ -186,3 +186,16 @@ scenario(
     assert.equal((await run(addAt(9, 100_050))).length, 100_100);
   },
 );
+
+scenario("add inside a step is an error, as a retry would lose the item", async () => {
+  const worker = async (page, _index, { add, step }) => {
+    if (page === 1) await step("outer", (call) => call.step("inner", () => add(3)));
+    if (page === 2) add(await step("links", () => 4));
+  };
+  const outcomes = await mapSettled([1, 2], 2, worker, { key });
+  assert.match(outcomes[0].reason.message, /call.add is inside a step/);
+  assert.deepEqual(
+    outcomes.map(({ item }) => item),
+    [1, 2, 4],
+  );
+});
