@@ -24,6 +24,9 @@ export interface Stamped {
   stamp?: string | undefined;
 }
 
+/** @internal Ends the stamp of a result whose worker added items, so that no other needs a read for them. */
+export const HAS_ADDED = "+";
+
 /** A value in a box, since `undefined` is a result like any other. */
 export interface Stored extends Stamped {
   value: unknown;

@@ -1,5 +1,6 @@
 // How an item is known again in a later run: by a checkpoint, and by a provider.
 
+import { HAS_ADDED } from "../api/checkpoint.ts";
 import { PacelineError } from "../api/errors.ts";
 import { badValue } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
@@ -12,9 +13,6 @@ export const MAX_KEYS = 16_000_000;
 
 /** Starts a stamp that is of a version. The others start with a digit. */
 const OF_VERSION = "v";
-
-/** Ends the stamp of a result whose worker added items, so that no other needs a read for them. */
-export const HAS_ADDED = "+";
 
 /** The stamp that release 0.1.0 gave to every instance, and to every item with a cycle. */
 const UNSEEN = /* @__PURE__ */ checksum(OPAQUE);

@@ -1,11 +1,11 @@
-import type { OpenCheckpoint, Stamped, Stored } from "../api/checkpoint.ts";
+import { HAS_ADDED, type OpenCheckpoint, type Stamped, type Stored } from "../api/checkpoint.ts";
 import { ignore } from "../api/events.ts";
 import { andThen, isThenable } from "../api/options.ts";
 import { digest } from "../engine/queries.ts";
 import type { StepKeeper } from "../runtime/ports.ts";
 import { failureOf } from "./dead-letter.ts";
 import type { Growth } from "./growth.ts";
-import { HAS_ADDED, type Identity, identifier, isCurrent } from "./identity.ts";
+import { type Identity, identifier, isCurrent } from "./identity.ts";
 import type { BatchPort } from "./plan.ts";
 import { keyOfPart, Records } from "./records.ts";
 import { type Ended, isDone, type Numbered, Relay, type Sink, type Stop } from "./sink.ts";

@@ -1,5 +1,5 @@
 import type { FileHandle } from "node:fs/promises";
-import type { Stamped, Stored } from "../api/checkpoint.ts";
+import { HAS_ADDED, type Stamped, type Stored } from "../api/checkpoint.ts";
 import { type Line, parseLine, type Span } from "./format.ts";
 import { changed, readSpan } from "./journal.ts";
 
@@ -22,8 +22,10 @@ export class Results {
   add(line: Line, { start, length }: Span): boolean {
     const { key, stamp } = line;
     const earlier = this.byKey.get(key);
+    // A result is made again under the same stamp if its list of added items has gone.
+    const isRepeat = earlier && earlier.stamp === stamp && !stamp?.endsWith(HAS_ADDED);
     if ("part" in line) this.byKey.set(key, { start, length, stamp, isPart: true });
-    else if (earlier && earlier.stamp === stamp) return false;
+    else if (isRepeat) return false;
     else if ("value" in line) this.byKey.set(key, { start, length, stamp });
     // The item ran again because that result was out of date.
     else if ("failure" in line) this.byKey.delete(key);

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { createLimiter, mapLimit, mapSettled, mapStream, packed } from "paceline";
 import { fileCheckpoint } from "paceline/node";
@@ -198,4 +199,16 @@ scenario("add inside a step is an error, as a retry would lose the item", async 
     outcomes.map(({ item }) => item),
     [1, 2, 4],
   );
+});
+
+test("a file still opens after a result whose list had gone has run again", async (t) => {
+  const [path, visited] = [scratchPath(t), []];
+  const options = { key, job: "job", checkpoint: fileCheckpoint(path) };
+  const worker = crawler((page) => visited.push(page));
+  await mapLimit([0], 4, worker, options);
+  const isList = (line) => line.includes(JSON.stringify('paceline:added:["1"]'));
+  const lines = readFileSync(path, "utf8").split("\n");
+  writeFileSync(path, lines.filter((line) => !isList(line)).join("\n"));
+  for (const _ of range(2)) assert.equal((await mapLimit([0], 4, worker, options)).length, PAGES);
+  assert.deepEqual(visited.slice(PAGES), [1]);
 });
