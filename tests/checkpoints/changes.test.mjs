@@ -5,6 +5,7 @@ import { runInNewContext } from "node:vm";
 import { mapLimit, mapSettled } from "paceline";
 import { fileCheckpoint } from "paceline/node";
 import { OTHERS, PLAIN } from "../fixtures/checkpoint-1.mjs";
+import { crawl } from "../fixtures/checkpoint-3.mjs";
 import { failure, range } from "../support/scenario.mjs";
 import { scratchPath } from "../support/scratch.mjs";
 
@@ -266,6 +267,25 @@ test("a file of format 2 resumes whole, even under the header of format 1", asyn
     assert.equal((await checkpoint.deadLetters())[0].key, "t1");
     assert.equal(versionOf(path), 2);
   }
+});
+
+test("a file of format 3 resumes whole, with its steps, packs, added items and spending", async (t) => {
+  const [checkpoint, steps] = [fileCheckpoint(released(t, 3)), []];
+  const keysOf = (letters) => letters.map(({ key }) => key);
+  assert.deepEqual(keysOf(await checkpoint.deadLetters()), ["b", "c", "e"]);
+  let spent;
+  const onProgress = (progress) => (spent = progress.spent);
+  const outcomes = await crawl(checkpoint, (name, ids) => void steps.push(`${name} ${ids}`), {
+    onProgress,
+  });
+  assert.deepEqual(steps, ["save b,c", "save e"]);
+  assert.deepEqual(
+    outcomes.map(({ value }) => value),
+    ["B", "C", "A", "D", "E"],
+  );
+  assert.deepEqual(outcomes[3].item, { id: "d", found: new Date(0) });
+  assert.deepEqual([outcomes[3].usage.inputTokens, spent], [90, 500]);
+  assert.deepEqual(await checkpoint.deadLetters(), []);
 });
 
 for (const [name, rearrange, line] of [
