@@ -6,7 +6,8 @@ import { BodyEnds, decode } from "./body-ends.ts";
 
 /** Output nearly always shows within this, so no more of a large chunk is decoded at first. */
 const FIRST_LOOK = 4096;
-const LAST_LOOK = 1024;
+/** The same for a stream of events, at either end. */
+const FEW_EVENTS = 512;
 /** A stream may open by echoing the request's tools. Past this, an answer is handed over unjudged. */
 const MOST_UNSETTLED = 512 * 1024;
 /** Bounds the work for a body that trickles in, as an unfinished event is shown again each time. */
@@ -32,8 +33,11 @@ export class Transcript {
     this.form = form;
     if (form !== "data" && status === 200) {
       this.contentType = headers.get("content-type") ?? "";
-      // The core need not be asked whether it can read the usual type.
-      this.showing = this.contentType === "application/json" ? NOTHING : this.show("", false);
+      // The core need not be asked whether it can read the usual types.
+      const isUsual =
+        this.contentType === "application/json" ||
+        (form === "model" && this.contentType.startsWith("text/event-stream"));
+      this.showing = isUsual ? NOTHING : this.show("", false);
     }
     if (this.isUndecided) this.opened = new Promise((resolve) => (this.onOpened = resolve));
     this.ends = new BodyEnds(/event-stream|ndjson/i.test(this.contentType));
@@ -55,8 +59,9 @@ export class Transcript {
 
   add(chunk: Uint8Array): void {
     this.ends.add(chunk);
+    const least = this.ends.hasEvents ? FEW_EVENTS : FIRST_LOOK;
     for (let at = 0; at < chunk.length && this.isHolding; ) {
-      const piece = chunk.subarray(at, (at += Math.max(FIRST_LOOK, this.unsettled.length)));
+      const piece = chunk.subarray(at, (at += Math.max(least, this.unsettled.length)));
       // A character that is split between two pieces is garbled, which changes no verdict.
       const text = this.unsettled + decode(piece);
       const { type } = this.show(text, false);
@@ -80,7 +85,7 @@ export class Transcript {
     if (!this.isUndecided) return;
     const text = this.ends.text();
     // The last few events nearly always settle it, and showing the rest would cost several times more.
-    const last = this.ends.hasEvents ? text.lastIndexOf("\n\n", text.length - LAST_LOOK) : -1;
+    const last = this.ends.hasEvents ? text.lastIndexOf("\n\n", text.length - 2 * FEW_EVENTS) : -1;
     if (last > 0 && this.show(text.slice(last), true).type !== "cutShort") return;
     if (this.show(text, true).type !== "cutShort") return;
     return new PacelineError("BROKEN_ANSWER", "the answer ended before the model had finished");
