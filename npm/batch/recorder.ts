@@ -17,6 +17,8 @@ interface Next<Item> {
   item: Item;
   identity?: Identity;
   stored?: Stored | undefined;
+  /** It has a result of another version. */
+  isOutdated?: boolean;
   added?: ReadonlyMap<string, Item>;
 }
 
@@ -32,6 +34,8 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   private readonly isNew: boolean[] = [];
   /** Of the items that are still to be recorded, by index. */
   private readonly unrecorded = new Map<number, Identity>();
+  /** Those of them that have a result of another version, which a record of failure would replace. */
+  private readonly outdated = new Set<number>();
   /** Pulled, and kept while it is looked up. */
   private next: Next<Item> | undefined = undefined;
   private isPending = true;
@@ -86,8 +90,9 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   }
 
   restore(item: Item, index: number): boolean {
-    const { identity, stored, added } = this.next!;
+    const { identity, stored, added, isOutdated } = this.next!;
     this.next = undefined;
+    if (isOutdated) this.outdated.add(index);
     if (stored)
       super.put({ item, index, result: stored.value, usage: stored.usage, added, ...RESTORED });
     else if (identity) this.unrecorded.set(index, identity);
@@ -101,8 +106,9 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   override put(ended: Ended<Item>): void {
     const identity = this.unrecorded.get(ended.index);
     this.unrecorded.delete(ended.index);
+    const keepsResult = this.outdated.delete(ended.index) && wasTurnedAway(ended);
     const release = () => ended.endDraining?.();
-    if (!identity || this.wasCutOff(ended)) release();
+    if (!identity || keepsResult || this.wasCutOff(ended)) release();
     else this.records.write(identity, (opened) => record(opened, identity, ended), release);
     super.put(ended);
   }
@@ -156,8 +162,10 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   private find(opened: OpenCheckpoint, identity: Identity, next: Next<Item>) {
     const { key, index } = identity;
     const isAdded = index >= (this.source.inputSize ?? Infinity);
-    const stands = (found: Stamped | undefined) =>
-      found && isCurrent(identity, found.stamp, isAdded);
+    const stands = (found: Stamped | undefined) => {
+      next.isOutdated = !!found && !isCurrent(identity, found.stamp, isAdded);
+      return found && !next.isOutdated;
+    };
     // A value of another version will not be used, and may be in a form that can no longer be read.
     const answer =
       this.batch.options.version !== undefined && opened.peek
@@ -187,6 +195,14 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
     const { aborted } = this.records;
     return !!ended.isSkipped || (!!aborted && ended.rejected && ended.result === aborted.reason);
   }
+}
+
+/** It failed because its work was not sent or not taken on, which says nothing about the item. */
+function wasTurnedAway(ended: Ended<unknown>): boolean {
+  if (isDone(ended)) return false;
+  const [handoff, last] = [ended.ending?.handoff, ended.records().at(-1)];
+  if (!last || handoff?.stop || handoff?.wasSent === false) return true;
+  return ended.kind === "throttled" || ended.kind === "quota" || last.status === 401;
 }
 
 function record(opened: OpenCheckpoint, { key, stamp }: Identity, ended: Ended<unknown>) {

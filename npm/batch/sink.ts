@@ -1,6 +1,7 @@
 import { type ErrorCode, PacelineError } from "../api/errors.ts";
 import type { AttemptRecord, Kind, Outcome } from "../api/outcome.ts";
 import type { Usage } from "../api/usage.ts";
+import type { Ending } from "../generated/wire.ts";
 
 export interface Numbered<Item> {
   readonly item: Item;
@@ -19,6 +20,8 @@ export interface Ended<Item> extends Numbered<Item> {
   readonly usage?: Usage | undefined;
   /** What its worker added to the batch, by key. */
   readonly added?: ReadonlyMap<string, Item> | undefined;
+  /** What the core said of its call, if it had more to say than that it succeeded. */
+  readonly ending?: Ending | undefined;
   records(): readonly AttemptRecord[];
   /** Frees the slot that a call of a checkpointed batch keeps until it is recorded. */
   endDraining?(): void;

@@ -159,11 +159,12 @@ function isSafeToRepeat({ terms, ending }: ItemCall): boolean {
 }
 
 /** Unless the pack has a result for each item. */
-function failureOfAll({ item, result, rejected, kind, isSkipped = false }: Ended<Pack<unknown>>) {
+function failureOfAll(ended: Ended<Pack<unknown>>) {
+  const { item, result, rejected, kind, ending, isSkipped = false } = ended;
   const error = rejected ? undefined : misfit(result, item.members.length, item.members[0]!.index);
   if (error && kind === "ok") return { result: error, rejected: true, kind: "permanent" as const };
   // A failure that was returned, such as a `Response`, says more than its shape does.
-  return rejected || error ? { result, rejected: true, kind, isSkipped } : undefined;
+  return rejected || error ? { result, rejected: true, kind, ending, isSkipped } : undefined;
 }
 
 function piecesOf<Item>({ members, options, ...past }: Pack<Item>): Pack<Item>[] {
