@@ -4,6 +4,7 @@ import { andThen, isThenable } from "../api/options.ts";
 import { digest } from "../engine/queries.ts";
 import type { StepKeeper } from "../runtime/ports.ts";
 import { failureOf } from "./dead-letter.ts";
+import { Fifo } from "./fifo.ts";
 import type { Growth } from "./growth.ts";
 import { type Identity, identifier, isCurrent } from "./identity.ts";
 import type { BatchPort } from "./plan.ts";
@@ -39,6 +40,12 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   /** Pulled, and kept while it is looked up. */
   private next: Next<Item> | undefined = undefined;
   private isPending = true;
+  /**
+   * A rerun finds added items in another order than the run that made them. So that new ones do not
+   * take the places under `maxItems` of those that are done, they wait until all of those are back.
+   */
+  private isCatchingUp = false;
+  private readonly putOff = new Fifo<Next<Item>>();
 
   constructor(
     batch: BatchPort<Item>,
@@ -80,18 +87,30 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
   }
 
   pull(index: number): Item | typeof ENDED | typeof PENDING {
-    if (!this.next && !this.isWaiting()) {
-      const item = this.source.pull(index);
-      if (item === PENDING || item === ENDED) return item;
-      this.next = { item };
-      if (!this.records.isOff) this.lookUp(this.next, index);
+    while (!this.isWaiting()) {
+      if (this.next) {
+        if (!this.isCatchingUp || this.next.stored || !this.isAdded(index)) return this.next.item;
+        this.putOff.push(this.next);
+        this.next = undefined;
+      } else if (!this.isCatchingUp && this.putOff.size > 0) {
+        this.next = this.putOff.shift();
+        if (this.next.identity) this.next.identity.index = index;
+      } else {
+        const item = this.source.pull(index);
+        if (item === ENDED) this.isCatchingUp = false;
+        if (item === PENDING || (item === ENDED && this.putOff.size === 0)) return item;
+        if (item === ENDED) continue;
+        this.next = { item };
+        if (!this.records.isOff) this.lookUp(this.next, index);
+      }
     }
-    return this.isWaiting() ? PENDING : this.next!.item;
+    return PENDING;
   }
 
   restore(item: Item, index: number): boolean {
     const { identity, stored, added, isOutdated } = this.next!;
     this.next = undefined;
+    if (added && this.batch.options.maxItems !== undefined) this.isCatchingUp = true;
     if (isOutdated) this.outdated.add(index);
     if (stored)
       super.put({ item, index, result: stored.value, usage: stored.usage, added, ...RESTORED });
@@ -125,6 +144,10 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
     const all = (field: "key" | "stamp") =>
       items.length > 1 ? digest(JSON.stringify(identities.map((it) => it[field]))) : first[field];
     return keeperOf(this.records, first, [all("key")], all("stamp"));
+  }
+
+  private isAdded(index: number): boolean {
+    return index >= (this.source.inputSize ?? Infinity);
   }
 
   private isWaiting(): boolean {
@@ -161,7 +184,7 @@ export class Recorder<Item> extends Relay<Item> implements Source<Item> {
 
   private find(opened: OpenCheckpoint, identity: Identity, next: Next<Item>) {
     const { key, index } = identity;
-    const isAdded = index >= (this.source.inputSize ?? Infinity);
+    const isAdded = this.isAdded(index);
     const stands = (found: Stamped | undefined) => {
       next.isOutdated = !!found && !isCurrent(identity, found.stamp, isAdded);
       return found && !next.isOutdated;

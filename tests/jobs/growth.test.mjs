@@ -212,3 +212,23 @@ test("a file still opens after a result whose list had gone has run again", asyn
   for (const _ of range(2)) assert.equal((await mapLimit([0], 4, worker, options)).length, PAGES);
   assert.deepEqual(visited.slice(PAGES), [1]);
 });
+
+for (const [source, of] of Object.entries(SOURCES)) {
+  for (const latency of [0, 3]) {
+    const name = `reruns over ${source} stay within maxItems, with reads of ${latency} ms`;
+    scenario(name, async () => {
+      const [checkpoint, visited] = [table(latency), []];
+      // Pages end out of order, so a rerun comes upon their links in another order.
+      const worker = crawler((page) => sleep(page % 2 ? 400 : 10).then(() => visited.push(page)));
+      const run = (maxItems) =>
+        mapSettled(of([0]), 8, worker, { key, job: "job", checkpoint, maxItems });
+      for (const maxItems of [30, 30, 30, 50, 50]) {
+        const { code, outcomes } = await failure(run(maxItems));
+        assert.deepEqual([code, visited.length], ["TOO_MANY_ITEMS", maxItems]);
+        assert.deepEqual(ascending(valuesOf(outcomes)), ascending(visited));
+      }
+      assert.deepEqual(ascending(valuesOf(await run(PAGES))), range(PAGES));
+      assert.deepEqual(ascending(visited), range(PAGES));
+    });
+  }
+}
