@@ -27,7 +27,7 @@ export interface Spending {
   /** Input and output together. */
   tokens: number;
   usage: Usage;
-  /** Of the `budget`, in its unit. */
+  /** Of the limiter's `budget`, in its unit. A batch's own budget is in its progress, as `spent`. */
   spent: number;
 }
 

@@ -55,7 +55,7 @@ export interface Stats extends Pace, Pick<Counts, "running" | "waiting" | "retri
   limitedUntil: number | undefined;
   /** So far, by what answers and `reportUsage` have said. */
   usage: Usage;
-  /** Of the `budget`, in its unit. */
+  /** Of the limiter's `budget`, in its unit. A batch's own budget is in its progress, as `spent`. */
   spent: number;
   /** Only with a pool. */
   members?: MemberStats[];

@@ -46,7 +46,7 @@ export function progressBar(options: ProgressBarOptions = {}): (progress: Progre
 
 function summary(progress: Progress): string {
   const { report, elapsedMs } = progress;
-  if (!report?.scopes.length) return "";
+  if (!report || (report.scopes.length === 0 && progress.spent === undefined)) return "";
   const lines = summaryOf(report, progress, report.elapsedMs > elapsedMs + SAME_START);
   return lines.map((line) => `${line}\n`).join("");
 }

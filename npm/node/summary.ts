@@ -60,6 +60,7 @@ export function summaryOf(report: Report, batch?: Progress, isOlder = false): st
     .map(({ name, heldMs }) => `${printable(name)} for ${elapsed(heldMs.outage!)}`);
   const more = limits.length - MOST_NAMES;
   const shares = uses.slice(0, MOST_USES).filter(({ share }) => share >= 0.005);
+  const ofBatch = batch?.spent;
   // Without a price, what is spent is the tokens again.
   const used = [
     tokens > 0 && `${count(tokens)} tokens`,
@@ -75,6 +76,7 @@ export function summaryOf(report: Report, batch?: Progress, isOlder = false): st
     more > 0 && `Limits of ${more} more ${more === 1 ? "scope" : "scopes"} are in the report.`,
     outages.length > 0 && `Outages: ${outages.join(", ")}.`,
     used.length > 0 && `Used: ${used.join(", ")}.`,
+    ofBatch !== undefined && `Spent of the batch's budget, in all its runs: ${amount(ofBatch)}.`,
     main && adviceFor(main.use, report),
   ].filter((line): line is string => !!line);
   if (isOlder && lines.length > 0) {

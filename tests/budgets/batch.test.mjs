@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { cpSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { mapLimit, mapSettled, mapStream, packed } from "paceline";
-import { fileCheckpoint } from "paceline/node";
+import { fileCheckpoint, progressBar } from "paceline/node";
 import { memoryCheckpoint } from "paceline/testing";
 import { chat, modelBatch, spentAt } from "../support/models.mjs";
 import { assertWithin, gauge, range, scenario, sleep, tally } from "../support/scenario.mjs";
@@ -90,6 +90,23 @@ scenario("a rerun does not try a call that the last run knew would not fit", asy
     await mapSettled(range(10), 4, reporting, { ...job(checkpoint, limit), onProgress });
   }
   assert.deepEqual(spent, [400, 400, 500]);
+});
+
+scenario("progress and its summary give what a job has spent, at its own price", async () => {
+  const [{ ask }, checkpoint] = [setUp(), memoryCheckpoint()];
+  const budget = { limit: 100, price: (it) => (it.inputTokens + it.outputTokens) / 800 };
+  // The last run restores every item, and makes no call.
+  for (const items of [6, 10, 10]) {
+    let [text, spent] = ["", undefined];
+    const bar = progressBar({ stream: { write: (more) => (text += more) } });
+    const onProgress = (progress) => {
+      spent = progress.spent;
+      bar(progress);
+    };
+    await mapLimit(range(items), 4, ask, { ...job(checkpoint), budget, onProgress });
+    assert.equal(spent, items / 4);
+    assert.ok(text.includes(`Spent of the batch's budget, in all its runs: ${spent}.\n`), text);
+  }
 });
 
 scenario("packs reserve the cost of their items, and a stop skips the rest", async () => {
