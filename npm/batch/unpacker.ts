@@ -1,5 +1,6 @@
 import { DEFAULT_LIMITS } from "../api/options.ts";
 import type { ItemCall as WorkerCall } from "../api/types.ts";
+import { makePrintable } from "../evidence/response.ts";
 import { callOf } from "../runtime/attempt.ts";
 import { type Judgement, judgementOf } from "../runtime/judge.ts";
 import { hasDoneStep } from "../runtime/step.ts";
@@ -164,6 +165,7 @@ function failureOfAll(ended: Ended<Pack<unknown>>) {
   const error = rejected ? undefined : misfit(result, item.members.length, item.members[0]!.index);
   if (error && kind === "ok") return { result: error, rejected: true, kind: "permanent" as const };
   // A failure that was returned, such as a `Response`, says more than its shape does.
+  if (error) makePrintable(result);
   return rejected || error ? { result, rejected: true, kind, ending, isSkipped } : undefined;
 }
 

@@ -25,6 +25,19 @@ export function isResponse(value: unknown): value is Response {
   }
 }
 
+/**
+ * A `Response` that has become a rejection's reason stays the same object, but prints as its status
+ * and not as `[object Response]`. Its URL is left out, since that may hold a key.
+ */
+export function makePrintable(reason: unknown): void {
+  if (!isResponse(reason)) return;
+  attempt(() => {
+    if (!String(reason).startsWith("[object ")) return;
+    const value = () => `HTTP ${reason.status}`;
+    Object.defineProperty(reason, "toString", { value, configurable: true, writable: true });
+  });
+}
+
 /** The status and headers of `response`. Its body is not touched. */
 export function evidenceOfHead(response: Response): Evidence {
   // A test double may have only the members that its own test reads.

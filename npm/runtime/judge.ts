@@ -6,7 +6,7 @@ import type { CallOptions } from "../api/types.ts";
 import { classifyAnswer } from "../engine/queries.ts";
 import { evidenceOfError } from "../evidence/error.ts";
 import type { Evidence } from "../evidence/evidence.ts";
-import { evidenceOfHead, peekBody, unreadFailure } from "../evidence/response.ts";
+import { evidenceOfHead, makePrintable, peekBody, unreadFailure } from "../evidence/response.ts";
 import { type Handoff, KINDS } from "../generated/wire.ts";
 import type { Submission } from "./ports.ts";
 
@@ -30,6 +30,7 @@ interface Override {
 }
 
 export function judgeError(call: Judged, error: unknown): void {
+  makePrintable(error);
   void judge(call, error, undefined);
 }
 
