@@ -24,9 +24,9 @@ test("the package has no dependency and no install script", () => {
   assert.doesNotMatch(Object.keys(manifest.scripts).join(), /install/);
 });
 
-test("the tarball holds the build and its licence, and no source, test or tool", () => {
+test("the tarball holds the build, its licence and changelog, and no source, test or tool", () => {
   const others = files.filter((path) => !/^(dist\/|README\.md$)/.test(path));
-  assert.deepEqual(others.sort(), ["LICENSE", "package.json"]);
+  assert.deepEqual(others.sort(), ["CHANGELOG.md", "LICENSE", "package.json"]);
 });
 
 test("npm 12, which refuses git URLs and install scripts, installs the tarball", async () => {
