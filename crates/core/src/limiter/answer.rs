@@ -73,6 +73,12 @@ impl Limiter {
         let is_relayed = family
             .is_some_and(|it| it.has_made_requests || it.children.was_any_served())
             && self.calls[id].lane() == Lane::Task;
+        // The user's verdict on the worker's own error, such as a failed parse, shows no trouble.
+        let is_asked_again =
+            is_relayed && inherited.is_none() && report.kind == Some(Kind::Transient);
+        if is_asked_again && classify(&evidence, wall_clock).signal == Signal::None {
+            verdict.signal = Signal::None;
+        }
         let mut published =
             if is_relayed { Vec::new() } else { published_limits(&evidence, wall_clock) };
         let latency = self.calls.get(id).map_or(0.0, |call| self.now - call.ticket.sent_at);

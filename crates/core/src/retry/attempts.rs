@@ -11,6 +11,9 @@ const QUICK_BACKOFF: Millis = 170.0;
 const LONGEST_BACKOFF: Millis = 30.0 * SECOND;
 /// However blameless a call is.
 const MOST_SENDS: u32 = 30;
+/// A worker that rejects an answer it has paid for, as for its schema, gains nothing by waiting,
+/// however many others do the same.
+const MOST_REJECTIONS: u32 = 5;
 /// Failing to connect is not a send. But under `max_attempts`, a call that few others fail with
 /// gives up after this many such tries, or as many as it has attempts.
 const CONNECTIONS: u32 = 3;
@@ -21,6 +24,8 @@ pub struct Attempts {
     /// Tries that never connected, and those of them that were not part of widespread trouble.
     unsent: u32,
     unsent_alone: u32,
+    /// Attempts that had a request served, and then failed with no sign of any provider's trouble.
+    rejections: u32,
     /// The user's `max_attempts`. Without one, blame decides.
     most: Option<u32>,
     pub blame: Blame,
@@ -62,6 +67,8 @@ impl Attempts {
         }
         (self.kind, self.status) = (setback.kind, setback.status);
         self.was_unsent = setback.is_unsent;
+        let is_own = setback.may_be_own && setback.status.is_none() && !setback.is_refusal();
+        self.rejections += u32::from(setback.was_served && is_own);
         if setback.is_unsent {
             (self.sends, self.unsent) = (self.sends - 1, self.unsent + 1);
             self.unsent_alone += u32::from(!faring.is_widespread());
@@ -73,7 +80,9 @@ impl Attempts {
         match self.most {
             Some(most) => self.sends < most && self.unsent_alone < most.max(CONNECTIONS),
             None => {
-                self.sends < MOST_SENDS && !faring.gives_up_on(&self.blame, self.tries(), max_wait)
+                self.sends < MOST_SENDS
+                    && self.rejections < MOST_REJECTIONS
+                    && !faring.gives_up_on(&self.blame, self.tries(), max_wait)
             }
         }
     }
