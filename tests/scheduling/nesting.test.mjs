@@ -229,3 +229,14 @@ scenario("a lazy source is pulled in its own submitter's async context", async (
   );
   assert.deepEqual(await Promise.all(batches), [range(20).fill("a"), range(20).fill("b")]);
 });
+
+for (const concurrency of [2, 3]) {
+  scenario(`${concurrency} workers that each ask two paced hosts at once all finish`, async () => {
+    const fetch = () => sleep(20).then(() => new Response());
+    const perScope = () => ({ requestsPerSecond: 1 });
+    const ask = (call, host) => call.fetch(`https://host${host % 7}.example.com/`);
+    const worker = (item, _index, call) => Promise.all([ask(call, item), ask(call, item + 1)]);
+    const limiter = createLimiter({ concurrency, fetch, perScope });
+    assert.equal((await mapLimit(range(100), limiter, worker)).length, 100);
+  });
+}

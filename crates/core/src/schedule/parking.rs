@@ -2,7 +2,7 @@
 //! from using the cap. Its next child starts once there is a slot to go back to.
 
 use super::Scheduler;
-use super::{Call, Phase, Slot};
+use super::{Call, Phase, Reason, Slot};
 use crate::collections::{Heap, Rank, Timetable};
 use crate::ids::{BatchId, CallId, CohortId, ScopeId};
 use crate::protocol::{Lane, Obstacle, PerLane, Wait};
@@ -144,7 +144,24 @@ impl Scheduler {
             (family.parked_on, family.parked_with_results) = (family.held_on, family.holds_results);
             self.set_slot(id, Slot::Parked);
             self.tell_ancestors(id);
+            if self.calls.family(id).holds_results {
+                self.release_held_back(id);
+            }
         }
         postponed.into_iter().for_each(|id| self.parking.held_up.set(id, self.now));
+    }
+
+    /// A worker that has got its first result fills a place in its cohort, so its other calls must
+    /// not go on waiting for one.
+    fn release_held_back(&mut self, worker: CallId) {
+        let (calls, mut own) = (&self.calls, Vec::new());
+        self.cohorts[calls[worker].cohort].held_back.retain(|&id| {
+            let is_held = calls.phase(id) == Some(Phase::Resting(Reason::Results));
+            let is_own =
+                is_held && successors(Some(id), |&it| calls.parent_of(it)).any(|it| it == worker);
+            own.extend(is_own.then_some(id));
+            is_held && !is_own
+        });
+        own.into_iter().for_each(|id| self.place(id, Phase::Queued, Instant::NEVER));
     }
 }
