@@ -4,7 +4,7 @@
 //! calls that fail whatever the pace, so noise and outages are rivals of every limit.
 
 use super::log::{Log, Meter};
-use super::models::{Arrival, MODELS, Model, Quirk};
+use super::models::{Arrival, MEASURED, MODELS, Model, Quirk, Ruler};
 use super::odds::{self, ByHealth, DOWN, OCTAVES, Odds, Side, octave, sum};
 use super::spell::Spell;
 use crate::classify::Signal;
@@ -17,12 +17,15 @@ const HEALTH_PRIOR: ByHealth = [0.8, 0.07, 0.03, 0.025, 0.025, 0.05];
 /// The chance that an outage has begun by the next call, or is over, however soon that is sent.
 const ONSET: f32 = 0.0005;
 const BLIP: f32 = 0.03;
+/// Many refusals are seldom mere noise, so such an explanation gets only this share of its credit.
+const HEAVY_REFUSALS: f32 = 0.8;
 /// The chance that a call which is suspected of being a bad one fails wherever it goes.
 const SUSPECT: f32 = 0.9;
 /// The chance that a call over the limit gets in, and where the limit leaks.
 const SLIP: f32 = 0.03;
 const LEAK: f32 = 0.7;
-/// Forecasts make less of a limit that leaks than it deserves, as calls sent together share a pause.
+/// Forecasts make less of a limit that leaks than it deserves, if its refusals draw a pause,
+/// as calls sent together share that.
 const LEAK_HOLDS: f32 = 0.1;
 /// The chance that a call too close to the limit to say is refused, and just after another was.
 const CLOSE_CALL: [f32; 2] = [0.07, 0.6];
@@ -95,6 +98,7 @@ pub struct Belief {
     likely: Vec<usize>,
     aged_at: Instant,
     spell: Spell,
+    ruler: Ruler,
     wall_clock: Millis,
 }
 
@@ -106,6 +110,7 @@ impl Belief {
             likely: (0..MODELS.len()).collect(),
             aged_at: since,
             spell: Spell::default(),
+            ruler: Ruler::default(),
             wall_clock,
         }
     }
@@ -116,16 +121,38 @@ impl Belief {
             let let_in = 1.0 - refused(model, side, is_in_spell);
             from_fn(|health| weight[health] * let_in * (1.0 - FAILING[health]))
         });
+        if let Some(shut_at) = self.spell.refused_until() {
+            self.measure_window(log, shut_at.min(call.at), call.at);
+        }
         self.spell.on_served(call.at);
+    }
+
+    /// Each spell of refusals may be the rest of a window of some length that no model has.
+    fn measure_window(&mut self, log: &Log, shut_at: Instant, open_at: Instant) {
+        let is_measured = |index: &usize| MODELS[*index].shape.period() == Some(MEASURED);
+        let best = self.best().filter(is_measured);
+        let quota = best.map(|index| odds::amount(self.odds[index].median()).floor());
+        let past = log.past(best.map_or(Meter::Calls, |index| MODELS[index].meter), 0, 0.0);
+        let calls = self.ruler.measure(&past, quota, shut_at, open_at);
+        if let (Some(calls), None) = (calls, best) {
+            for index in (0..MODELS.len()).filter(is_measured) {
+                self.favour(index, calls, MODELS[index].prior * sum(self.health));
+            }
+        }
     }
 
     /// Returns the chance that waiting would have avoided the failure.
     pub fn on_failed(&mut self, log: &Log, call: &Call, signal: Signal, is_suspect: bool) -> f64 {
         let (is_in_spell, mut by_chance) = (self.spell.is_on(), 0.0);
+        let is_refusal = matches!(signal, Signal::Refused | Signal::Overloaded);
         let excuse = if is_suspect { SUSPECT } else { 0.0 };
         self.weigh(log, call, |model, side, weight| {
             let refused = refused(model, side, is_in_spell) * resemblance(model, signal);
-            let failing = |health: usize| excuse + (1.0 - excuse) * FAILING[health];
+            let failing = |health: usize| {
+                let is_heavy = is_refusal && health != DOWN && FAILING[health] > 0.25;
+                excuse
+                    + (1.0 - excuse) * FAILING[health] * if is_heavy { HEAVY_REFUSALS } else { 1.0 }
+            };
             let mut new: ByHealth = from_fn(|it| weight[it] * (1.0 - refused) * failing(it));
             // Spells of 429s that come again and again are a limit's.
             if model.quirk == Quirk::Flaps && signal == Signal::Refused {
@@ -137,7 +164,7 @@ impl Belief {
             }
             new
         });
-        self.spell.on_failed(call.at);
+        self.spell.on_failed(call.at, signal == Signal::Refused);
         f64::from(1.0 - by_chance / sum(self.health))
     }
 
@@ -148,11 +175,12 @@ impl Belief {
             return;
         }
         let after = (call.after.1, call.after.1);
+        let frame = (self.wall_clock, self.ruler.length);
         let [soonest, latest] =
             [before_rounding(hint), hint].map(|wait| Call { at: call.at + wait, after, ..*call });
         for (model, odds) in MODELS.iter().zip(&mut self.odds) {
-            let low = loads(model, log, &latest, self.wall_clock).0;
-            let high = loads(model, log, &soonest, self.wall_clock).1.max(low);
+            let low = loads(model, log, &latest, frame).0;
+            let high = loads(model, log, &soonest, frame).1.max(low);
             let has_time = model.shape.period().is_some() && model.quirk != Quirk::LocksOut;
             odds.reweigh((low, high), |side, weight| {
                 let fit = if side == Side::Between { 1.0 } else { WRONG_HINT };
@@ -164,14 +192,19 @@ impl Belief {
 
     /// A spell of failures is taken to have lasted until `tested_at`, at least.
     pub fn forecast(&self, log: &Log, call: &Call, tested_at: Instant) -> Forecast {
+        let frame = (self.wall_clock, self.ruler.length);
         let (mut all, mut open, mut roomy, mut locked, mut locking) = (0.0, 0.0, 0.0, 0.0, 0.0);
         for &index in &self.likely {
             let (model, odds) = (&MODELS[index], &self.odds[index]);
             let back = self.spell.chance_of_end(tested_at, call.at, model.quirk.recurs());
             let up = |weight: ByHealth| sum(weight) - (1.0 - back) * weight[DOWN];
-            let holds = if model.quirk == Quirk::Leaks { LEAK_HOLDS } else { 1.0 };
+            let holds = if model.quirk == Quirk::Leaks && self.spell.has_hints() {
+                LEAK_HOLDS
+            } else {
+                1.0
+            };
             let shut_at = |load| holds * up(odds.under(load));
-            let (low, high) = loads(model, log, call, self.wall_clock);
+            let (low, high) = loads(model, log, call, frame);
             let (total, shut) = (odds.total(), (shut_at(low) + shut_at(high)) / 2.0);
             all += sum(total);
             open += up(total) - shut;
@@ -193,6 +226,10 @@ impl Belief {
         failing / self.health[..DOWN].iter().sum::<f32>()
     }
 
+    pub fn set_clock(&mut self, wall_clock: Millis) {
+        self.wall_clock = wall_clock;
+    }
+
     pub fn began_failing_after(&self, time: Instant) -> bool {
         self.spell.began_after(time)
     }
@@ -204,7 +241,9 @@ impl Belief {
         let amount = odds::amount(odds.median()).floor();
         let (low, high) = (octave(amount) - ROOM / 2.0, octave(amount + 1.0) + ROOM / 2.0);
         let is_sure = sum(odds.under(high)) - sum(odds.under(low)) > sum(odds.total()) * 0.75;
-        is_sure.then(|| Limit { amount, meter: model.meter, period: model.shape.period() })
+        let period =
+            model.shape.period().map(|it| if it == MEASURED { self.ruler.length.1 } else { it });
+        is_sure.then(|| Limit { amount, meter: model.meter, period })
     }
 
     /// The place in [`MODELS`] of the one with the most weight.
@@ -251,10 +290,11 @@ impl Belief {
             self.age(call.at);
         }
         let scale = 1.0 / sum(self.health);
+        let frame = (self.wall_clock, self.ruler.length);
         for (model, odds) in MODELS.iter().zip(&mut self.odds) {
             let back = self.spell.chance_of_end(Instant::LONG_AGO, call.at, model.quirk.recurs());
             let back = back.max(BLIP);
-            odds.reweigh(loads(model, log, call, self.wall_clock), |side, mut weight| {
+            odds.reweigh(loads(model, log, call, frame), |side, mut weight| {
                 let recovering = back * weight[DOWN] - ONSET * weight[0];
                 (weight[0], weight[DOWN]) = (weight[0] + recovering, weight[DOWN] - recovering);
                 by(model, side, weight.map(|it| it * scale))
@@ -306,6 +346,9 @@ impl Belief {
     }
 }
 
+/// What to add to get the time of day, and the length of the measured window.
+type Frame = (Millis, (Millis, Millis));
+
 fn prior(model: &Model, share: f32) -> ByHealth {
     HEALTH_PRIOR.map(|health| health * share * model.prior / 100.0)
 }
@@ -326,19 +369,26 @@ fn resemblance(model: &Model, signal: Signal) -> f32 {
         Signal::Refused => 1.0,
         _ if model.shape.period().is_none() => 1.0,
         _ if model.quirk == Quirk::LocksOut => 0.0,
-        Signal::Overloaded => 0.5,
+        Signal::Overloaded => 0.8,
         _ => 0.1,
     }
 }
 
 /// The least and the most load that the call may put on such a provider.
-fn loads(model: &Model, log: &Log, call: &Call, wall_clock: Millis) -> (f32, f32) {
+fn loads(model: &Model, log: &Log, call: &Call, (wall_clock, measured): Frame) -> (f32, f32) {
     let amount = if model.meter == Meter::Tokens { call.size } else { 1.0 };
     let load = |shift, beside, after| {
-        let arrival = Arrival { at: call.at, shift, amount, beside, wall_clock };
-        octave(model.shape.load(&log.past(model.meter, after, call.unseen), &arrival))
+        let arrival = Arrival { at: call.at, shift, amount, beside, wall_clock, measured };
+        model.shape.load(&log.past(model.meter, after, call.unseen), &arrival)
     };
-    let late = load(model.jitter, call.beside.0, call.after.0);
+    // Where refused calls count, it may have overtaken those that were sent with it.
+    let beside = |meter| log.past(meter, call.after.0, 0.0).since(call.at - model.jitter);
+    let passed = if model.meter == Meter::Arrivals {
+        beside(Meter::Arrivals) - beside(Meter::Calls)
+    } else {
+        0.0
+    };
+    let late = octave(load(model.jitter, call.beside.0, call.after.0) - passed);
     let early = load(-model.jitter, call.beside.1, call.after.0);
     let rivals =
         if call.after.1 > call.after.0 { log.unsettled_by(call.at + model.jitter) } else { 0 };
@@ -347,5 +397,5 @@ fn loads(model: &Model, log: &Log, call: &Call, wall_clock: Millis) -> (f32, f32
     } else {
         0.0
     };
-    (late, late.max(early).max(overtaken))
+    (late, late.max(octave(early.max(overtaken))))
 }

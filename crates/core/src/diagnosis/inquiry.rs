@@ -27,7 +27,7 @@ const SELDOM: f32 = 0.002;
 /// A pause in which fewer calls than this would have gone is little loss.
 const FEW_CALLS: f64 = 3.0;
 /// A refusal with less chance than this of being a limit's says nothing of what a bucket has left.
-const LEAST_AVOIDABLE: f64 = 0.05;
+const LEAST_AVOIDABLE: f64 = 0.1;
 /// The time that the rate of calls is measured over.
 const LATELY: Millis = 2.0 * SECOND;
 /// However fast calls go, a failed one is no worse than the time that so many take.
@@ -109,6 +109,8 @@ pub struct Inquiry {
     latest_failure: Millis,
     /// How much of the pause that a refusal draws is lost, as the provider opens sooner.
     lost_pause: Millis,
+    /// The latest refusal's hint, and when that ran out.
+    last_hint: (Option<Millis>, Instant),
     /// When the latest call to be answered with a success was sent.
     served_at: Instant,
     pub wall_clock: Millis,
@@ -133,6 +135,7 @@ impl Inquiry {
             slowest: 0.0,
             latest_failure: 0.0,
             lost_pause: 0.0,
+            last_hint: (None, Instant::LONG_AGO),
             served_at,
             wall_clock,
             held_until: Instant::LONG_AGO,
@@ -246,6 +249,11 @@ impl Inquiry {
             self.credit.charge(PRICE, 0.0);
         }
         Some(Limit { amount: amount * unit, meter: found.meter, period: found.shape.period() })
+    }
+
+    pub fn set_clock(&mut self, wall_clock: Millis) {
+        self.wall_clock = wall_clock;
+        self.belief.set_clock(wall_clock);
     }
 
     pub fn on_ceiling(&mut self, gap: Millis) {
@@ -425,9 +433,15 @@ impl Inquiry {
             self.belief.on_hint(&self.log, &Call { after: (0, known), ..call }, hint);
         }
         if signal == Signal::Refused {
-            let doubt = hint.map_or(0.0, |hint| hint - before_rounding(hint) + self.slowest);
+            // A hint that is always the same says nothing of when the provider opens.
+            let is_constant = hint == self.last_hint.0 && sent.at > self.last_hint.1;
+            let needed = |hint| if is_constant { 0.0 } else { before_rounding(hint) };
+            let doubt = hint.map_or(0.0, |hint| hint - needed(hint) + self.slowest);
+            // Once a limit is known, its tests need not be so frequent.
+            let least = PRICE * if self.belief.limit().is_some() { 1.0 } else { 0.5 };
+            self.last_hint = (hint, sent.at + hint.unwrap_or(0.0));
             let calls = self.rate(sent.at) * doubt;
-            self.lost_pause = (doubt * calls / (calls + FEW_CALLS)).max(PRICE / 2.0);
+            self.lost_pause = (doubt * calls / (calls + FEW_CALLS)).max(least);
         }
         let pause = if signal == Signal::Refused { self.lost_pause } else { 0.0 };
         // What was saved up to wait behind a peer's test is not left over for the next.
@@ -435,7 +449,9 @@ impl Inquiry {
             sent.from != OWN && signal != Signal::Refused && sent.at > self.served_at;
         let share = if is_peers_test { 2.0 * avoidable } else { avoidable };
         self.credit.charge(self.price(sent.at) + pause, share);
-        matches!(signal, Signal::Refused | Signal::Overloaded) && avoidable > LEAST_AVOIDABLE
+        // Heavy noise may be a bucket that was misjudged, which has to be given a fresh start.
+        let is_stray = avoidable.max(self.belief.noise().into()) < LEAST_AVOIDABLE;
+        matches!(signal, Signal::Refused | Signal::Overloaded) && !is_stray
     }
 }
 

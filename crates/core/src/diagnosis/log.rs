@@ -216,6 +216,14 @@ impl Past<'_> {
         self.total() - entry.totals[self.meter] + (share * own).ceil()
     }
 
+    /// When the first of the last `calls` was sent.
+    pub fn time_of_last(&self, calls: f64) -> Option<Instant> {
+        let (entries, before) = (&self.log.entries[..self.end], self.total() - calls);
+        let first =
+            entries.get(entries.partition_point(|entry| entry.totals[self.meter] <= before))?;
+        (before >= self.log.base[self.meter]).then_some(first.at)
+    }
+
     /// Where a rush may have begun, since the provider was last empty.
     pub fn rushes(&self) -> impl Iterator<Item = Mark> {
         let Self { log, meter, end, .. } = *self;

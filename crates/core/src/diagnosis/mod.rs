@@ -89,6 +89,10 @@ impl Diagnosis {
             .map(|_| self.test_at)
     }
 
+    pub fn has_limit(&self) -> bool {
+        self.limit().is_some()
+    }
+
     fn limit(&self) -> Option<Limit> {
         self.inquiry.as_ref()?.limit()
     }
@@ -252,6 +256,10 @@ impl Gate for Diagnosis {
         if let Some(inquiry) = &mut self.inquiry
             && let Some(outcome) = Outcome::of(seen, is_explained)
         {
+            // A timeout comes without the time of day.
+            if seen.wall_clock != 0.0 {
+                inquiry.set_clock(seen.wall_clock);
+            }
             inquiry.on_answer(now, (&seen.sent).into(), outcome);
         }
         if signal == Signal::Served {

@@ -1,6 +1,6 @@
 //! A spell of failures with no call served, and how soon it is likely to end.
 
-use crate::time::{Instant, Millis};
+use crate::time::{Instant, Millis, before_rounding};
 
 /// Spells are counted from this long before they began, or the first gaps would be nothing.
 const HEAD_START: Millis = 500.0;
@@ -13,6 +13,9 @@ pub struct Spell {
     since: Option<Instant>,
     /// When the latest call to be weighed was sent.
     latest: Instant,
+    is_refusal: bool,
+    /// The soonest and the latest that the last hint can mean.
+    hinted_shut: Instant,
     hinted_end: Instant,
     last_length: Millis,
 }
@@ -25,7 +28,8 @@ impl Spell {
         self.latest = self.latest.max(at);
     }
 
-    pub fn on_failed(&mut self, at: Instant) {
+    pub fn on_failed(&mut self, at: Instant, is_refusal: bool) {
+        self.is_refusal = is_refusal;
         self.since.get_or_insert(at);
         self.latest = self.latest.max(at);
     }
@@ -34,9 +38,19 @@ impl Spell {
     pub fn on_hint(&mut self, sent_at: Instant, hint: Millis) -> bool {
         let is_news = sent_at >= self.hinted_end;
         if is_news {
-            self.hinted_end = sent_at + hint;
+            (self.hinted_shut, self.hinted_end) = (sent_at + before_rounding(hint), sent_at + hint);
         }
         is_news
+    }
+
+    /// If calls are being refused, the last time that the provider is known to have been shut.
+    pub fn refused_until(&self) -> Option<Instant> {
+        (self.is_on() && self.is_refusal).then_some(self.latest.max(self.hinted_shut))
+    }
+
+    /// Whether refusals have ever named a wait.
+    pub fn has_hints(&self) -> bool {
+        self.hinted_end > Instant::default()
     }
 
     pub fn is_on(&self) -> bool {

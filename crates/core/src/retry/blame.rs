@@ -15,9 +15,10 @@ const DOUBT: f64 = 1e-6;
 /// The weight of the belief that good calls sometimes fail, beside the calls that were seen.
 const PRIOR_FAILURES: f64 = 0.2;
 /// Finding a limit draws refusals, so a good call is never thought safer from one than this. A
-/// refusal that names a wait is likelier still to be a limit's.
+/// refusal that names a wait, or comes under a known limit, is likelier still to be a limit's.
 const LEAST_REFUSED: f64 = 0.05;
 const LEAST_TOLD_TO_WAIT: f64 = 0.25;
+const LEAST_LIMITED: f64 = 0.45;
 /// How long one call alone waits out a failure that may be about the request, such as a plain 500,
 /// and any other. Few limits have a window of more than a minute.
 const SHORT_PATIENCE: Millis = 11.0 * SECOND;
@@ -83,6 +84,8 @@ pub struct Blame {
     /// The status of that failure, and whether any other has had another.
     status: Option<u16>,
     is_varied: bool,
+    /// It has been refused under a limit that is known.
+    has_met_limit: bool,
     is_at_fault: bool,
 }
 
@@ -128,6 +131,7 @@ impl Faring {
         self.is_in_vain |= self.suspects(blame);
         blame.is_varied |= blame.strikes > 0 && blame.status != setback.status;
         blame.status = setback.status;
+        blame.has_met_limit |= sent.is_paced && setback.is_refusal();
         let is_first = blame.strikes == 0;
         if is_first {
             // The calls that were already in flight may date from before the trouble.
@@ -142,7 +146,8 @@ impl Faring {
             if self.witnesses == 0 || is_new {
                 (self.silent_since, self.witnesses) = (sent_at, 0);
             }
-            let is_witness = is_first || (is_singled_out && !self.suspects(blame));
+            let is_new_here = is_singled_out || blame.latest_at < self.silent_since;
+            let is_witness = is_first || (is_new_here && !self.suspects(blame));
             if is_witness || self.witnesses == 0 {
                 (self.witnesses, self.witnessed_at) = (self.witnesses + 1, sent_at);
             }
@@ -165,7 +170,8 @@ impl Faring {
     /// Whether a failure of this call would say little of the provider, as it or others may be bad.
     #[inline]
     pub fn doubts(&self, blame: &Blame) -> bool {
-        self.suspects(blame) || (self.is_in_vain && self.witnesses < CERTAIN_CALLS)
+        let is_likely = self.suspects(blame) || (self.is_in_vain && self.witnesses < CERTAIN_CALLS);
+        is_likely && self.silence() < SHORT_PATIENCE
     }
 
     /// Whether later calls have been served while this one failed, and none of them needed a retry.
@@ -231,6 +237,7 @@ impl Faring {
         let at_once = f64::from(at_once.cast_signed().max(0));
         let on_retry = f64::from(self.served.on_retry.wrapping_sub(blame.served_before.on_retry));
         let least = match setback.is_refusal() {
+            true if blame.has_met_limit => LEAST_LIMITED,
             true if blame.was_told_to_wait() => LEAST_TOLD_TO_WAIT,
             true => LEAST_REFUSED,
             false => 0.0,
@@ -246,13 +253,17 @@ impl Faring {
 
     /// Where every retry has lately been in vain, a call with so many `strikes` is one more bad one.
     fn is_like_bad_calls(&self, blame: &Blame, strikes: u32) -> bool {
-        self.bad_calls >= FEWEST_TRIES && blame.strikes >= strikes && !blame.was_told_to_wait()
+        self.bad_calls >= FEWEST_TRIES && blame.strikes >= strikes && !blame.is_likely_limited()
     }
 }
 
 impl Blame {
     pub fn was_told_to_wait(&self) -> bool {
         self.hint > 0.0
+    }
+
+    fn is_likely_limited(&self) -> bool {
+        self.has_met_limit || self.was_told_to_wait()
     }
 
     pub fn is_at_fault(&self) -> bool {

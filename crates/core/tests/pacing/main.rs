@@ -2,6 +2,7 @@
 
 mod awkward;
 mod bounds;
+
 mod simulator;
 mod tail;
 

@@ -8,6 +8,7 @@ mod bucket;
 mod clock_window;
 mod fading_window;
 mod in_flight;
+mod measured_window;
 mod sliding_window;
 
 use super::log::{Meter, Past};
@@ -18,6 +19,8 @@ use bucket::Bucket;
 use clock_window::ClockWindow;
 use fading_window::FadingWindow;
 use in_flight::InFlight;
+use measured_window::MeasuredWindow;
+pub use measured_window::{MEASURED, Ruler};
 use sliding_window::SlidingWindow;
 
 pub trait Shape: std::fmt::Debug + Sync {
@@ -40,6 +43,8 @@ pub struct Arrival {
     pub beside: u32,
     /// What to add to an [`Instant`] to get the time of day.
     pub wall_clock: Millis,
+    /// The length of a [`MeasuredWindow`].
+    pub measured: (Millis, Millis),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -161,6 +166,8 @@ static EVERY_MODEL: &[Model] = &[
     Model::new(1.0, &ClockWindow(10.0 * SECOND), UNEVEN),
     Model::new(2.0, &ClockWindow(MINUTE), UNEVEN),
     Model::new(0.5, &ClockWindow(MINUTE), UNEVEN).of(Tokens),
+    Model::new(0.01, &MeasuredWindow, USUAL),
+    Model::new(0.003, &MeasuredWindow, USUAL).of(Arrivals),
 ];
 
 #[cfg(not(feature = "ablation"))]
