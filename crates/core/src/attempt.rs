@@ -56,8 +56,8 @@ pub struct Ticket {
     pub is_retry: bool,
     /// It may well be a bad call, so another failure would say little of the provider.
     pub is_suspect: bool,
-    /// It is a retry under a limit that has been found, where good calls are refused in its tests.
-    pub is_paced: bool,
+    /// It is a retry that tests a limit, so a refusal says nothing of the call.
+    pub is_test: bool,
     /// Its [`Cost::size`] and [`Cost::input`], and the tokens that were reserved for it.
     pub size: f32,
     pub input: f32,

@@ -49,7 +49,7 @@ const MOVES: [(f32, f32); 3] = [(0.03, 0.4), (0.25, 0.35), (1.5, 0.25)];
 const LEAST_STEP: Millis = 200.0;
 
 /// Models with less weight than this are left out of forecasts.
-const NEGLIGIBLE: f32 = 0.001;
+const NEGLIGIBLE: f32 = 0.002;
 /// A limit is well above a load if it is so by this part of a doubling.
 const ROOM: f32 = 0.3;
 /// A call that would only just fit gains little by going now, as the next then has to wait. Its
@@ -180,6 +180,8 @@ impl Belief {
             [before_rounding(hint), hint].map(|wait| Call { at: call.at + wait, after, ..*call });
         for (model, odds) in MODELS.iter().zip(&mut self.odds) {
             let low = loads(model, log, &latest, frame).0;
+            // Where refusals count, a hint seldom allows for that.
+            let low = if model.meter == Meter::Arrivals { 0.0 } else { low };
             let high = loads(model, log, &soonest, frame).1.max(low);
             let has_time = model.shape.period().is_some() && model.quirk != Quirk::LocksOut;
             odds.reweigh((low, high), |side, weight| {

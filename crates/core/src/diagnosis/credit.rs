@@ -62,7 +62,11 @@ impl Credit {
         if self.risk <= at_hand {
             return from;
         }
-        let wait = least_time(|wait| risk(wait) <= at_hand + wait * waste(wait));
+        let wait = least_time(|wait| {
+            // Forecasts are slow, and the first is often enough to tell.
+            let lacking = risk(wait) - at_hand;
+            lacking <= wait * HUMILITY || (lacking <= wait && lacking <= wait * waste(wait))
+        });
         self.wait = Some(Wait { from, until: from + wait, waste: waste(wait) });
         from + wait
     }
@@ -79,6 +83,11 @@ impl Credit {
         let stake = std::mem::take(&mut self.risk).min(self.at_hand());
         self.saved += std::mem::take(&mut self.earned) - stake;
         stake
+    }
+
+    /// Whether the call that was last asked about has a real chance of failing.
+    pub fn is_risky(&self) -> bool {
+        self.risk > PRICE / 8.0
     }
 
     pub fn refund(&mut self, stake: Millis) {

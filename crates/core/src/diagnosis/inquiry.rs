@@ -183,7 +183,15 @@ impl Inquiry {
     }
 
     /// When a call may go, if it has to wait until `from` anyway.
-    pub fn opens_at(&mut self, now: Instant, from: Instant, size: f32, in_flight: u32) -> Instant {
+    /// It needs room for so many `spare` calls too.
+    pub fn opens_at(
+        &mut self,
+        now: Instant,
+        from: Instant,
+        size: f32,
+        in_flight: u32,
+        spare: u32,
+    ) -> Instant {
         let (from, others, unseen) = self.peers.as_ref().map_or((from, 0, 0), |peers| {
             (from.max(peers.gathered_at), peers.in_flight(now, in_flight), peers.unseen(now))
         });
@@ -200,7 +208,7 @@ impl Inquiry {
                 self.plan = None;
             }
         }
-        let next = (size, in_flight + others, unseen);
+        let next = (size, in_flight + others, unseen + spare);
         let plan = self.plan.filter(|&(call, at)| call == next && now < at && from <= at);
         let at = plan.map_or_else(|| self.plan_for(now, from, next), |(_, at)| at);
         self.plan = Some((next, at));
@@ -254,6 +262,10 @@ impl Inquiry {
     pub fn set_clock(&mut self, wall_clock: Millis) {
         self.wall_clock = wall_clock;
         self.belief.set_clock(wall_clock);
+    }
+
+    pub fn is_risky(&self) -> bool {
+        self.credit.is_risky()
     }
 
     pub fn on_ceiling(&mut self, gap: Millis) {

@@ -39,6 +39,7 @@ const LEAST_PAUSE: Millis = 51.0;
 const ENOUGH_SERVED: [f64; 2] = [0.6, 0.9];
 /// The calls in flight may be waiting for the one that is held, so it goes after this long.
 const LONGEST_STRAIN: Millis = 5.0 * SECOND;
+const MANY_TRIES: u32 = 4;
 /// An inquiry is closed after so long, or so many calls, with nothing to explain or to hold back.
 const CALM_TIME: Millis = 3.0 * MINUTE;
 const CALM_CALLS: u32 = 1000;
@@ -89,8 +90,9 @@ impl Diagnosis {
             .map(|_| self.test_at)
     }
 
-    pub fn has_limit(&self) -> bool {
-        self.limit().is_some()
+    /// Whether the call that has just been admitted tests a limit.
+    pub fn tests_limit(&self) -> bool {
+        self.inquiry.as_ref().is_some_and(|it| it.is_risky() && it.limit().is_some())
     }
 
     fn limit(&self) -> Option<Limit> {
@@ -132,9 +134,11 @@ impl Diagnosis {
     }
 
     /// When the inquiry lets a call go, if it has to wait until `from` anyway.
-    fn opens_at(&mut self, view: &View, from: Instant, size: f32) -> Instant {
+    fn opens_at(&mut self, view: &View, from: Instant, size: f32, tries: u32) -> Instant {
+        // A call that has failed often waits for room to spare, so that only a bad one fails again.
+        let spare = u32::from(tries >= MANY_TRIES && self.outage.is_none());
         let Some(inquiry) = &mut self.inquiry else { return from };
-        let mut at = inquiry.opens_at(view.now, from, size, view.in_flight);
+        let mut at = inquiry.opens_at(view.now, from, size, view.in_flight, spare);
         if let Some(deadline) = self.outage.map(|outage| outage.deadline(view.max_wait)) {
             at = if self.sent_at < deadline { at.min(deadline).max(from) } else { at };
         }
@@ -181,7 +185,7 @@ impl Diagnosis {
         }
         let is_news = self.is_down(now) && (!was_down || sent.sent_at >= self.sent_at);
         is_news.then(|| {
-            let test_at = self.opens_at(view, now, sent.size);
+            let test_at = self.opens_at(view, now, sent.size, 0);
             Reaction::Down { test_at }
         })
     }
@@ -203,7 +207,7 @@ impl Gate for Diagnosis {
         if self.is_strained(view) && view.now < self.sent_at + LONGEST_STRAIN {
             return Admission::after_a_call(Obstacle::Pace, self.sent_at + LONGEST_STRAIN);
         }
-        let at = self.opens_at(view, self.paused_until, next.size);
+        let at = self.opens_at(view, self.paused_until, next.size, next.tries);
         if at <= view.now {
             return Admission::Start;
         }

@@ -18,7 +18,6 @@ const PRIOR_FAILURES: f64 = 0.2;
 /// refusal that names a wait, or comes under a known limit, is likelier still to be a limit's.
 const LEAST_REFUSED: f64 = 0.05;
 const LEAST_TOLD_TO_WAIT: f64 = 0.25;
-const LEAST_LIMITED: f64 = 0.45;
 /// How long one call alone waits out a failure that may be about the request, such as a plain 500,
 /// and any other. Few limits have a window of more than a minute.
 const SHORT_PATIENCE: Millis = 11.0 * SECOND;
@@ -84,7 +83,7 @@ pub struct Blame {
     /// The status of that failure, and whether any other has had another.
     status: Option<u16>,
     is_varied: bool,
-    /// It has been refused under a limit that is known.
+    /// It has been refused in the test of a limit.
     has_met_limit: bool,
     is_at_fault: bool,
 }
@@ -131,7 +130,8 @@ impl Faring {
         self.is_in_vain |= self.suspects(blame);
         blame.is_varied |= blame.strikes > 0 && blame.status != setback.status;
         blame.status = setback.status;
-        blame.has_met_limit |= sent.is_paced && setback.is_refusal();
+        let is_excused = sent.is_test && setback.is_refusal();
+        blame.has_met_limit |= is_excused;
         let is_first = blame.strikes == 0;
         if is_first {
             // The calls that were already in flight may date from before the trouble.
@@ -153,11 +153,11 @@ impl Faring {
             }
         }
         self.failed_at = self.failed_at.max(sent_at);
-        blame.strikes += u32::from(is_singled_out);
+        blame.strikes += u32::from(is_singled_out && !is_excused);
         blame.latest_at = sent_at;
         blame.patience = if setback.may_be_own { SHORT_PATIENCE } else { LONG_PATIENCE };
         blame.hint = setback.hint.unwrap_or(0.0);
-        blame.is_at_fault = is_singled_out && self.is_surprising(blame, setback);
+        blame.is_at_fault = is_singled_out && !is_excused && self.is_surprising(blame, setback);
         self.bad_calls += u32::from(blame.is_at_fault);
     }
 
@@ -170,7 +170,9 @@ impl Faring {
     /// Whether a failure of this call would say little of the provider, as it or others may be bad.
     #[inline]
     pub fn doubts(&self, blame: &Blame) -> bool {
-        let is_likely = self.suspects(blame) || (self.is_in_vain && self.witnesses < CERTAIN_CALLS);
+        let is_likely = self.suspects(blame)
+            || blame.strikes >= FEWEST_TRIES
+            || (self.is_in_vain && self.witnesses < CERTAIN_CALLS);
         is_likely && self.silence() < SHORT_PATIENCE
     }
 
@@ -237,8 +239,7 @@ impl Faring {
         let at_once = f64::from(at_once.cast_signed().max(0));
         let on_retry = f64::from(self.served.on_retry.wrapping_sub(blame.served_before.on_retry));
         let least = match setback.is_refusal() {
-            true if blame.has_met_limit => LEAST_LIMITED,
-            true if blame.was_told_to_wait() => LEAST_TOLD_TO_WAIT,
+            true if blame.is_likely_limited() => LEAST_TOLD_TO_WAIT,
             true => LEAST_REFUSED,
             false => 0.0,
         };

@@ -204,7 +204,7 @@ impl Scope {
             beside: view.in_flight,
             is_retry: attempts.tries() > 0,
             is_suspect: self.traffic[view.lane].faring.doubts(&attempts.blame),
-            is_paced: attempts.tries() > 0 && self.gates.diagnosis[view.lane].has_limit(),
+            is_test: attempts.tries() > 0 && self.gates.diagnosis[view.lane].tests_limit(),
             size: cost.size(),
             input: cost.input(),
             tokens: self.tokens(view.lane, cost),
