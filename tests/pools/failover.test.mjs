@@ -139,8 +139,11 @@ for (const [change, name] of Object.entries({ removed: "other", "given a new URL
         fetch,
       });
       const post = async () => (await limiter.fetch(old, { method: "POST", body: "{}" })).status;
-      const early = range(10).map(post);
+      const early = range(5).map(post);
       await sleep(40);
+      // These go in the very millisecond of the change.
+      early.push(...range(5).map(post));
+      while (limiter.stats().running < 10) await undefined;
       limiter.configure({ pool: [{ name, url: next }] });
       assert.deepEqual(await Promise.all([...early, post()]), Array(11).fill(200));
     });

@@ -80,7 +80,7 @@ impl Providers {
         let latency = call.visit.withheld.take().unwrap_or(self.now - sent.sent_at);
         let is_direct = call.family().is_none();
         // The member that it went to has since left the pool, or been given another URL or key.
-        let is_outdated = sent.sent_at < self.scopes[scope_id].renewed_at
+        let is_outdated = self.scopes[scope_id].was_renewed_after(&sent)
             || (call.terms.is_pooled && !self.is_member(scope_id));
         let about = if answer.is_news { self.divide(calls, id, answer) } else { scope_id };
         let hint = answer.verdict.scope_wait.map(|it| it.min(LONGEST_HINT));

@@ -94,7 +94,7 @@ impl Providers {
         let scope = self.scopes.named(self.now, &name);
         self.scopes.retain(scope);
         if is_renewed {
-            self.scopes[scope].renew(self.now);
+            self.scopes[scope].renew(self.now, self.starts);
         }
         let stop_key = ScopeKey::of(&(name + &address));
         let model = (!model.is_empty()).then(|| fingerprint(0, &model));

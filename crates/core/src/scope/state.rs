@@ -2,7 +2,7 @@
 
 use super::Division;
 use super::gates::Gates;
-use crate::attempt::{Cost, Ticket};
+use crate::attempt::{Cost, Ticket, precedes};
 use crate::classify::{Signal, Unit};
 use crate::gate::{Admission, Candidate, Gate, Observation, Reaction, Used, View};
 use crate::ids::{ScopeId, ScopeKey};
@@ -17,8 +17,8 @@ pub struct Scope {
     /// For reports alone.
     pub name: String,
     pub(super) gates: Gates,
-    /// When it was last given another URL or key.
-    pub(super) renewed_at: Instant,
+    /// When it was last given another URL or key, and the number of the limiter's next start then.
+    renewed: (Instant, u32),
     pub(super) retry_budget: RetryBudget,
     pub(super) traffic: PerLane<Traffic>,
     pub(super) host: Option<ScopeId>,
@@ -86,9 +86,15 @@ impl Scope {
     }
 
     /// It has another URL or key, so its troubles no longer say anything of it.
-    pub fn renew(&mut self, now: Instant) {
-        self.renewed_at = now;
+    pub fn renew(&mut self, now: Instant, next_start: u32) {
+        self.renewed = (now, next_start);
         (self.gates.stop, self.gates.diagnosis) = Default::default();
+    }
+
+    /// A clock may be coarse and numbers wrap around, so it goes by both.
+    #[inline]
+    pub fn was_renewed_after(&self, sent: &Ticket) -> bool {
+        sent.sent_at <= self.renewed.0 && precedes(sent.number, self.renewed.1)
     }
 
     /// Whether the call may start now.
