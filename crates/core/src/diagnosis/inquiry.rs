@@ -310,7 +310,8 @@ impl Inquiry {
 
     /// Calls served in each millisecond, of late.
     fn rate(&self, now: Instant) -> f64 {
-        self.log.past(Meter::Calls, 0, 0.0).since(now - LATELY) / LATELY
+        // A late refusal may be struck out before its own call is counted.
+        (self.log.past(Meter::Calls, 0, 0.0).since(now - LATELY) / LATELY).max(0.0)
     }
 
     /// Whether failures that have yet to be weighed are likely to change the belief.
