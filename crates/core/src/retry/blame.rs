@@ -83,6 +83,7 @@ pub struct Blame {
     /// The status of that failure, and whether any other has had another.
     status: Option<u16>,
     is_varied: bool,
+    is_refused: bool,
     /// It has been refused in the test of a limit.
     has_met_limit: bool,
     is_at_fault: bool,
@@ -129,7 +130,7 @@ impl Faring {
         let sent_at = sent.sent_at;
         self.is_in_vain |= self.suspects(blame);
         blame.is_varied |= blame.strikes > 0 && blame.status != setback.status;
-        blame.status = setback.status;
+        (blame.status, blame.is_refused) = (setback.status, setback.is_refusal());
         let is_excused = sent.is_test && setback.is_refusal();
         blame.has_met_limit |= is_excused;
         let is_first = blame.strikes == 0;
@@ -254,7 +255,9 @@ impl Faring {
 
     /// Where every retry has lately been in vain, a call with so many `strikes` is one more bad one.
     fn is_like_bad_calls(&self, blame: &Blame, strikes: u32) -> bool {
-        self.bad_calls >= FEWEST_TRIES && blame.strikes >= strikes && !blame.is_likely_limited()
+        // A good call can be refused several times in a row where any retry has been served.
+        let may_be_limit = blame.is_likely_limited() || (blame.is_refused && self.served.on_retry > 0);
+        self.bad_calls >= FEWEST_TRIES && blame.strikes >= strikes && !may_be_limit
     }
 }
 

@@ -55,10 +55,13 @@ impl Budgets {
     /// When a call may start: [`Instant::NEVER`] until one in flight is answered or ends.
     pub fn admits_at(&self, now: Instant, next: &Candidate, max_wait: Millis) -> Instant {
         let history = &self.history;
-        let times = self.trusted_limits().iter().map(|limit| limit.opens_at(history, next));
+        // What a bucket keeps in reserve does not hold back a call that has been promised room.
+        let promised_at = self.promised_at.filter(|_| next.tries > 0).unwrap_or(Instant::NEVER);
+        let times = self.trusted_limits().iter().map(|limit| {
+            let at = limit.opens_at(history, next);
+            if limit.is_bucket() { at.min(promised_at) } else { at }
+        });
         let at = times.fold(Instant::LONG_AGO, Instant::max);
-        let at =
-            self.promised_at.filter(|_| next.tries > 0).map_or(at, |promised| promised.min(at));
         // Answers still to come may show that there is more left than was thought.
         if at > now + max_wait && self.unanswered > 0 { Instant::NEVER } else { at }
     }

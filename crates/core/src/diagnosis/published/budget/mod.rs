@@ -153,6 +153,10 @@ impl Published {
         is_left_out || (!self.is_coarse && now > self.latest.reset_at + 5.0 * MINUTE)
     }
 
+    pub fn is_bucket(&self) -> bool {
+        self.kind == Refill::Bucket
+    }
+
     /// A window gives each call back in its turn. A bucket needs only those that are in flight.
     pub fn calls_to_replay(&self) -> f64 {
         if self.kind == Refill::Bucket { 0.0 } else { self.limit }
