@@ -308,6 +308,15 @@ impl Inquiry {
         (PRICE * if is_unknown { 2.0 } else { 1.0 }).min(MOST_CALLS_PER_PRICE / self.rate(now))
     }
 
+    /// Under a limit, tests need not be so frequent, and should be far less so than calls.
+    fn least_lost_pause(&self, now: Instant) -> Millis {
+        if self.belief.limit().is_none() && f64::from(self.noise()) < LEAST_AVOIDABLE {
+            return PRICE / 2.0;
+        }
+        let since = self.log.past(Meter::Calls, 0, 0.0).time_of_last(FEW_CALLS).unwrap_or(now);
+        ((now - since) / FEW_CALLS / 3.0).clamp(PRICE, 20.0 * PRICE)
+    }
+
     /// Calls served in each millisecond, of late.
     fn rate(&self, now: Instant) -> f64 {
         // A late refusal may be struck out before its own call is counted.
@@ -450,8 +459,7 @@ impl Inquiry {
             let is_constant = hint == self.last_hint.0 && sent.at > self.last_hint.1;
             let needed = |hint| if is_constant { 0.0 } else { before_rounding(hint) };
             let doubt = hint.map_or(0.0, |hint| hint - needed(hint) + self.slowest);
-            // Once a limit is known, its tests need not be so frequent.
-            let least = PRICE * if self.belief.limit().is_some() { 1.0 } else { 0.5 };
+            let least = self.least_lost_pause(sent.at);
             self.last_hint = (hint, sent.at + hint.unwrap_or(0.0));
             let calls = self.rate(sent.at) * doubt;
             self.lost_pause = (doubt * calls / (calls + FEW_CALLS)).max(least);

@@ -244,6 +244,10 @@ impl Faring {
             true => LEAST_REFUSED,
             false => 0.0,
         };
+        // A call may fail several times before any other's retry has had time to be served.
+        let (ever, retried) = (f64::from(self.served.at_once), f64::from(self.served.on_retry));
+        let least =
+            f64::max(least, (retried / (retried + ever + 1.0)).min(LEAST_TOLD_TO_WAIT / 2.0) * 2.0);
         let chance_of = |earlier: u32| {
             let failures = on_retry + PRIOR_FAILURES + f64::from(earlier);
             (failures / (failures + at_once)).max(least)
@@ -256,7 +260,8 @@ impl Faring {
     /// Where every retry has lately been in vain, a call with so many `strikes` is one more bad one.
     fn is_like_bad_calls(&self, blame: &Blame, strikes: u32) -> bool {
         // A good call can be refused several times in a row where any retry has been served.
-        let may_be_limit = blame.is_likely_limited() || (blame.is_refused && self.served.on_retry > 0);
+        let may_be_limit =
+            blame.is_likely_limited() || (blame.is_refused && self.served.on_retry > 0);
         self.bad_calls >= FEWEST_TRIES && blame.strikes >= strikes && !may_be_limit
     }
 }
