@@ -39,6 +39,7 @@ const LEAST_PAUSE: Millis = 51.0;
 const ENOUGH_SERVED: [f64; 2] = [0.6, 0.9];
 /// The calls in flight may be waiting for the one that is held, so it goes after this long.
 const LONGEST_STRAIN: Millis = 5.0 * SECOND;
+/// A call that has failed so often waits for room to spare, so that only a bad one fails again.
 const MANY_TRIES: u32 = 4;
 /// An inquiry is closed after so long, or so many calls, with nothing to explain or to hold back.
 const CALM_TIME: Millis = 3.0 * MINUTE;
@@ -90,9 +91,11 @@ impl Diagnosis {
             .map(|_| self.test_at)
     }
 
-    /// Whether the call that has just been admitted tests a limit.
-    pub fn tests_limit(&self) -> bool {
-        self.inquiry.as_ref().is_some_and(|it| it.is_risky() && it.limit().is_some())
+    /// Whether a retry that has just been admitted tests a limit.
+    #[inline]
+    pub fn tests_limit(&self, tries: u32) -> bool {
+        (1..MANY_TRIES).contains(&tries)
+            && self.inquiry.as_ref().is_some_and(|it| it.is_risky() && it.limit().is_some())
     }
 
     fn limit(&self) -> Option<Limit> {
@@ -135,7 +138,6 @@ impl Diagnosis {
 
     /// When the inquiry lets a call go, if it has to wait until `from` anyway.
     fn opens_at(&mut self, view: &View, from: Instant, size: f32, tries: u32) -> Instant {
-        // A call that has failed often waits for room to spare, so that only a bad one fails again.
         let spare = u32::from(tries >= MANY_TRIES && self.outage.is_none());
         let Some(inquiry) = &mut self.inquiry else { return from };
         let mut at = inquiry.opens_at(view.now, from, size, view.in_flight, spare);

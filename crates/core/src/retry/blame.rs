@@ -15,7 +15,7 @@ const DOUBT: f64 = 1e-6;
 /// The weight of the belief that good calls sometimes fail, beside the calls that were seen.
 const PRIOR_FAILURES: f64 = 0.2;
 /// Finding a limit draws refusals, so a good call is never thought safer from one than this. A
-/// refusal that names a wait, or comes under a known limit, is likelier still to be a limit's.
+/// refusal that names a wait is likelier still to be a limit's.
 const LEAST_REFUSED: f64 = 0.05;
 const LEAST_TOLD_TO_WAIT: f64 = 0.25;
 /// How long one call alone waits out a failure that may be about the request, such as a plain 500,
@@ -84,8 +84,6 @@ pub struct Blame {
     status: Option<u16>,
     is_varied: bool,
     is_refused: bool,
-    /// It has been refused in the test of a limit.
-    has_met_limit: bool,
     is_at_fault: bool,
 }
 
@@ -132,7 +130,6 @@ impl Faring {
         blame.is_varied |= blame.strikes > 0 && blame.status != setback.status;
         (blame.status, blame.is_refused) = (setback.status, setback.is_refusal());
         let is_excused = sent.is_test && setback.is_refusal();
-        blame.has_met_limit |= is_excused;
         let is_first = blame.strikes == 0;
         if is_first {
             // The calls that were already in flight may date from before the trouble.
@@ -240,7 +237,7 @@ impl Faring {
         let at_once = f64::from(at_once.cast_signed().max(0));
         let on_retry = f64::from(self.served.on_retry.wrapping_sub(blame.served_before.on_retry));
         let least = match setback.is_refusal() {
-            true if blame.is_likely_limited() => LEAST_TOLD_TO_WAIT,
+            true if blame.was_told_to_wait() => LEAST_TOLD_TO_WAIT,
             true => LEAST_REFUSED,
             false => 0.0,
         };
@@ -261,7 +258,7 @@ impl Faring {
     fn is_like_bad_calls(&self, blame: &Blame, strikes: u32) -> bool {
         // A good call can be refused several times in a row where any retry has been served.
         let may_be_limit =
-            blame.is_likely_limited() || (blame.is_refused && self.served.on_retry > 0);
+            blame.was_told_to_wait() || (blame.is_refused && self.served.on_retry > 0);
         self.bad_calls >= FEWEST_TRIES && blame.strikes >= strikes && !may_be_limit
     }
 }
@@ -269,10 +266,6 @@ impl Faring {
 impl Blame {
     pub fn was_told_to_wait(&self) -> bool {
         self.hint > 0.0
-    }
-
-    fn is_likely_limited(&self) -> bool {
-        self.has_met_limit || self.was_told_to_wait()
     }
 
     pub fn is_at_fault(&self) -> bool {

@@ -210,7 +210,7 @@ impl Scope {
             beside: view.in_flight,
             is_retry: attempts.tries() > 0,
             is_suspect: self.traffic[view.lane].faring.doubts(&attempts.blame),
-            is_test: attempts.tries() > 0 && self.gates.diagnosis[view.lane].tests_limit(),
+            is_test: self.gates.diagnosis[view.lane].tests_limit(attempts.tries()),
             size: cost.size(),
             input: cost.input(),
             tokens: self.tokens(view.lane, cost),
