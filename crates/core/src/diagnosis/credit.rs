@@ -118,3 +118,19 @@ fn least_time(is_enough: impl Fn(Millis) -> bool) -> Millis {
     }
     long
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn wait(open: f64) -> Millis {
+        let mut credit = Credit { saved: 0.0, ..Credit::default() };
+        let forecast = |_| Forecast { open, waste: open, lockout: 0.0 };
+        credit.opens_at(Instant(0.0), Instant(0.0), PRICE, forecast).0
+    }
+
+    #[test]
+    fn a_sure_call_goes_at_once_an_even_one_after_the_price_and_a_hopeless_one_after_8_s() {
+        assert_eq!([1.0, 0.5, 0.0].map(|open| (wait(open) / 10.0).round()), [0.0, 20.0, 800.0]);
+    }
+}

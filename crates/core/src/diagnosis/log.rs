@@ -241,3 +241,19 @@ impl Past<'_> {
         self.log.totals(end)[self.meter]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_hour_of_calls_takes_few_entries_and_still_counts_a_minute_to_within_one() {
+        let mut log = Log::default();
+        (1..=180_000).for_each(|call| log.push_settled(Instant(f64::from(call) * 20.0), 1.0));
+        let minute = log.past(Meter::Calls, 0, 0.0).since(Instant(3_540_000.0));
+        assert!(
+            log.entries.len() <= MOST_ENTRIES + 1 && (minute - 3000.0).abs() <= 1.0,
+            "{minute}"
+        );
+    }
+}

@@ -134,3 +134,26 @@ impl Odds {
 pub fn sum(weight: ByHealth) -> f32 {
     weight.into_iter().sum()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_served_at_20_and_one_refused_at_21_leave_a_limit_of_20() {
+        let mut odds = Odds::even([1.0; DOWN + 1]);
+        for (load, kept) in [(20.0, Side::Above), (21.0, Side::Below)] {
+            odds.reweigh((octave(load), octave(load)), |side, weight| {
+                weight.map(|it| if side == kept { it } else { 0.0 })
+            });
+        }
+        assert_eq!(amount(odds.median()).floor(), 20.0);
+    }
+
+    #[test]
+    fn a_thousand_answers_leave_few_steps_and_all_the_weight() {
+        let mut odds = Odds::even([1.0; DOWN + 1]);
+        (1..1000).for_each(|load| odds.reweigh((octave(load.into()), OCTAVES), |_, it| it));
+        assert!(odds.0.len() <= MOST_SPANS && (odds.total()[0] - 1.0).abs() < 1e-3);
+    }
+}
