@@ -2,7 +2,8 @@ import { mapSettled } from "paceline";
 
 /** The code under test: the price of each product, or `undefined` where the shop gave none. */
 export async function getPrices(skus: string[], fetch = globalThis.fetch) {
-  const outcomes = await mapSettled(skus, { concurrency: 4, fetch }, async (sku, _index, call) => {
+  const options = { concurrency: 4, maxAttempts: 3, fetch };
+  const outcomes = await mapSettled(skus, options, async (sku, _index, call) => {
     const url = `https://shop.test/prices/${encodeURIComponent(sku)}`;
     const response = await call.fetch(url, { paceline: { timeout: 5000 } });
     if (!response.ok) throw new Error(`No price for ${sku}`, { cause: response });
