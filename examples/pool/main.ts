@@ -1,12 +1,13 @@
 // One batch over two Azure-style deployments, with a standby on another provider. A second into it
-// both deployments go down for two seconds, and the standby works until one is back.
+// both deployments go down for eight seconds. Once that is plainly no blip, the standby works
+// until one is back.
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { createOpenAI } from "@ai-sdk/openai";
 import { generateText } from "ai";
 import { createLimiter, mapSettled } from "paceline";
 import { mockVendor } from "paceline/testing";
 
-const outages = [{ from: 1_000, to: 3_000, fault: 502 }];
+const outages = [{ from: 1_000, to: 9_000, fault: 502 }];
 
 function deployment(region: string, requests: number) {
   const { fetch } = mockVendor({ limits: [{ requests }], outages, latency: 100 });
