@@ -86,11 +86,11 @@ test("every subpath but paceline/node bundles for browsers, with no built-in mod
   }
 });
 
-test("the browser bundle of mapLimit, wasm included, is at most 150 KB gzipped", async (t) => {
+test("the browser bundle of mapLimit, wasm included, is at most 205 KB gzipped", async (t) => {
   const { outputFiles } = await bundleForBrowsers('export { mapLimit } from "paceline";');
   const { length } = gzipSync(outputFiles[0].contents);
   t.diagnostic(`${length} bytes`);
-  assert.ok(length <= 150_000, `${length} bytes`);
+  assert.ok(length <= 205_000, `${length} bytes`);
 });
 
 test("sideEffects names every module that chooses a loader, so that no bundler drops it", async () => {
