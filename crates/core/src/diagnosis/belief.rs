@@ -245,7 +245,7 @@ impl Belief {
         let is_sure = sum(odds.under(high)) - sum(odds.under(low)) > sum(odds.total()) * 0.75;
         let period =
             model.shape.period().map(|it| if it == MEASURED { self.ruler.length.1 } else { it });
-        is_sure.then(|| Limit { amount, meter: model.meter, period })
+        is_sure.then_some(Limit { amount, meter: model.meter, period })
     }
 
     /// The place in [`MODELS`] of the one with the most weight.

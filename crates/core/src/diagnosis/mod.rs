@@ -171,7 +171,7 @@ impl Diagnosis {
             let failing_from = if signal == Signal::TimedOut { sent.sent_at } else { now };
             self.outage.take_if(|outage| outage.is_stale(failing_from));
             let outage = self.outage.get_or_insert(Outage::new(now, sent, signal));
-            match outage.on_failed(now, sent, signal, view.max_wait) {
+            match outage.on_failed(now, seen, view.max_wait) {
                 Some(FailureCode::WaitTooLong) => {
                     self.outage = None;
                     return Some(Reaction::Stop(FailureCode::WaitTooLong.into()));

@@ -3,6 +3,7 @@
 
 use crate::attempt::Ticket;
 use crate::classify::Signal;
+use crate::gate::Observation;
 use crate::protocol::FailureCode;
 use crate::retry::MANY_CALLS;
 use crate::time::{Instant, MINUTE, Millis, SECOND};
@@ -42,8 +43,7 @@ impl Outage {
     pub fn on_failed(
         &mut self,
         now: Instant,
-        sent: &Ticket,
-        signal: Signal,
+        &Observation { sent, signal, wait, .. }: &Observation,
         max_wait: Millis,
     ) -> Option<FailureCode> {
         if std::mem::replace(&mut self.signal, signal) != signal {
@@ -56,7 +56,8 @@ impl Outage {
             Signal::Refused => (FailureCode::WaitTooLong, self.since + max_wait),
             _ => (FailureCode::Unavailable, self.since + max_wait),
         };
-        (self.is_widespread() && now >= due).then_some(code)
+        // A provider that names a wait speaks of itself, however few calls it has refused.
+        ((self.is_widespread() || wait.is_some()) && now >= due).then_some(code)
     }
 
     pub fn is_ended_by(&self, sent_at: Instant) -> bool {
