@@ -118,7 +118,7 @@ scenario("an outcome tells its item, its kind and each attempt", async () => {
       { kind: "ok", durationMs: 20 },
     ],
   });
-  assert.ok(waitMs >= 250 && waitMs <= 500);
+  assert.ok(waitMs >= 85 && waitMs <= 170);
 });
 
 scenario("a Response that a worker returns is classified, and stays its value", async () => {

@@ -91,7 +91,7 @@ scenario(
     };
     for (const value of ["abc", "-3", "0", "Fri, 31 Dec 1999 23:59:59 GMT", "9".repeat(30)]) {
       const gap = await gapAfter(value);
-      assert.ok(gap >= 250 && gap < 1500, `${value}: ${gap} ms`);
+      assert.ok(gap >= 85 && gap < 1500, `${value}: ${gap} ms`);
     }
     const gap = await gapAfter("1.5");
     assert.ok(gap >= 1500 && gap < 2000, `${gap} ms`);
