@@ -34,6 +34,9 @@ use sharing::Sharing;
 
 /// What a refusal is owed if it names no wait.
 const LEAST_PAUSE: Millis = 51.0;
+/// Refusals may count against a limit, so whatever is believed, a run of them pauses for this share
+/// of its age.
+const PAUSE_SHARE: f64 = 0.04;
 /// A provider that serves less than this share of calls gets fewer at once, in proportion, so that
 /// retries do not add to its load. The second is for one that says it has too much to do.
 const ENOUGH_SERVED: [f64; 2] = [0.6, 0.9];
@@ -162,7 +165,8 @@ impl Diagnosis {
         (self.troubled_at, self.calm_calls) = (now, 0);
         self.source = if signal == Signal::Refused { Source::Refusals } else { Source::Overload };
         self.is_overloaded = matches!(signal, Signal::Refused | Signal::Overloaded);
-        let pause = now + seen.wait.unwrap_or(0.0).max(LEAST_PAUSE);
+        let age = self.outage.filter(|it| !it.is_stale(now)).map_or(0.0, |it| it.age(now));
+        let pause = now + seen.wait.unwrap_or(0.0).max(LEAST_PAUSE).max(PAUSE_SHARE * age);
         if signal == Signal::Refused {
             self.paused_until = self.paused_until.max(pause);
         }

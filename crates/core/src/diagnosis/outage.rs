@@ -60,6 +60,10 @@ impl Outage {
         ((self.is_widespread() || wait.is_some()) && now >= due).then_some(code)
     }
 
+    pub fn age(&self, now: Instant) -> Millis {
+        now - self.since
+    }
+
     pub fn is_ended_by(&self, sent_at: Instant) -> bool {
         sent_at >= self.first_sent_at
     }

@@ -202,7 +202,9 @@ impl Faring {
         let is_alone = is_typical && self.suspects(blame) && self.witnesses < FEWEST_TRIES;
         let patience = blame.patience * if is_alone { SUSPECTS_PATIENCE } else { 1.0 };
         let shared = match self.witnesses {
-            _ if self.is_like_bad_calls(blame, FEWEST_TRIES - 1) => return true,
+            _ if tries >= FEWEST_TRIES && self.is_like_bad_calls(blame, FEWEST_TRIES - 1) => {
+                return true;
+            }
             CERTAIN_CALLS.. => f64::INFINITY,
             calls => patience * (1.0 + PATIENCE_PER_CALL * f64::from(calls - 1)),
         };

@@ -22,6 +22,9 @@ const MOST_PUBLISHED: usize = 8;
 const BARE_ANSWERS: u8 = 3;
 /// Headers that charge more than this many times the estimate tell of other users of the key.
 const MOST_HEADER_SCALE: f64 = 4.0;
+/// Headers that keep leading to refusals no longer explain them. Each success forgives a little.
+const MOST_MISSES: f64 = 5.0;
+const MISSES_KEPT: f64 = 0.97;
 /// The answered calls that are kept, and the most that are kept beyond those to replay a window.
 pub const RECENT: usize = 128;
 const REPLAYED: f64 = 8192.0;
@@ -30,6 +33,9 @@ const REPLAYED: f64 = 8192.0;
 pub struct Budgets {
     history: History,
     unanswered: u32,
+    /// Recent refusals that the headers did not prevent, and when the last came.
+    misses: f64,
+    missed_at: Instant,
     /// When the provider has said that a refused call may be sent again, until any call is sent.
     promised_at: Option<Instant>,
     published: Vec<Published>,
@@ -94,7 +100,14 @@ impl Budgets {
             self.history.strike_out(ticket.serial);
             self.promised_at = seen.wait.map(|hint| now + hint);
         }
-        !budgets.is_empty() && self.read(now, seen, is_refused) && is_refused
+        let is_spent = !budgets.is_empty() && self.read(now, seen, is_refused);
+        // The refusals of one wave are one miss.
+        if is_spent && is_refused && ticket.sent_at >= self.missed_at {
+            (self.misses, self.missed_at) = (self.misses + 1.0, now);
+        } else if !is_refused {
+            self.misses *= MISSES_KEPT;
+        }
+        is_spent && is_refused && self.misses < MOST_MISSES
     }
 
     pub fn recent(&self) -> impl Iterator<Item = Call> {
