@@ -76,6 +76,8 @@ pub struct Published {
     cost: Calibration,
     /// Stands in for that until the headers have shown it.
     pub likely_scale: f64,
+    /// Refusals have shown that it charges at least so much.
+    least_scale: f64,
     /// What is left, as of `level_at`.
     level: f64,
     level_at: Instant,
@@ -108,6 +110,7 @@ impl Published {
             pinned: never,
             cost: Calibration::default(),
             likely_scale: 1.0,
+            least_scale: LEAST_SCALE,
             level: 0.0,
             level_at: ticket.sent_at,
             rate: 0.0,
@@ -193,9 +196,9 @@ impl Published {
     /// What the provider charges for each unit that we estimate.
     pub fn scale(&self) -> f64 {
         match self.cost.scale(3.0) {
-            Some(scale) if self.budget.unit.is_tokens() => scale.max(LEAST_SCALE),
+            Some(scale) if self.budget.unit.is_tokens() => scale.max(self.least_scale),
             Some(scale) if scale > REORDERING => scale,
-            _ => self.likely_scale,
+            _ => self.likely_scale.max(self.least_scale),
         }
     }
 

@@ -30,6 +30,11 @@ impl Published {
             let most = (used + TOKEN_ROUNDING) / self.size((ticket.size, ticket.input));
             self.likely_scale = self.likely_scale.min(most);
         }
+        let size = (ticket.size, ticket.input);
+        if refused && (self.price(size)..self.size(size)).contains(&remaining) {
+            // Our own estimate did not fit, so the correction is wrong, as after calls that were free.
+            self.least_scale = (self.least_scale.max(remaining / self.size(size)) + 1.0) / 2.0;
+        }
         let noise = error + JITTER.min(reset / 4.0);
         let mut reading = Reading { at, remaining, reset_at: at + reset };
         self.is_coarse &= reset <= COARSE * error && budget.window.is_none();
