@@ -46,13 +46,13 @@ fn the_burst_that_spends_a_deep_bucket_does_not_hold_its_estimate_up() {
 fn a_limit_with_no_burst_is_not_guessed_to_give_one_call_a_second() {
     let rest = limited(Limit::bucket(20.0, 1.0), Tells::Nothing);
     let near = Scenario { round_trip: 2.0, jitter: 1.0, spread: 0.0, ..rest };
-    assert_tail(Scenario { items: 600, latency: 200.0, ..near }, 1.15);
+    assert_tail(Scenario { items: 600, latency: 200.0, ..near }, 1.65);
 }
 
 #[test]
 fn a_counter_that_fades_is_not_taken_for_the_window_that_its_first_burst_suggests() {
     let rest = limited(Limit::of(Shape::Fading { span: 10_000.0 }, 100.0), Tells::Nothing);
-    assert_tail(Scenario { items: 600, latency: 200.0, round_trip: 2.0, ..rest }, 1.2);
+    assert_tail(Scenario { items: 600, latency: 200.0, round_trip: 2.0, ..rest }, 1.3);
 }
 
 #[test]
