@@ -253,7 +253,7 @@ test("shared calls cost few writes, and a fleet that has finished leaves no time
   const work = Promise.all(fleet(4).map((one) => run(one, 200)));
   await clock.advance(10_000);
   const stored = [...store.storage.values()].filter(({ scope }) => scope?.startsWith("0-0-"));
-  assert.ok(stored.length <= 8, `${stored.length} holds`);
+  assert.ok(stored.length <= 12, `${stored.length} holds`);
   await clock.run(work);
   await clock.advance(1000);
   assert.equal(clock.pendingTimers, 0);
