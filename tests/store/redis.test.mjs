@@ -52,7 +52,8 @@ test("every key expires", async () => {
   await assert.rejects(limiter.run(() => vendor.call(1)));
   const keys = ["paceline:{expiry}:holds", "paceline:{expiry}:leases"];
   assert.deepEqual((await client.keys("*")).sort(), keys);
-  await sleep(1500);
+  // The notes that tell other replicas of the refusal are kept for 3 s.
+  await sleep(3500);
   assert.deepEqual(await client.keys("*"), []);
 });
 
