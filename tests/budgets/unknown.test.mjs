@@ -18,7 +18,7 @@ async function waves(body, path = "/v1/messages") {
   const usage = { input_tokens: 10, output_tokens: 10 };
   const fetch = () => server.work(100).then(() => Response.json({ usage }));
   const limiter = createLimiter({ concurrency: 16, fetch, budget: { limit: 1e7 } });
-  await mapSettled(range(40), limiter, () => limiter.fetch(ORIGIN + path, post(body)));
+  await Promise.all(range(40).map(() => limiter.fetch(ORIGIN + path, post(body))));
   return [...Map.groupBy(server.starts, (it) => it).values()].map(({ length }) => length);
 }
 
@@ -60,6 +60,8 @@ for (const [name, [body, path]] of Object.entries({
   });
 }
 
+const cheap = () =>
+  sleep(100).then(() => Response.json({ usage: { input_tokens: 10, output_tokens: 90 } }));
 const reporting = (tokens) => (_item, _index, call) =>
   sleep(100).then(() => call.reportUsage(tokens));
 
@@ -75,6 +77,27 @@ scenario("tasks inside a task start one at a time too", async () => {
   await limiter.run(() => mapSettled(range(200), limiter, reporting(2000)));
   assert.equal(limiter.stats().spent, 10_000);
 });
+
+for (const [name, both] of Object.entries({
+  after: (prompt, other) => prompt().then(other),
+  before: (prompt, other) => other().then(prompt),
+  beside: (prompt, other) => Promise.all([prompt(), other()]),
+})) {
+  scenario(
+    `tasks that use a second client ${name} a plain prompt end under the limit`,
+    async () => {
+      const limiter = createLimiter({ concurrency: 64, fetch: cheap, budget: { limit: 10_000 } });
+      await mapSettled(range(200), limiter, async (_item, _index, call) => {
+        await both(
+          () => call.fetch(ORIGIN, post(plain)),
+          () => sleep(100),
+        );
+        call.reportUsage(2000);
+      });
+      assert.equal(limiter.stats().spent, 4 * 2100);
+    },
+  );
+}
 
 scenario("a first task that waits for the second is joined by it after a minute", async (clock) => {
   const { promise, resolve } = Promise.withResolvers();
@@ -93,13 +116,37 @@ for (const [name, inner] of Object.entries({
   scenario(
     `a ${name} that needs more than its task's cost does not wait for tasks that wait for it`,
     async (clock) => {
-      const usage = { input_tokens: 10, output_tokens: 90 };
-      const fetch = () => sleep(100).then(() => Response.json({ usage }));
-      const limiter = createLimiter({ concurrency: 64, fetch, budget: { limit: 20_000 } });
+      const limiter = createLimiter({ concurrency: 64, fetch: cheap, budget: { limit: 20_000 } });
       const lock = createLimiter({ concurrency: 1 });
       const worker = () => lock.run(() => inner(limiter));
       assert.deepEqual(lostOf(await mapSettled(range(50), limiter, worker, { cost: 500 })), []);
       assertWithin(clock.elapsed, 0, 6000);
+    },
+  );
+}
+
+scenario("a nested call does not take what a task like its own has reserved", async () => {
+  const limiter = createLimiter({ concurrency: 4, budget: { limit: 1000 } });
+  const worker = (item) => (item ? limiter.run(() => {}, { cost: 800 }) : sleep(1000));
+  const [, { reason }] = await mapSettled([0, 1], limiter, worker, { cost: 300 });
+  assert.deepEqual([reason.code, limiter.stats().spent], ["BUDGET", 300]);
+});
+
+for (const [name, [enter, within]] of Object.entries({
+  "with no pause": [(_lock, ask) => ask(), 5000],
+  "behind a lock too": [(lock, ask) => lock.run(ask), 65_000],
+})) {
+  scenario(
+    `tasks whose cost is far too low spend the budget to its end, ${name}`,
+    async (clock) => {
+      const usage = { input_tokens: 10, output_tokens: 2990 };
+      const fetch = () => sleep(100).then(() => Response.json({ usage }));
+      const limiter = createLimiter({ concurrency: 64, fetch, budget: { limit: 61_000 } });
+      const lock = createLimiter({ concurrency: 1 });
+      const ask = () => limiter.fetch(ORIGIN, post({ ...plain, max_tokens: 3000 }));
+      await mapSettled(range(200), limiter, () => enter(lock, ask), { cost: 500 });
+      assert.equal(limiter.stats().spent, 60_000);
+      assertWithin(clock.elapsed, 0, within);
     },
   );
 }

@@ -31,6 +31,7 @@ test(`${SEEDS} seeds of chaos keep every rule, with one trace on both backends a
 for (const [name, seeds] of Object.entries({
   "an outage's last test can wait for a task of its own scope": [1002840, 1025029, 1031035],
   "a retry that the calmest member has failed goes to another": [1017592, 1023753, 1047544],
+  "a nested call leaves another task's reservation alone": [261],
 })) {
   test(name, async () => {
     for (const seed of seeds) await assert.doesNotReject(chaos(seed));

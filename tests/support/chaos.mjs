@@ -14,7 +14,6 @@ const TIMEOUT = 400;
 /** No other hint is this long, so that its event can be told from those that pause a scope. */
 const IDLE_HINT = 901;
 /** Its requests name models, whose pauses may be their own. */
-const DEAREST = 100;
 const MODELS = "http://127.0.0.1:83";
 const event = (data) => `data: ${JSON.stringify(data)}\n\n`;
 const chunk = (delta, finish_reason = null) =>
@@ -121,9 +120,7 @@ class World {
       this.require(getEventListeners(signal, "abort").length === 0, "listener left");
     }
     this.require(this.limiter.stats().waiting === 0, "calls left waiting");
-    // A nested call may use what a waiting task has reserved, and that task is charged even so.
-    const most = this.budget ? this.budget.limit + DEAREST : 0;
-    this.require(this.limiter.stats().spent <= most, "over the budget");
+    this.require(this.limiter.stats().spent <= (this.budget?.limit ?? 0), "over the budget");
     assert.deepEqual(this.faults, []);
   }
 
@@ -142,7 +139,7 @@ class World {
       priority: pick(undefined, -1, 1),
       tenant: pick(undefined, "x", "y"),
       affinity: pick(undefined, undefined, "one", "two"),
-      cost: pick(undefined, upTo(DEAREST)),
+      cost: pick(undefined, upTo(100)),
       totalTimeout: chance(0.15) ? 1 + upTo(3000) : undefined,
       signal: chance(0.2) ? this.signal() : undefined,
     };

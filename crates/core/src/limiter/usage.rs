@@ -61,7 +61,7 @@ impl Limiter {
     pub(super) fn close_bill(&mut self, id: CallId, close: Option<Close>) {
         let own =
             if self.calls[id].progress.has_succeeded { Close::Succeeded } else { Close::Failed };
-        self.spending.close(id, close.unwrap_or(own), self.now);
+        self.spending.close(id, close.unwrap_or(own));
         self.tell_balances();
     }
 

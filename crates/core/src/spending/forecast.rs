@@ -38,6 +38,11 @@ impl Entry {
         self.quote.is_priced && self.prompt().is_none_or(|it| it.is_bounded())
     }
 
+    /// A request that asks no model may be what saves a result that has been paid for.
+    pub fn may_cost(&self) -> bool {
+        self.quote.is_priced || !self.is_request
+    }
+
     pub fn prompt(&self) -> Option<Estimate> {
         match self.cost {
             Cost::Request { estimate } if self.quote.is_priced => Some(estimate),

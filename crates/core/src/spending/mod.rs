@@ -131,7 +131,7 @@ impl Spending {
         let rooms = tabs.iter().map(|tab| tab.room(now)).enumerate();
         let Some((index, room)) = rooms.max_by_key(|&(_, room)| room) else { return Room::Now };
         if room == Room::Later {
-            let (line, turn) = tabs[index].wait(now);
+            let (line, turn) = tabs[index].wait();
             self.waiting.push(line, Rank(-priority, turn), call);
         }
         room
@@ -172,8 +172,8 @@ impl Spending {
 
     /// Only the first close of an attempt counts.
     #[inline]
-    pub fn close(&mut self, call: CallId, close: Close, now: Instant) {
-        self.change(call, |tab| tab.close(close, now));
+    pub fn close(&mut self, call: CallId, close: Close) {
+        self.change(call, |tab| tab.close(close));
     }
 
     /// For a call that the limiter is done with, and whose last attempt is closed.
@@ -205,10 +205,7 @@ impl Spending {
 /// A batch's budget may outlive this limiter, and must not wait for its calls.
 impl Drop for Spending {
     fn drop(&mut self) {
-        self.tabs
-            .iter_mut()
-            .flatten()
-            .for_each(|it| it.close(Close::Interrupted, Instant::LONG_AGO));
+        self.tabs.iter_mut().flatten().for_each(|it| it.close(Close::Interrupted));
         self.opened.iter().for_each(|&number| self.budgets.remove(number));
     }
 }

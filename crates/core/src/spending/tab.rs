@@ -22,8 +22,8 @@ pub struct Tab {
     budget: Shared,
     entry: Entry,
     bill: Bill,
-    /// Since when the next attempt has been waiting for this budget.
-    waiting_since: Option<Instant>,
+    /// The next attempt has had to wait for this budget.
+    is_waiting: bool,
 }
 
 /// Of the latest attempt.
@@ -41,7 +41,7 @@ struct Bill {
 
 impl Tab {
     pub fn new(budget: Shared, entry: Entry) -> Self {
-        Self { budget, entry, bill: Bill::default(), waiting_since: None }
+        Self { budget, entry, bill: Bill::default(), is_waiting: false }
     }
 
     pub fn budget_number(&self) -> u32 {
@@ -57,21 +57,22 @@ impl Tab {
     }
 
     pub fn room(&self, now: Instant) -> Room {
-        self.budget.borrow().room_for(&self.entry, self.waiting_since.unwrap_or(now), now)
+        self.budget.borrow().room_for(&self.entry, now)
     }
 
     /// Gives the line that it waits in, and its turn there.
-    pub fn wait(&mut self, now: Instant) -> (u64, u64) {
-        self.waiting_since.get_or_insert(now);
+    pub fn wait(&mut self) -> (u64, u64) {
+        self.set_waiting(true);
         (self.line(), self.entry.quote.serial.into())
     }
 
     pub fn waits_in(&self, line: u64) -> bool {
-        self.waiting_since.is_some() && self.line() == line
+        self.is_waiting && self.line() == line
     }
 
     pub fn open(&mut self, now: Instant) {
-        (self.bill, self.waiting_since) = Default::default();
+        self.bill = Bill::default();
+        self.set_waiting(false);
         self.budget.borrow_mut().open(&self.entry, now);
     }
 
@@ -83,7 +84,7 @@ impl Tab {
         (bill.presumed, bill.usage, bill.is_known) = (bill.presumed - paid, usage, is_known);
     }
 
-    pub fn close(&mut self, close: Close, now: Instant) {
+    pub fn close(&mut self, close: Close) {
         let (entry, bill, mut budget) = (&self.entry, &mut self.bill, self.budget.borrow_mut());
         let Some(hold) = budget.hold_of(entry) else { return };
         let presumed = budget.forecast(entry).presumed(entry);
@@ -105,10 +106,22 @@ impl Tab {
             let own = bill.stated + bill.presumed;
             budget.learn(entry, bill.is_known, |it| it.learn(entry, own, whole, bill.usage));
         }
-        budget.close(entry, now);
+        budget.close(entry);
+    }
+
+    fn set_waiting(&mut self, is_waiting: bool) {
+        if std::mem::replace(&mut self.is_waiting, is_waiting) != is_waiting {
+            self.budget.borrow_mut().on_waiting(&self.entry, is_waiting);
+        }
     }
 
     fn line(&self) -> u64 {
         self.entry.sort ^ scatter(self.budget_number().into())
+    }
+}
+
+impl Drop for Tab {
+    fn drop(&mut self) {
+        self.set_waiting(false);
     }
 }

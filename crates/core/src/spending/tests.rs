@@ -64,7 +64,7 @@ impl Spending {
 
     fn succeed(&mut self, id: u32, input_tokens: f64, output_tokens: f64) {
         self.state(id, input_tokens, output_tokens);
-        self.close(CallId(id), Close::Succeeded, START);
+        self.close(CallId(id), Close::Succeeded);
     }
 }
 
@@ -87,7 +87,7 @@ fn calls_with_no_bound_widen_by_one_for_each_cost_seen_and_not_for_a_refusal() {
     let mut spending = with_limit(1e9);
     let mut submit = |id| spending.submit(id, prompt(Prompt::Partial), None);
     assert_eq!([0, 1, 2, 3].map(&mut submit), [Room::Now, Room::Later, Room::Later, Room::Later]);
-    spending.close(CallId(0), Close::Refused, START);
+    spending.close(CallId(0), Close::Refused);
     assert_eq!([1, 2].map(|id| spending.try_start(id)), [Room::Now, Room::Later]);
     spending.succeed(1, 9000.0, 10.0);
     assert_eq!([0, 2, 3].map(|id| spending.try_start(id)), [Room::Now, Room::Now, Room::Later]);
@@ -104,26 +104,36 @@ fn a_dear_call_raises_the_reservations_of_those_that_are_running() {
 
 #[test]
 fn a_request_draws_on_its_task_and_gives_back_what_it_does_not_use() {
-    let mut spending = with_limit(2000.0);
+    let mut spending = with_limit(3000.0);
     assert_eq!([0, 1].map(|id| spending.submit(id, task(1000.0), None)), [Room::Now; 2]);
     assert_eq!(spending.submit(2, prompt(Prompt::Whole), Some(0)), Room::Now);
     assert_eq!(spending.submit(3, prompt(Prompt::Whole), Some(1)), Room::Now);
     spending.succeed(2, 50.0, 50.0);
-    assert_eq!(spending.submit(4, task(500.0), None), Room::Later);
-    spending.close(CallId(0), Close::Succeeded, START);
+    assert_eq!(spending.submit(4, task(900.0), None), Room::Later);
+    spending.close(CallId(0), Close::Succeeded);
     assert_eq!((spending.try_start(4), spending.spent()), (Room::Now, Some(100.0)));
 }
 
 #[test]
-fn requests_go_one_at_a_time_once_their_tasks_have_reserved_more_than_is_left() {
-    let mut spending = with_limit(4000.0);
-    spending.submit(0, prompt(Prompt::Whole), None);
-    assert_eq!([1, 2].map(|id| spending.submit(id, task(1000.0), None)), [Room::Now; 2]);
-    spending.state(0, 3000.0, 0.0);
-    spending.close(CallId(0), Close::Refused, START);
-    let (quote, Cost::Request { estimate }) = prompt(Prompt::Whole) else { unreachable!() };
-    let other = (quote, Cost::Request { estimate: Estimate { sort: 9, ..estimate } });
-    assert_eq!([3, 4].map(|id| spending.submit(id, other, Some(id - 2))), [Room::Now, Room::Later]);
+fn tasks_leave_free_as_much_as_they_reserve() {
+    let mut spending = with_limit(10_000.0);
+    let started = (0..10).filter(|&id| spending.submit(id, task(1000.0), None) == Room::Now);
+    assert_eq!(started.count(), 5);
+}
+
+#[test]
+fn when_every_task_waits_for_the_room_of_the_others_one_call_fails_and_the_rest_go_on() {
+    let mut spending = with_limit(900.0);
+    assert_eq!([0, 1].map(|id| spending.submit(id, task(300.0), None)), [Room::Now; 2]);
+    assert_eq!(spending.submit(2, prompt(Prompt::Whole), Some(0)), Room::Later);
+    assert_eq!(spending.ready(START), []);
+    assert_eq!(spending.submit(3, prompt(Prompt::Whole), Some(1)), Room::Later);
+    assert_eq!(spending.ready(START), [CallId(2), CallId(3)]);
+    assert_eq!(spending.try_start(2), Room::Never);
+    spending.forget(CallId(2));
+    assert_eq!(spending.try_start(3), Room::Later);
+    spending.close(CallId(0), Close::Failed);
+    assert_eq!(spending.try_start(3), Room::Now);
 }
 
 #[test]
@@ -142,7 +152,7 @@ fn usage_that_comes_late_adds_only_what_was_not_presumed() {
     for (stated, spent) in [(100.0, 625.0), (900.0, 900.0)] {
         let mut spending = with_limit(1e6);
         spending.submit(0, prompt(Prompt::Whole), None);
-        spending.close(CallId(0), Close::Interrupted, START);
+        spending.close(CallId(0), Close::Interrupted);
         spending.state(0, stated, 0.0);
         assert_eq!(spending.spent(), Some(spent));
     }
