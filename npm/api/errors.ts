@@ -7,7 +7,7 @@ export type ErrorCode =
   | "BROKEN_ANSWER"
   /** The provider says that a quota or a balance is spent. */
   | "QUOTA"
-  /** The call does not fit in what is left of its limiter's or its batch's `budget`. */
+  /** The call does not fit in what is left of its limiter's or its batch's `budget`, or cannot be counted. */
   | "BUDGET"
   /** The provider keeps answering 401. */
   | "UNAUTHORIZED"

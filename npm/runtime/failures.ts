@@ -20,6 +20,10 @@ const WORDS: Record<Worded, (seconds: number) => [ErrorCode, string]> = {
   ],
   budget: () => ["BUDGET", "the call does not fit in what is left of the budget"],
   badPrice: () => ["BUDGET", "budget.price has failed, so nothing more is spent"],
+  uncountable: () => [
+    "BUDGET",
+    "the budget cannot see what the call costs; give it a cost, or a stream stream_options.include_usage",
+  ],
   unauthorized: () => [
     "UNAUTHORIZED",
     "the provider answers every call with 401; calls can go on once the key is valid",

@@ -63,8 +63,8 @@ export class Till implements ports.Till {
     return { isPriced: true, input: Math.max(0, whole - output), output };
   }
 
-  charge({ stated, guess, isComplete, isKnown }: UsageReading, model: string): Charge {
-    const facts = { budget: this.number, usage: isComplete ? stated : undefined, isKnown };
+  charge({ stated, guess, isComplete, ...rest }: UsageReading, model: string): Charge {
+    const facts = { budget: this.number, usage: isComplete ? stated : undefined, ...rest };
     try {
       const price = stated ? this.priceOf(stated, model) : 0;
       return { ...facts, price, guess: isComplete ? price : this.priceOf(guess, model) };

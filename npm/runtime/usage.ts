@@ -51,6 +51,6 @@ export function reportUsage(
   const stated = sum(undefined, given);
   // As in an answer, these are parts of the input.
   stated.inputTokens = Math.max(stated.inputTokens, stated.cachedTokens + stated.cacheWriteTokens);
-  const reading = { stated, guess: stated, isComplete: true, isKnown: true };
+  const reading = { stated, guess: stated, isComplete: true, isKnown: true, isUncountable: false };
   countUsage(call, "caller", reading, given.model ?? call.offspring().model, isCurrent);
 }

@@ -2,7 +2,15 @@
 import assert from "node:assert/strict";
 import { createLimiter, mapSettled } from "paceline";
 import { chat } from "../support/models.mjs";
-import { assertWithin, gauge, never, range, scenario, sleep } from "../support/scenario.mjs";
+import {
+  assertWithin,
+  failure,
+  gauge,
+  never,
+  range,
+  scenario,
+  sleep,
+} from "../support/scenario.mjs";
 import { lostOf } from "../support/troubled.mjs";
 
 const ORIGIN = "https://api.invalid";
@@ -202,6 +210,68 @@ for (const [name, text] of Object.entries({
     assert.ok(result.text === text);
   });
 }
+
+for (const [asked, least, most] of [
+  [{ max_tokens: 900, reasoning_effort: "low" }, 900, 950],
+  [{ max_tokens: 900, reasoning: { effort: "low" } }, 900, 950],
+  [{ max_tokens: 900, think: true }, 900, 950],
+  [{ max_tokens: 900, thinking: { type: "disabled" } }, 1, 50],
+  [{ max_completion_tokens: 900 }, 900, 950],
+  [{ max_tokens: 900, reasoning_effort: "none" }, 1, 50],
+  [{ max_tokens: 900, reasoning_effort: null }, 1, 50],
+]) {
+  scenario(
+    `a stream of one word and no usage for ${JSON.stringify(asked)} costs ${least} or so`,
+    async () => {
+      const body = { model: "m", messages, stream: true, ...asked };
+      assertWithin((await charged(streamOf(word("a") + FINISH), body)).spent, least, most);
+    },
+  );
+}
+
+scenario(
+  "one stream that hides its reasoning and has no limit is the last of its kind",
+  async () => {
+    let sent = 0;
+    const fetch = (_url, { body }) => {
+      sent++;
+      const usage = { prompt_tokens: 9, completion_tokens: 30_000 };
+      return streamOf(
+        word("a") + (body.includes("include_usage") ? event({ usage }) : "") + FINISH,
+      )();
+    };
+    const limiter = createLimiter({ concurrency: 16, fetch, budget: { limit: 1e7 } });
+    const run = (more, paceline) => {
+      const body = { model: "m", messages, stream: true, reasoning_effort: "high", ...more };
+      const ask = () => limiter.fetch(`${ORIGIN}/v1/chat/completions`, { ...post(body), paceline });
+      return mapSettled(range(40), limiter, async () => (await ask()).text());
+    };
+    const [first, { reason }] = await run();
+    assert.deepEqual([first.ok, reason.code, sent], [true, "BUDGET", 1]);
+    assert.match(reason.message, /include_usage/);
+    assert.deepEqual(lostOf(await run({ stream_options: { include_usage: true } })), []);
+    assert.deepEqual(lostOf(await run({ max_completion_tokens: 900 })), []);
+    assert.deepEqual(lostOf(await run({}, { cost: 900 })), []);
+  },
+);
+
+scenario("a job for OpenAI's Batch API is sent only with a cost, and is charged that", async () => {
+  const sent = [];
+  const fetch = async (url) => {
+    sent.push(new URL(url).pathname);
+    return Response.json({ id: "1", usage: { input_tokens: 0, output_tokens: 0 } });
+  };
+  const limiter = createLimiter({ concurrency: 1, fetch, budget: { limit: 1e6 } });
+  await limiter.fetch(`${ORIGIN}/v1/files`, { method: "POST", body: "--a file of prompts" });
+  const job = { input_file_id: "1", endpoint: "/v1/chat/completions", completion_window: "24h" };
+  const create = async () => (await limiter.fetch(`${ORIGIN}/v1/batches`, post(job))).text();
+  assert.match((await failure(create())).message, /give it a cost/);
+  await limiter.with({ cost: 600_000 }, create);
+  assert.equal((await failure(limiter.with({ cost: 600_000 }, create))).code, "BUDGET");
+  assert.deepEqual([sent, limiter.stats().spent], [["/v1/files", "/v1/batches"], 600_000]);
+  limiter.configure({ budget: undefined });
+  await create();
+});
 
 scenario("a price for each call is charged whole for a stream with no usage", async () => {
   assert.equal((await charged(streamOf(word("a") + FINISH), plain, undefined, 3)).spent, 3);

@@ -27,6 +27,10 @@ pub const ANSWER_COUNT_KEYS: &str = "n|candidateCount";
 pub const PROMPT_KEYS: &str = "message*|input*|prompt|content*|instances|requests|query|text*";
 /// They take a prompt, but only count it, for free.
 pub const COUNTING_PATHS: &str = "*/count_tokens|*countTokens|*/input_tokens|*/tokenize";
+/// At the top of a request, they let the model reason, which is billed and may not be shown.
+pub const REASONING_KEYS: &str = "reasoning*|think*|max_completion_tokens";
+/// At the top of a request, they name prompts that are run and billed after it has been answered.
+pub const DEFERRED_KEYS: &str = "input_file_id";
 /// Keys that bring in nothing but the text that they hold. The commonest are first.
 pub const PLAIN_KEYS: &str = "role|content|type|text|messages|model|modelId|input|prompt|system|\
     instructions|contents|parts|systemInstruction|system_instruction|texts|inputs|requests|params|\

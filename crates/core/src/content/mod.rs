@@ -28,6 +28,8 @@ pub struct Estimate {
     pub max_output: Option<f64>,
     pub metering: Metering,
     pub prompt: Prompt,
+    /// The text of its answer may be only a part of the output.
+    pub may_reason: bool,
     /// The same for requests to one URL and model, which leave the same things unbounded.
     pub sort: u32,
 }
@@ -42,6 +44,8 @@ pub enum Prompt {
     Whole,
     /// The provider may add any amount, such as a video or the results of a search.
     Partial,
+    /// It starts a job of any size, whose cost no answer will show.
+    Deferred,
 }
 
 /// What a provider counts against its limit on tokens.

@@ -16,6 +16,8 @@ const DEAREST_MEDIA: f64 = 5.0;
 /// A value that begins with this many characters of base64 is no ordinary word.
 const SHORTEST_FILE: usize = 64;
 const LONGEST_MODEL: usize = 256;
+/// The values that do not switch a setting on. An object is judged by what is in it.
+const OFF: &str = "|none|false|disabled|{";
 
 #[derive(Clone, Debug, Default, Wire)]
 pub struct RequestContent {
@@ -50,6 +52,10 @@ struct Tally {
     is_input_only: bool,
     has_prompt: bool,
     has_tools: bool,
+    may_reason: bool,
+    is_deferred: bool,
+    /// Its settings for streaming, which decide whether its answer states usage.
+    stream_settings: u8,
     unknowns: Unknowns,
 }
 
@@ -57,6 +63,9 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
     let mut tally = Tally { text_bytes: content.text.len() as f64, ..Tally::default() };
     let (extent, _) = json::values(&content.text, &mut |place, value| {
         tally.unknowns.see(place, value);
+        if place.depth <= 2 {
+            tally.see_setting(place.root, value);
+        }
         if place.is_scalar() {
             tally.add(place, value);
         }
@@ -73,6 +82,7 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
     let in_path = target.model().filter(|_| !content.text.is_empty()).map(unescape);
     let prompt = match tally {
         _ if text::matches(COUNTING_PATHS, target.path) => Prompt::Absent,
+        Tally { is_deferred: true, .. } => Prompt::Deferred,
         Tally { has_prompt: false, max_output: None, media_tokens: 0.0, .. } => Prompt::Absent,
         Tally { unknowns: Unknowns { bits: 0, .. }, .. } => Prompt::Whole,
         _ => Prompt::Partial,
@@ -82,7 +92,8 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
     let has_no_output = !model.is_empty() && text::matches(NO_OUTPUT_PATHS, target.path);
     let max_output = max_output.or(has_no_output.then_some(0.0));
     let unbounded = if prompt == Prompt::Absent { 0 } else { tally.unknowns.bits };
-    let salt = fingerprint(unbounded, &model) ^ u64::from(max_output.is_some());
+    let settings = [max_output.is_some().into(), tally.may_reason.into(), tally.stream_settings, 0];
+    let salt = fingerprint(unbounded, &model) ^ u64::from(u32::from_le_bytes(settings));
     let input = tally.text_bytes / BYTES_PER_TOKEN + tally.media_tokens;
     let tools = if tally.has_tools { TOOL_INSTRUCTIONS } else { 0.0 };
     let usual = if tally.is_input_only { Metering::InputOnly } else { Metering::OutputLimit };
@@ -97,12 +108,20 @@ pub fn read_request(content: &RequestContent) -> RequestReading {
             max_output,
             metering: text::look_up(METERINGS, target.path).unwrap_or(usual),
             prompt,
+            may_reason: tally.may_reason,
             sort: fingerprint(salt, target.address) as u32,
         },
     }
 }
 
 impl Tally {
+    fn see_setting(&mut self, root: &str, value: &str) {
+        let is_on = |keys| text::matches(keys, root) && !text::matches(OFF, value);
+        self.may_reason |= is_on(REASONING_KEYS);
+        self.is_deferred |= is_on(DEFERRED_KEYS);
+        self.stream_settings = self.stream_settings.wrapping_add(is_on("stream*").into());
+    }
+
     fn add(&mut self, Place { key, within, root, depth, .. }: Place, value: &str) {
         let is = |keys| text::matches(keys, key);
         // Anything deeper is part of a message or of a tool's schema.

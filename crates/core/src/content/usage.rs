@@ -50,6 +50,8 @@ pub struct UsageReading {
     pub is_complete: bool,
     /// The output is accounted for, if only by what went by.
     pub is_known: bool,
+    /// It is whole, and yet neither it nor its request sets any bound on the output.
+    pub is_uncountable: bool,
 }
 
 impl Usage {
@@ -84,6 +86,9 @@ pub fn read_usage(receipt: &Receipt) -> UsageReading {
     let is_blank = guess == Usage::default();
     let has_output = ending == BodyEnding::Whole && !(is_blank || lacks_output || is_stale);
     let is_complete = has_output && guess.input_tokens > 0.0;
+    let is_whole_stream = ending == BodyEnding::Whole && streamed_tokens > 0.0;
+    let may_reason = estimate.is_some_and(|it| it.may_reason);
+    let is_counted = is_whole_stream && !may_reason;
     if let Some(estimate) = estimate.filter(|_| ending != BodyEnding::Declined) {
         if guess.input_tokens == 0.0 {
             guess.input_tokens = estimate.presumed_input;
@@ -91,14 +96,14 @@ pub fn read_usage(receipt: &Receipt) -> UsageReading {
         let seen = streamed_tokens.max(receipt.document_bytes / BYTES_PER_TOKEN).ceil();
         let output = match limit {
             _ if has_output => 0.0,
-            Some(limit) if ending == BodyEnding::Whole && streamed_tokens > 0.0 => seen.min(limit),
+            Some(limit) if is_counted => seen.min(limit),
             limit => limit.unwrap_or(seen),
         };
         guess.output_tokens = guess.output_tokens.max(output);
     }
-    let is_counted = ending == BodyEnding::Whole && streamed_tokens > 0.0;
     let is_known = has_output || is_counted || ending == BodyEnding::Declined;
-    UsageReading { stated, guess, is_complete, is_known }
+    let is_uncountable = is_whole_stream && !is_known && limit.is_none();
+    UsageReading { stated, guess, is_complete, is_known, is_uncountable }
 }
 
 /// The tokens of output in whole lines of a stream. Most events hold one, whatever its length.

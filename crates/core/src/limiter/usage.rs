@@ -42,6 +42,7 @@ impl Limiter {
             Room::Now => return false,
             Room::Later => self.calls.place(id, Phase::Resting(Reason::Budget), Instant::NEVER),
             Room::Never => self.fail(id, FailureCode::Budget.into()),
+            Room::Uncountable => self.fail(id, FailureCode::Uncountable.into()),
             Room::Unknown => self.fail(id, FailureCode::BadPrice.into()),
         }
         true

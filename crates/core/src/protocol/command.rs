@@ -184,6 +184,8 @@ pub enum FailureCode {
     /// The call does not fit in what is left of the budget.
     Budget,
     BadPrice,
+    /// A budget could neither bound the call's cost nor see it.
+    Uncountable,
 }
 
 impl FailureCode {
@@ -195,7 +197,9 @@ impl FailureCode {
         match self {
             Self::Quota | Self::Budget => Kind::Quota,
             Self::WaitTooLong => Kind::Throttled,
-            Self::Cancelled | Self::TooLarge | Self::BadPrice => Kind::Permanent,
+            Self::Cancelled | Self::TooLarge | Self::BadPrice | Self::Uncountable => {
+                Kind::Permanent
+            }
             // Nothing is wrong with the call itself.
             _ => Kind::Transient,
         }

@@ -195,7 +195,9 @@ fn cause_of(failure: Option<Failure>, ending: &Handoff, has_expired: bool) -> Op
         (Some(FailureCode::Cancelled), _) => Cause::Cancelled,
         (Some(FailureCode::Unauthorized), _) => Cause::Unauthorized,
         (Some(FailureCode::Unavailable), _) => Cause::Outage,
-        (Some(FailureCode::Budget | FailureCode::BadPrice), _) => Cause::Budget,
+        (Some(FailureCode::Budget | FailureCode::BadPrice | FailureCode::Uncountable), _) => {
+            Cause::Budget
+        }
         (Some(FailureCode::TotalTimeout), _) => Cause::Timeout,
         (None, _) if has_expired => Cause::Timeout,
         _ if ending.status == Some(401) => Cause::Unauthorized,

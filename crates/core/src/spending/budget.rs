@@ -22,6 +22,8 @@ pub enum Room {
     /// Once running calls have settled.
     Later,
     Never,
+    /// Nothing bounds its cost, and nothing would show it.
+    Uncountable,
     /// The user's `price` has failed, so what is spent is no longer known.
     Unknown,
 }
@@ -73,6 +75,8 @@ struct Sort {
     delegates: bool,
     /// Such a task has said what it has spent.
     reports: bool,
+    /// Such a request has been answered in full, and its cost is still anyone's guess.
+    is_uncountable: bool,
     last_start: usize,
     started_at: Instant,
 }
@@ -120,6 +124,12 @@ impl Budget {
         self.change_ancestors(entry, |it| it.waiting = it.waiting.saturating_add_signed(change));
     }
 
+    pub fn on_uncountable(&mut self, entry: &Entry) {
+        if let Some(id) = self.sorts.find(entry.sort) {
+            self.sorts[id].is_uncountable |= !entry.is_bounded();
+        }
+    }
+
     pub fn room_for(&self, entry: &Entry, now: Instant) -> Room {
         if self.is_price_bad {
             Room::Unknown
@@ -127,6 +137,8 @@ impl Budget {
             if entry.may_cost() { Room::Never } else { Room::Now }
         } else if self.limit.is_infinite() {
             Room::Now
+        } else if entry.is_deferred() || self.sort(entry).is_uncountable {
+            Room::Uncountable
         } else if self.is_too_dear(entry) {
             Room::Never
         } else {

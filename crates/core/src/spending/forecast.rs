@@ -2,7 +2,7 @@
 
 use super::Quote;
 use crate::attempt::Cost;
-use crate::content::{Estimate, Usage};
+use crate::content::{Estimate, Prompt, Usage};
 
 /// The output that a request with no limit of its own is quoted for.
 pub const ASSUMED_OUTPUT: f64 = 4096.0;
@@ -41,6 +41,10 @@ impl Entry {
     /// A request that asks no model may be what saves a result that has been paid for.
     pub fn may_cost(&self) -> bool {
         self.quote.is_priced || !self.is_request
+    }
+
+    pub fn is_deferred(&self) -> bool {
+        matches!(self.cost, Cost::Request { estimate } if estimate.prompt == Prompt::Deferred)
     }
 
     pub fn prompt(&self) -> Option<Estimate> {

@@ -2,7 +2,7 @@
 //!
 //! A call reserves the most that it could cost, and is charged what it did. It starts only if its
 //! reservation fits beside the others. Where nothing bounds its cost, calls of its sort start one
-//! at a time, and widen as their costs are seen.
+//! at a time, and widen as their costs are seen. If their costs cannot be seen, they are refused.
 //!
 //! A batch's budget covers the calls inside its items on any limiter. So the limiters of one engine
 //! share their budgets, and a call has a [`Tab`] with each budget that covers it.

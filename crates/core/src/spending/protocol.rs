@@ -43,6 +43,8 @@ pub struct Charge {
     pub usage: Option<Usage>,
     /// The guess is good enough: no more is to be presumed.
     pub is_known: bool,
+    /// It may have cost any amount more than the guess.
+    pub is_uncountable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Wire)]

@@ -76,7 +76,11 @@ impl Tab {
         self.budget.borrow_mut().open(&self.entry, now);
     }
 
-    pub fn charge(&mut self, Charge { price, guess, usage, is_known, .. }: Charge) {
+    pub fn charge(&mut self, charge: Charge) {
+        let Charge { price, guess, usage, is_known, is_uncountable, .. } = charge;
+        if is_uncountable {
+            self.budget.borrow_mut().on_uncountable(&self.entry);
+        }
         let bill = &mut self.bill;
         let paid = bill.presumed.min(price);
         self.budget.borrow_mut().charge(Some(self.entry.quote.serial), price - paid);

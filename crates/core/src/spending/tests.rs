@@ -58,7 +58,14 @@ impl Spending {
     fn state(&mut self, id: u32, input_tokens: f64, output_tokens: f64) {
         let usage = Some(Usage { input_tokens, output_tokens, ..Usage::default() });
         let price = input_tokens + output_tokens;
-        let charge = Charge { budget: BUDGET, price, guess: price, usage, is_known: true };
+        let charge = Charge {
+            budget: BUDGET,
+            price,
+            guess: price,
+            usage,
+            is_known: true,
+            ..Charge::default()
+        };
         self.charge(Some(CallId(id)), charge);
     }
 
