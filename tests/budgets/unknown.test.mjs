@@ -107,6 +107,20 @@ for (const [name, both] of Object.entries({
   );
 }
 
+scenario(
+  "a task that is cut off between its prompt and its report is charged for both",
+  async () => {
+    const limiter = createLimiter({ concurrency: 1, fetch: cheap, budget: { limit: 10_000 } });
+    async function worker(item, _index, call) {
+      await call.fetch(ORIGIN, post(plain));
+      await sleep(item, call.signal);
+      call.reportUsage(2000);
+    }
+    await mapSettled([1, 5000], limiter, worker, { timeout: 1000 });
+    assert.equal(limiter.stats().spent, 2 * 2100);
+  },
+);
+
 scenario("a first task that waits for the second is joined by it after a minute", async (clock) => {
   const { promise, resolve } = Promise.withResolvers();
   const options = { concurrency: 2, budget: { limit: 100 } };

@@ -111,6 +111,10 @@ impl Budget {
         self.sort(entry).forecast
     }
 
+    pub fn expects_report(&self, entry: &Entry) -> bool {
+        self.sort(entry).reports
+    }
+
     /// Takes note of a call that has been submitted, and gives the sort of its parent.
     pub fn on_child(&mut self, entry: &Entry) -> Option<u64> {
         self.change_ancestors(entry, |hold| hold.has_priced_child |= entry.quote.is_priced);

@@ -96,6 +96,7 @@ impl Tab {
             Close::Refused => 0.0,
             _ if bill.is_known => bill.guess,
             _ if entry.is_request => bill.guess.max(presumed),
+            Close::Interrupted if budget.expects_report(entry) => presumed - hold.used,
             // A task's `cost` stands for the calls inside it, and those have paid for themselves.
             _ if hold.has_priced_child || hold.used > 0.0 => 0.0,
             Close::Interrupted => presumed,
