@@ -2,7 +2,7 @@ import type { ErrorCode } from "./errors.ts";
 import type { Kind } from "./outcome.ts";
 import type { Pace } from "./stats.ts";
 
-/** Apart from a late value and a model's name, nothing here comes from a request, an answer or an error. */
+/** Apart from a late value or item and a model's name, nothing here comes from a request, an answer or an error. */
 export type EventDetail =
   /** An attempt starts. */
   | { type: "attempt" }
@@ -32,12 +32,14 @@ export type EventDetail =
   | { type: "outage"; waitMs: number }
   /** The scope's pace has changed. */
   | ({ type: "rate" } & Pace)
-  | { type: "warning"; code: WarningCode; message: string };
+  /** `LATE_ITEM` has the `item`. */
+  | { type: "warning"; code: WarningCode; message: string; item?: unknown };
 
 export type WarningCode =
   | "BAD_VERDICT"
   | "OVER_PROVIDER_LIMIT"
   | "UNREAD_BODY"
+  | "LATE_ITEM"
   | "NOT_IDEMPOTENT"
   | "NO_USAGE"
   | "STORE_MISMATCH"

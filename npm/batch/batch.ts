@@ -36,6 +36,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
   closing: Promise<void> | undefined = undefined;
   begun: Block | undefined = undefined;
   isAbandoned = false;
+  isAborted = false;
   isTraceable = false;
   private readonly hasReader: boolean;
   private readonly intake = new Intake(this);
@@ -128,6 +129,7 @@ export class Batch<Item> implements Feeder, Puller<Item>, Watcher {
   /** Starts nothing new. With `isAbort`, running calls end now too. */
   stop(stop: Stop, isAbort = false): void {
     if (this.state === "ended" || (this.stopped && !isAbort)) return;
+    this.isAborted = isAbort;
     const { cause } = (this.stopped ??= skipping(stop));
     for (const call of this.intake.unfinished) {
       if (isAbort) call.abort(stop.cause);

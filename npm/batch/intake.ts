@@ -1,4 +1,5 @@
 import type { StreamOptions } from "../api/types.ts";
+import { warnOfBatch } from "../runtime/activity.ts";
 import type { Terms } from "../runtime/ports.ts";
 import { override } from "../runtime/terms.ts";
 import { RESTORED } from "./feed.ts";
@@ -10,11 +11,15 @@ import { ENDED, PENDING } from "./source.ts";
 /** What a scout passes over runs whether or not an ordered stream has room for its outcomes. */
 const MOST_OUT_OF_ORDER = 1024;
 
+/** How long a stop waits for an item that is on its way from the source, which may never answer. */
+const SOURCE_GRACE = 2_000;
+
 export interface Puller<Item> extends Owner {
   readonly line: Line<Item>;
   readonly stopped: Skipping | undefined;
   /** Nobody is listening for the items that are left. */
   readonly isAbandoned: boolean;
+  readonly isAborted: boolean;
   /** The source may have more, which will not be read. */
   cutShort(stop: Stop): void;
 }
@@ -28,6 +33,9 @@ export class Intake<Item> {
   /** The distance of the scout that the core is waiting for. */
   scoutAt: number | undefined = undefined;
   private readonly batch: Puller<Item>;
+  /** Made at a stop that finds an item on its way. */
+  private grace: ReturnType<typeof setTimeout> | undefined = undefined;
+  private isGraceOver = false;
 
   constructor(batch: Puller<Item>) {
     this.batch = batch;
@@ -76,10 +84,30 @@ export class Intake<Item> {
       if (item !== ENDED && item !== RESTORED)
         sink.put(neverSent({ item, index: units.index }, stop));
     }
-    return this.finish(stop);
+    this.batch.cutShort(stop);
+    return this.awaitsItem() || this.finish(stop);
+  }
+
+  /** Whether to wait for an item that is on its way, so that it can be skipped and is not lost. */
+  private awaitsItem(): boolean {
+    const { batch } = this;
+    const { input, items } = batch.line;
+    if (!input.isPending || batch.isAbandoned) return false;
+    this.grace ??= setTimeout(() => {
+      this.isGraceOver = true;
+      batch.fill();
+    }, SOURCE_GRACE);
+    if (!this.unfinished.isEmpty || !(this.isGraceOver || batch.isAborted)) return true;
+    input.onLate = (item) => {
+      const index = items.pulled;
+      const message = `item ${index} came from its source after the batch had ended, and was not run`;
+      warnOfBatch(batch.terms, index, { type: "warning", code: "LATE_ITEM", message, item });
+    };
+    return false;
   }
 
   private finish(cut: Stop | undefined): false {
+    if (this.grace) clearTimeout(this.grace);
     if (cut) this.batch.cutShort(cut);
     return false;
   }

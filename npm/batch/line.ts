@@ -11,7 +11,7 @@ import { type BatchPort, type Job, type PerItem, perItemOf } from "./plan.ts";
 import { Recorder } from "./recorder.ts";
 import { Reporter } from "./reporter.ts";
 import type { Numbered, Sink } from "./sink.ts";
-import { sourceOf } from "./source.ts";
+import { type Input, type Source, sourceOf } from "./source.ts";
 import { Unpacker } from "./unpacker.ts";
 
 /**
@@ -19,6 +19,7 @@ import { Unpacker } from "./unpacker.ts";
  * pays only for those that it has. The batch makes a call for each *unit*: an item, or a pack.
  */
 export class Line<Item> implements Work {
+  readonly input: Input<Item>;
   readonly items: Feed<Item>;
   readonly units: Feed<unknown>;
   sink: Sink<unknown>;
@@ -30,7 +31,7 @@ export class Line<Item> implements Work {
   readonly recorder: Recorder<Item> | undefined = undefined;
 
   constructor(batch: BatchPort<Item>, { items, worker, options }: Job<Item>, sink: Sink<Item>) {
-    let source = sourceOf(items, batch);
+    let source: Source<Item> = (this.input = sourceOf(items, batch));
     check("worker", worker, FUNCTION);
     const keys = options.checkpoint && new Set<string>();
     if (options.onProgress) sink = new Reporter(batch, options.onProgress, sink);

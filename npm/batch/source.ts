@@ -26,9 +26,17 @@ export interface Source<Item> {
   close(): Promise<void> | undefined;
 }
 
+/** The user's own source, under all of a batch's layers. */
+export interface Input<Item> extends Source<Item> {
+  /** An item has been asked for, and so may have left its origin too. */
+  readonly isPending?: boolean;
+  /** Set once nobody will pull that item. */
+  onLate?: (item: unknown) => void;
+}
+
 type Reader = Pick<BatchPort<unknown>, "fill" | "begun">;
 
-export function sourceOf<Item>(items: Items<Item>, batch: Reader): Source<Item> {
+export function sourceOf<Item>(items: Items<Item>, batch: Reader): Input<Item> {
   // Copied, as `items.map` would have read them all before any worker could change them.
   if (Array.isArray(items)) return new ListSource<Item>(items.slice());
   if (items instanceof Set || items instanceof Map) return new ListSource([...items] as Item[]);
@@ -76,12 +84,13 @@ class SyncSource<Item> implements Source<Item> {
   }
 }
 
-class AsyncSource<Item> implements Source<Item> {
+class AsyncSource<Item> implements Input<Item> {
   readonly size = undefined;
+  isPending = false;
+  onLate?: (item: unknown) => void;
   private readonly items: AsyncIterable<Item>;
   private readonly batch: Reader;
   private iterator: AsyncIterator<Item> | undefined = undefined;
-  private isPending = false;
   private ready: PromiseSettledResult<IteratorResult<Item>> | undefined = undefined;
 
   constructor(items: AsyncIterable<Item>, batch: Reader) {
@@ -114,6 +123,7 @@ class AsyncSource<Item> implements Source<Item> {
       const next = () => (this.iterator ??= this.items[Symbol.asyncIterator]()).next();
       const value = await asBegun(this.batch.begun, next);
       this.ready = { status: "fulfilled", value };
+      if (this.onLate && !value.done) this.onLate(value.value);
     } catch (reason) {
       // An iterator that throws at once must not be heard from before `pull` has returned.
       await undefined;

@@ -1,7 +1,7 @@
 // What a call shows of itself: to listeners, `running()`, the report and the console.
 
 import { codeOf } from "../api/errors.ts";
-import type { EventDetail } from "../api/events.ts";
+import { type EventDetail, notify } from "../api/events.ts";
 import type { AttemptRecord, Kind } from "../api/outcome.ts";
 import { reasonOf } from "../api/reason.ts";
 import type { Awaited, RunningCall } from "../api/running.ts";
@@ -77,9 +77,21 @@ function awaitedBy({
 }
 
 /** For a warning of lost work, which someone who has no `onEvent` needs all the more. */
-export function warnIfUnheard({ terms }: Active, event: EventDetail): void {
+export function warnIfUnheard(terms: Terms, event: EventDetail): void {
   if (event.type !== "warning" || hasOnEvent(terms)) return;
   attempt(() => console.warn(`paceline: ${event.message}.`));
+}
+
+/** The same, for an item that has no call. */
+export function warnOfBatch(terms: Terms, index: number, detail: EventDetail): void {
+  const identity = {
+    callId: ++lastCallId,
+    lane: "task",
+    scope: shownScope(terms.scope ?? ""),
+  } as const;
+  for (const listener of terms.listeners)
+    notify(listener, { ...detail, ...identity, index, attempt: 0 });
+  warnIfUnheard(terms, detail);
 }
 
 // Its time.

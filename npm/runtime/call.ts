@@ -233,7 +233,7 @@ export abstract class Call implements activity.Active, Judged {
       if (notice.type === "retry") this.details().records.at(-1)!.waitMs = notice.delay;
       const event = eventOf(notice, this.details().records.at(-1), this.runtime.options);
       if (event) this.emit(event);
-      if (event && notice.type === "notIdempotent") activity.warnIfUnheard(this, event);
+      if (event && notice.type === "notIdempotent") activity.warnIfUnheard(this.terms, event);
       if (notice.type === "retry") this.onRetry();
     });
   }
