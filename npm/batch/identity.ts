@@ -6,7 +6,7 @@ import { badValue } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
 import type { BatchOptions } from "../api/types.ts";
 import { randomName } from "../runtime/names.ts";
-import { OPAQUE, spell, spellFields } from "./spelling.ts";
+import { OPAQUE, spell, spellThrough } from "./spelling.ts";
 
 /** Just under what a `Set` can hold. */
 export const MAX_KEYS = 16_000_000;
@@ -14,8 +14,8 @@ export const MAX_KEYS = 16_000_000;
 /** Starts a stamp that is of a version. The others start with a digit. */
 const OF_VERSION = "v";
 
-/** The stamp that release 0.1.0 gave to every instance, and to every item with a cycle. */
-const UNSEEN = /* @__PURE__ */ checksum(OPAQUE);
+/** Comes before the digest of what is inside an item's instances, which release 0.1.0 left out. */
+const INSIDE = ".";
 
 export interface Identity {
   index: number;
@@ -45,9 +45,15 @@ export function identifier<Item>(
       );
     }
     const version = nameOf(options, "version", item, index);
-    const digits = checksum(spellFields(version ?? item));
-    return { index, key, stamp: version === undefined ? digits : OF_VERSION + digits };
+    const stamp = version === undefined ? stampOf(item) : OF_VERSION + checksum(spell(version));
+    return { index, key, stamp };
   };
+}
+
+function stampOf(item: unknown): string {
+  const text = spell(item);
+  const through = text.includes(OPAQUE) ? spellThrough(item) : text;
+  return through === text ? checksum(text) : checksum(text) + INSIDE + checksum(through);
 }
 
 /**
@@ -62,7 +68,7 @@ export function isCurrent(
   const stored = found?.endsWith(HAS_ADDED) ? found.slice(0, -1) : found;
   // Nothing says what version a record with no stamp was made under.
   if (stamp.startsWith(OF_VERSION) || stored?.startsWith(OF_VERSION)) return stored === stamp;
-  if (stored && stored !== stamp && stored !== UNSEEN && !isAdded) {
+  if (stored && stored !== stamp && stored !== stamp.split(INSIDE)[0] && !isAdded) {
     throw new Error(
       `item ${index} has changed since the key ${quoted(key)} was recorded. To run it again, ` +
         "delete its record or give it a new key. To say yourself what counts as a change, set version",

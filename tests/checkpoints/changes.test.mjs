@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { EventEmitter } from "node:events";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { runInNewContext } from "node:vm";
@@ -116,7 +117,36 @@ test("what workers do to an array's items is no change", async (t) => {
 
 class Client {
   calls = Math.random();
+  fetch = () => {};
 }
+class Doc {
+  constructor(text) {
+    this.text = text;
+  }
+}
+class Sealed {
+  #text;
+  id = 1;
+  constructor(text) {
+    this.#text = text;
+  }
+  get text() {
+    return this.#text;
+  }
+  get result() {
+    throw new Error(this.#text);
+  }
+  get age() {
+    return Math.random();
+  }
+}
+/** As an ORM's row, whose relations lead back to it. */
+function related(text, others = 0) {
+  const [doc, author] = [new Doc(text), new Doc("Ann")];
+  author.docs = [doc, ...range(others).map((id) => Object.assign(new Doc(id), { author }))];
+  return Object.assign(doc, { author });
+}
+const busy = () => Object.assign(new EventEmitter(), { sent: Math.random() });
 function loop() {
   const nodes = range(40).map(() => ({}));
   for (const node of nodes) node.all = [...nodes];
@@ -144,6 +174,9 @@ for (const [name, before, after] of [
   ],
   ["another client or function", [new Client(), () => 1], [new Client(), () => 2]],
   ["a graph with cycles", loop(), loop()],
+  ["an equal instance", new Doc(new Sealed("a")), new Doc(new Sealed("a"))],
+  ["an emitter's state", busy(), busy()],
+  ["a row with more siblings", related("a"), related("a", 3)],
 ]) {
   test(`${name} is no change`, async (t) => {
     assert.equal(await counts(t, before, after), "unchanged");
@@ -161,6 +194,16 @@ for (const [name, before, after] of [
   ["another value in a Map", new Map([[1, 2]]), new Map([[1, 3]])],
   ["another last byte", lastByte(1), lastByte(2)],
   ["other data beside a client", [new Client(), 1], [new Client(), 2]],
+  ["a field of a nested instance", new Doc("a"), new Doc("b")],
+  ...[
+    ["five instances deep", (text) => range(5).reduce((inner) => new Doc([inner]), text)],
+    ["in an instance in a Map", (text) => new Map([[1, new Doc(text)]])],
+    ["in a private field with a getter", (text) => new Sealed(text)],
+    ["in a row with relations", related],
+    ["in a list of such rows", (text) => [related(text)]],
+    ["in Headers", (text) => new Headers({ text })],
+    ["in URLSearchParams", (text) => new URLSearchParams({ text })],
+  ].map(([where, make]) => [`other text ${where}`, make("a"), make("b")]),
 ]) {
   test(`${name} is a change`, async (t) => {
     assert.equal(await counts(t, before, after), "changed");
@@ -192,6 +235,13 @@ for (const [name, make] of [
     );
   });
 }
+
+test("a stamp of 0.1.0, which saw no nested instance, still stands for its item", async () => {
+  const options = named(table(({ value }) => ({ value, stamp: "3290291564752864" })));
+  const run = (title) => ran([{ id: 1, title, doc: new Doc("a") }], options);
+  assert.deepEqual([await run("a"), await run("a")], [[1], []]);
+  await assert.rejects(run("b"), /item 0 has changed/);
+});
 
 test("stamps never change between releases", async () => {
   const stamps = [];
