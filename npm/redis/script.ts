@@ -1,5 +1,7 @@
 import { FORMAT, RESOURCES } from "../store/protocol.ts";
 
+const DAY = 86_400_000;
+
 /**
  * The operation of `store/protocol.ts`, as `store/ledger.ts` has it, step for step.
  *
@@ -74,15 +76,23 @@ local function sweep()
   end
 end
 
+local function info(section, pattern)
+  local text = redis.pcall("INFO", section)
+  return type(text) == "string" and string.match(text, pattern)
+end
+
 local function closeIfForgetful()
-  if now - state.heardAt > request.term / 8 then
-    -- A server that has just started cannot know what the one before it granted.
-    local info = redis.pcall("INFO", "server")
-    local uptime = type(info) == "string" and string.match(info, "uptime_in_seconds:(%d+)")
-    if uptime then
-      state.closedUntil = math.max(state.closedUntil, (time[1] - uptime + 1) * 1000 + request.grace)
-    end
+  -- A server that has just started cannot know what the one before it granted.
+  local uptime = now - state.heardAt > request.term / 8 and info("server", "uptime_in_seconds:(%d+)")
+  if uptime then
+    state.closedUntil = math.max(state.closedUntil, (time[1] - uptime + 1) * 1000 + request.grace)
   end
+  -- Nor can one that has lost keys. It does not say when, so from then on the state outlasts idle
+  -- spells, and its absence is taken for a loss.
+  if not stored[1] and (info("stats", "evicted_keys:[1-9]") or info("commandstats", "cmdstat_flush")) then
+    state.closedUntil, state.isKept = math.max(state.closedUntil, now + request.grace), true
+  end
+  if state.isKept then state.expiresAt = now + ${DAY} end
   if now - state.heardAt > request.term / 2 then state.resumedAt = now end
   state.heardAt = now
   local hasSlots = false

@@ -46,6 +46,8 @@ test("one name is one limit, and another name another", async () => {
 
 test("every key expires", async () => {
   await client.flushall();
+  // So that the server shows no sign of having lost keys.
+  await client.config("RESETSTAT");
   const vendor = mockVendor({ faults: [{ status: 429, waitMs: 1000 }] });
   const store = redisStore(client, { name: "expiry", lease: 1000 });
   const limiter = createLimiter({ concurrency: 2, requestsPerSecond: 5, store });
@@ -56,6 +58,38 @@ test("every key expires", async () => {
   await sleep(3500);
   assert.deepEqual(await client.keys("*"), []);
 });
+
+for (const [loss, lose] of [
+  ["FLUSHALL", (own) => own.flushall()],
+  ["FLUSHDB", (own) => own.flushdb()],
+  [
+    "eviction",
+    async (own) => {
+      await own.config("SET", "maxmemory", 1);
+      while (await own.dbsize()) await sleep(5);
+      await own.config("SET", "maxmemory", 0);
+    },
+  ],
+]) {
+  test(`after ${loss}, a newcomer takes no slot that a running call holds`, async (t) => {
+    const fresh = await startRedis(["--maxmemory-policy", "allkeys-lru"]);
+    const own = new Redis(fresh.url);
+    t.after(() => own.quit().then(fresh.close));
+    const vendor = mockVendor({ latency: ({ path }) => (path.includes("slow") ? 3000 : 10) });
+    const start = (item) =>
+      createLimiter({ concurrency: 1, store: redisStore(own, { name: "a" }) }).run(() =>
+        vendor.call(item),
+      );
+    const slow = start("slow");
+    while (vendor.inFlight === 0) await sleep(5);
+    await sleep(400);
+    await lose(own);
+    await Promise.all([slow, start("quick")]);
+    assert.equal(vendor.peak, 1);
+    // Or each start from idle would be taken for another loss.
+    assert.ok((await own.pttl("paceline:{a}:leases")) > 3_600_000);
+  });
+}
 
 test("a server that has dropped its scripts is sent the script again", async () => {
   const store = redisStore(client, { name: "flush" });
@@ -145,7 +179,7 @@ test("something that is no client is a TypeError", () => {
 test("the script and the Durable Object give the same reply to 3,000 random requests", async (t) => {
   // Both are told the time, which is far enough ahead that the server expires nothing itself.
   const script = SCRIPT.replace('redis.call("TIME")', "{ ARGV[2], ARGV[3] }").replace(
-    'redis.pcall("INFO", "server")',
+    'redis.pcall("INFO", section)',
     "nil",
   );
   const clock = fakeClock({ now: Date.now() + 3_600_000 });
