@@ -123,24 +123,46 @@ test("a replica whose own network is broken neither holds nor stops the others",
   assert.ok(tally(await clock.run(doomed)).UNAVAILABLE > 0);
 });
 
-for (const [code, fault] of [
-  ["UNAUTHORIZED", 401],
-  ["UNAVAILABLE", 502],
-]) {
-  test(`${code} stops every replica, and one call finds out that it is over`, async (t) => {
-    const { clock, vendor, replicas } = simulate(t, { faults: () => fault });
-    const [first, second] = replicas(2, { concurrency: 8, maxWait: 20_000 });
-    await clock.run(settle(first, 100));
-    await clock.advance(10);
-    await assert.rejects(clock.run(second.batch(20), { within: 100 }), { code });
-    assert.deepEqual(second.starts(), []);
-    vendor.configure({ faults: [] });
-    await clock.advance(6000);
-    assert.equal((await clock.run(second.batch(20))).length, 20);
-    const [check, next] = second.starts();
-    assert.ok(next >= check + 50, `${second.starts()}`);
-  });
+test("UNAVAILABLE stops every replica, and one call finds out that it is over", async (t) => {
+  const { clock, vendor, replicas } = simulate(t, { faults: () => 502 });
+  const [first, second] = replicas(2, { concurrency: 8, maxWait: 20_000 });
+  await clock.run(settle(first, 100));
+  await clock.advance(10);
+  await assert.rejects(clock.run(second.batch(20), { within: 100 }), { code: "UNAVAILABLE" });
+  assert.deepEqual(second.starts(), []);
+  vendor.configure({ faults: [] });
+  await clock.advance(6000);
+  assert.equal((await clock.run(second.batch(20))).length, 20);
+  const [check, next] = second.starts();
+  assert.ok(next >= check + 50, `${second.starts()}`);
+});
+
+for (const lane of ["tasks", "requests"]) {
+  for (const delay of [0, 1000, 2500, 4000]) {
+    test(`a bad key holds no ${lane} of a replica that starts ${delay} ms later`, async (t) => {
+      const faults = ({ path }) => (path.includes("/r0-") ? 401 : undefined);
+      const { clock, vendor, replicas } = simulate(t, { faults });
+      const [bad, good] = replicas(2, { concurrency: 8 }).map((one, at) => {
+        const call = (item, { fetch }) => fetch(`${vendor.url}/r${at}-${item}`);
+        return lane === "tasks" ? one : { ...one, call };
+      });
+      const doomed = settle(bad, 1000);
+      await clock.advance(delay);
+      // It is 2.5 s of work for half the slots.
+      const outcomes = await clock.run(settle(good, 200), { within: 3000 });
+      assert.ok(outcomes.every(({ ok }) => ok));
+      assert.equal((await clock.run(doomed)).at(-1).reason.cause.code, "UNAUTHORIZED");
+    });
+  }
 }
+
+test("replicas that all have a bad key each stop within 5 s", async (t) => {
+  const { clock, replicas } = simulate(t, { faults: () => 401 });
+  const work = replicas(4, { concurrency: 8 }).map((one) => settle(one, 1000));
+  for (const outcomes of await clock.run(Promise.all(work), { within: 5000 })) {
+    assert.equal(outcomes.at(-1).reason.cause.code, "UNAUTHORIZED");
+  }
+});
 
 test("a replica that gives up on an outage does not stop one with a longer maxWait", async (t) => {
   const { clock, replica } = troubled(t, 502, 0, 30_000);

@@ -16,7 +16,8 @@ const [PAUSE, QUOTA] = [HOLDS[0], HOLDS.at(-1)];
 const API = "https://api.example.com/report";
 
 // A note is stored as its sender, scope, lane, time before the hold's end, kind and details.
-const [DOWN, TESTING, , UNAUTHORIZED, , PACE, STATUS, SENT, ANSWERED, LESSON] = range(10);
+const [DOWN, TESTING, , UNAUTHORIZED, UNAVAILABLE, PACE, STATUS, SENT, ANSWERED, LESSON] =
+  range(10);
 const rowsOf = ({ holds }) => holds.flatMap(({ scope }) => JSON.parse(scope.slice(4)));
 
 /** Has replica 999 say something of the API's requests, each with a time from now. */
@@ -103,7 +104,7 @@ test("news of outages and stops fits an old store, and holds no scope of an old 
   assert.deepEqual(fields(holds), fields([PAUSE]));
   assert.ok(requests.every(({ format }) => format === 1));
   const kinds = new Set(requests.flatMap(rowsOf).map((row) => row[5]));
-  assert.deepEqual(kinds, new Set([STATUS, SENT, ANSWERED, UNAUTHORIZED]));
+  assert.deepEqual(kinds, new Set([STATUS, SENT, ANSWERED]));
   // This is how an old replica reads a hold.
   const read = ({ scope, isQuota }) => `${scope.split("-").slice(0, 2).map(Number)},${isQuota}`;
   assert.deepEqual(new Set(holds.map(read)), new Set(["0,0,false"]));
@@ -111,14 +112,14 @@ test("news of outages and stops fits an old store, and holds no scope of an old 
 
 test("a stored note of a stop is read, beside one of a kind that a later version adds", async (t) => {
   const { clock, store, replica } = simulate(t);
-  await post(store, [2000, 99, 1, 2], [2000, UNAUTHORIZED]);
+  await post(store, [2000, 99, 1, 2], [2000, UNAVAILABLE, 300_000]);
   const { limiter } = replica({ concurrency: 8 });
-  await assert.rejects(clock.run(limiter.fetch(API)), { code: "UNAUTHORIZED" });
+  await assert.rejects(clock.run(limiter.fetch(API)), { code: "UNAVAILABLE" });
 });
 
-test("an old replica's notes of an outage, and of leading a pace, hold no call", async (t) => {
+test("an old replica's notes of an outage, of a bad key and of leading a pace, hold no call", async (t) => {
   const { clock, vendor, store, replica } = simulate(t);
-  await post(store, [2000, DOWN], [2000, TESTING], [1500, PACE, 0, 0, 0]);
+  await post(store, [2000, DOWN], [2000, TESTING], [2000, UNAUTHORIZED], [1500, PACE, 0, 0, 0]);
   await clock.run(replica({ concurrency: 8 }).limiter.fetch(API), { within: 100 });
   assert.equal(vendor.count(200), 1);
 });

@@ -66,12 +66,12 @@ pub struct Note {
 /// only ever added at the end, and a replica ignores those that it does not know.
 #[derive(Clone, Copy, Debug, PartialEq, Wire)]
 pub enum News {
-    /// These three, and `Pace`, are written only by older versions, and ignored.
+    /// These four, and `Pace`, are written only by older versions, and ignored.
     Down,
     Testing,
     Up,
-    /// The scope is stopped until `at`.
     Unauthorized,
+    /// The scope is stopped until `at`.
     Unavailable {
         max_wait: Millis,
     },

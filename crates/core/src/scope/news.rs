@@ -31,7 +31,6 @@ impl Providers {
         let news = match stop.code {
             FailureCode::Quota => return self.share_hold(scope, true, until),
             _ if self.scopes[scope].gates.diagnosis[lane].is_apart() => return,
-            FailureCode::Unauthorized => News::Unauthorized,
             FailureCode::Unavailable => News::Unavailable { max_wait: self.stored_max_wait() },
             _ => return,
         };
@@ -59,6 +58,8 @@ impl Providers {
         let (now, mut due, mut troubled) = (self.now, Instant::NEVER, take(&mut fleet.troubled));
         troubled.retain(|&(scope, lane)| {
             let Some(id) = self.scopes.find(scope) else { return false };
+            // The others may have a good key, and must not take its 401s for an outage.
+            let is_private = self.scopes[id].traffic(lane).is_key_refused;
             let (line, diagnosis) =
                 (calls.line(id, lane), &mut self.scopes[id].gates.diagnosis[lane]);
             let wait = line.wait().or(calls.lane_wait(lane)).filter(|_| line.waiting() > 0);
@@ -77,7 +78,9 @@ impl Providers {
             while let Some((at, news)) = diagnosis.poll_news(now) {
                 let note =
                     Note { from: fleet.id, scope, is_request: lane == Lane::Request, at, news };
-                fleet.tell(now, note, !is_alone || matches!(news, News::Status { .. }));
+                if !is_private {
+                    fleet.tell(now, note, !is_alone || matches!(news, News::Status { .. }));
+                }
             }
             true
         });
@@ -125,7 +128,6 @@ impl Providers {
         self.fleet.as_ref().filter(|fleet| is_current && note.from != fleet.id)?;
         let (id, lane) = (self.scopes.find_or_add(now, note.scope), note.lane());
         match note.news {
-            News::Unauthorized => return self.join_stop(id, FailureCode::Unauthorized, at),
             // A replica with less patience does not decide for this one.
             News::Unavailable { max_wait } if max_wait < self.stored_max_wait() => {}
             News::Unavailable { .. } => return self.join_stop(id, FailureCode::Unavailable, at),

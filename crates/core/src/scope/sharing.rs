@@ -116,8 +116,7 @@ impl Providers {
         while let Some(mut message) = fleet.poll_message() {
             if let Message::Hold { hold: Hold { scope, is_quota: true, .. } }
             | Message::Note {
-                note: Note { scope, news: News::Unauthorized | News::Unavailable { .. }, .. },
-                ..
+                note: Note { scope, news: News::Unavailable { .. }, .. }, ..
             } = &mut message
                 && let Some(member) =
                     self.pool.members.iter().find(|it| self.scopes[it.scope].key == *scope)

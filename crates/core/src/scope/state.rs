@@ -38,6 +38,8 @@ pub struct Traffic {
     pub refused: u64,
     pub failed: u64,
     pub failures_in_a_row: u32,
+    /// The last that showed anything was a 401.
+    pub is_key_refused: bool,
     /// The serial that was next when one was last served.
     served_before: u32,
     pub faring: Faring,
@@ -237,6 +239,9 @@ impl Scope {
             Signal::Served => 0,
             signal => traffic.failures_in_a_row + u32::from(signal != Signal::None),
         };
+        if seen.signal != Signal::None {
+            traffic.is_key_refused = seen.signal == Signal::Unauthorized;
+        }
         match self.gates.on_answer(view, seen) {
             None => Effect::default(),
             Some(Reaction::Stop(stop)) => {
