@@ -3,6 +3,7 @@
 
 import { codeOf } from "../api/errors.ts";
 import type { RequestSummary } from "../api/types.ts";
+import { membersOf } from "./fields.ts";
 
 /** The openai and Anthropic SDKs do not repeat an answer that has this header. */
 export const DO_NOT_RETRY = ["x-should-retry", "false"] as const;
@@ -26,6 +27,12 @@ export const SUBSCRIPTIONS = [
   // Later versions of MCP have this in place of the GET.
   ["POST", "mcp-method", "subscriptions/listen"],
 ] as const;
+
+/** A message of MCP that awaits an answer, as against a reply or a notification. */
+export function isMcpCall(headers: Headers | undefined, json: string): boolean {
+  if (!headers?.has("mcp-protocol-version") && !headers?.has("mcp-session-id")) return false;
+  return membersOf(json).filter((member) => /^\s*"(?:id|method)"/.test(member)).length === 2;
+}
 
 /** A client that pays no heed to `DO_NOT_RETRY`, and does not number its tries. */
 export interface Framework {

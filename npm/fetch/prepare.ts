@@ -5,6 +5,7 @@ import type { Fetch, RequestSummary } from "../api/types.ts";
 import { readRequest } from "../engine/queries.ts";
 import type { Form } from "../generated/wire.ts";
 import type { RequestFacts } from "../runtime/ports.ts";
+import { isMcpCall } from "./clients.ts";
 import { contentOf } from "./content.ts";
 import { keepBody } from "./upload.ts";
 
@@ -74,6 +75,7 @@ export function prepare(...[input, given]: Parameters<Fetch>): Prepared {
       method,
       hasIdempotencyKey: !!headers?.get("idempotency-key"),
       hasOneShotBody: isOneShot,
+      mayCallBack: isJson && isMcpCall(headers, text),
       hasBody,
       model,
       labels,

@@ -109,7 +109,7 @@ for (const [name, what, reply] of [
   });
 }
 
-/** A real MCP server with the tool `work`, beside a model. `refuses` picks messages to refuse. */
+/** A real MCP server with the tools `work` and `ask`, beside a model. `refuses` picks messages to refuse. */
 function mcp(t, seen, refuses = () => false) {
   const sessions = new Map();
   return async (response, request) => {
@@ -123,6 +123,7 @@ function mcp(t, seen, refuses = () => false) {
       sessions.set(id, transport);
       const host = new McpServer({ name: "test", version: "1.0.0" });
       host.registerTool("work", {}, () => seen.work(40).then(() => ({ content: [] })));
+      host.registerTool("ask", {}, () => host.server.ping().then(() => ({ content: [] })));
       await host.connect(transport);
       t.after(() => host.close());
     }
@@ -144,6 +145,16 @@ test("MCP: four clients on a cap of 4 leave it all to the model and their tools"
   await Promise.all(range(12).map((index) => callTool(clients[index % 4], "work")));
   assert.deepEqual([seen.peak, seen.starts.length, streams()], [4, 12, 4]);
   await Promise.all(clients.map((client) => client.close()));
+});
+
+test("MCP: tools that ask their client something can fill the cap", {
+  timeout: 20_000,
+}, async (t) => {
+  const { connect, callTool } = await load("MCP", mcp(t, gauge()));
+  const client = await connect();
+  t.after(() => client.close());
+  while (!server.requests.some(({ method }) => method === "GET")) await sleep(5, t.signal);
+  await Promise.all(range(8).map(() => callTool(client, "ask")));
 });
 
 test("MCP: a tool call that is always refused is sent 3 times", async (t) => {

@@ -53,6 +53,7 @@ impl Limiter {
             labels: request.and_then(|it| it.labels),
             model: request.map(|it| it.model.clone()).unwrap_or_default(),
             is_write: request.is_some_and(|it| it.is_write()),
+            may_call_back: request.is_some_and(|it| it.may_call_back),
             is_pooled: order.is_pooled,
             share,
             priority: order.priority,

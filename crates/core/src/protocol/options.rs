@@ -76,6 +76,8 @@ pub struct RequestFacts {
     pub method: String,
     pub has_idempotency_key: bool,
     pub has_one_shot_body: bool,
+    /// Its server may wait for other requests of the client before it answers, as MCP's do.
+    pub may_call_back: bool,
     /// Empty if it names none.
     pub model: String,
     /// `None` if the user has named its scope.

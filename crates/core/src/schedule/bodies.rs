@@ -19,7 +19,9 @@ impl Scheduler {
     }
 
     pub fn on_judged(&mut self, id: CallId) {
-        self.stalls.on_reading_ended(&mut self.calls, id);
+        if !self.calls[id].terms.may_call_back {
+            self.stalls.on_reading_ended(&mut self.calls, id);
+        }
     }
 
     pub fn on_body_opened(&mut self, id: CallId) {
@@ -33,7 +35,9 @@ impl Scheduler {
             self.calls[id].visit.awaits_output = true;
             self.set_deadline(id, self.now + self.calls[id].terms.idle_timeout);
         } else if self.calls.phase(id) == Some(Phase::Draining) {
-            self.stalls.on_resumed(&mut self.calls, id);
+            if !self.calls[id].terms.may_call_back {
+                self.stalls.on_resumed(&mut self.calls, id);
+            }
             // A standing stream may have no deadline to put off.
             if self.calls[id].deadline < Instant::NEVER {
                 self.set_deadline(id, self.now + self.calls[id].terms.idle_timeout);

@@ -21,6 +21,7 @@ pub struct Terms {
     /// They may go to any member of the pool, which `home` stands for.
     pub is_pooled: bool,
     pub is_write: bool,
+    pub may_call_back: bool,
     /// For the name of that part.
     pub model: String,
     /// Who takes turns with whom: the tenant, else the batch, else everyone else.

@@ -74,6 +74,9 @@ impl Scheduler {
         self.place(id, Phase::Running, Instant::NEVER);
         self.calls[id].attempts.on_start();
         self.set_slot(id, Slot::Taken);
+        if self.calls[id].terms.may_call_back {
+            self.stalls.on_stalled(&mut self.calls, id, self.now);
+        }
         if self.calls[id].terms.parent.is_some() {
             self.on_child_started(id);
         }

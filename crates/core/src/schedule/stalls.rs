@@ -1,6 +1,7 @@
-//! Requests that hold slots while they wait for their own callers: for a full buffer to be read, or
-//! for a `verdict`. A caller may need another request before it can go on. So if such requests have
-//! every slot, each may let one later request start beyond the cap.
+//! Requests that hold slots while they wait for their own callers: for a full buffer to be read, for a
+//! `verdict`, or, unseen, for the reply to a server that has called back. A caller may need another
+//! request before it can go on. So if such requests have every slot, each may let one later request
+//! start beyond the cap.
 
 use super::{Calls, Phase};
 use crate::ids::CallId;
@@ -100,7 +101,8 @@ impl Stalls {
             for &lender in self.stalled.iter().filter(|_| calls.is_queued_as(id, turn)) {
                 let Some(at) = lends_at(calls, lender, id) else { continue };
                 has_hope = true;
-                if at <= now {
+                // Servers that have called back are answered in turn, as each has its own timeout.
+                if at <= now && (loan.is_none() || !calls[lender].terms.may_call_back) {
                     loan = Some((id, lender));
                 }
                 ask_at = ask_at.min(at);
@@ -123,6 +125,14 @@ impl Stalls {
 /// When `lender` may let `request` start, or `None` if its caller cannot be waiting for that one.
 fn lends_at(calls: &Calls, lender: CallId, request: CallId) -> Option<Instant> {
     let reading = calls[lender].reading.as_ref()?;
+    let lends_after = |grace: Millis| match reading.borrower {
+        Some(_) => Some(Instant::NEVER),
+        None => Some(reading.stalled_at? + grace),
+    };
+    if calls[lender].terms.may_call_back {
+        // The question may come on any stream, so ancestry cannot tell which request is for it.
+        return lends_after(GRACE).filter(|_| !calls[request].terms.may_call_back);
+    }
     let owner = calls.parent_of(lender);
     let mut ancestors = std::iter::successors(calls.parent_of(request), |&id| calls.parent_of(id));
     if calls[request].turn <= reading.began?
@@ -131,8 +141,5 @@ fn lends_at(calls: &Calls, lender: CallId, request: CallId) -> Option<Instant> {
         return None;
     }
     let is_sure = reading.has_lent || (owner.is_some() && calls[lender].phase == Phase::Draining);
-    Some(match reading.borrower {
-        Some(_) => Instant::NEVER,
-        None => reading.stalled_at? + if is_sure { 0.0 } else { GRACE },
-    })
+    lends_after(if is_sure { 0.0 } else { GRACE })
 }

@@ -193,6 +193,7 @@ impl World {
             method: "GET".into(),
             has_idempotency_key: false,
             has_one_shot_body: false,
+            may_call_back: false,
             model: String::new(),
             labels: (scope == DIVIDED && !self.seed.is_multiple_of(2)).then(|| Labels {
                 model: random.u32(..3),

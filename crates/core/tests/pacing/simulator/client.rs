@@ -209,6 +209,7 @@ fn request(scenario: &Scenario, parent: CallId, item: &Item) -> Order {
         method: "POST".into(),
         has_idempotency_key: true,
         has_one_shot_body: false,
+        may_call_back: false,
         model: String::new(),
         labels: None,
     };
