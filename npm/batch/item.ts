@@ -104,7 +104,7 @@ export class ItemCall extends Call implements Ended<unknown> {
     return [job, ...this.items().flatMap(({ item, index }) => namesOf(options, item, index))];
   }
 
-  protected override place(): number {
+  override place(): number {
     return this.items()[0]!.index;
   }
 

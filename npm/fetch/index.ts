@@ -2,7 +2,7 @@
 
 import { CALL_RULES, checkOptions, checkReturned } from "../api/options.ts";
 import type { Call, Fetch } from "../api/types.ts";
-import { Attempt, callOf, ownerOf } from "../runtime/attempt.ts";
+import { Attempt, callAt, callOf, ownerOf } from "../runtime/attempt.ts";
 import { submitWhen } from "../runtime/closing.ts";
 import { currentAncestor } from "../runtime/lineage.ts";
 import type { RequestFacts, Runtime, Setting } from "../runtime/ports.ts";
@@ -31,7 +31,7 @@ export function limitedFetch(
     const outer = terms.parent && callOf(terms.parent);
     if (outer instanceof RequestCall && outer.isSending(urlOf(input), signal)) {
       // The request may have passed through other limiters, and the last of them is the one to go on.
-      const innermost = ancestor instanceof Attempt && callOf(ancestor);
+      const innermost = callAt(ancestor);
       return (innermost instanceof RequestCall ? innermost : outer).sendPastGlobal(args);
     }
 

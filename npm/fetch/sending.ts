@@ -1,6 +1,6 @@
 // Which request of a limiter, if any, has led to the `fetch` that is being made now.
 
-import { Attempt, callOf, ownerOf } from "../runtime/attempt.ts";
+import { callAt, ownerOf } from "../runtime/attempt.ts";
 import { hasAsyncContext } from "../runtime/context.ts";
 import { currentAncestor } from "../runtime/lineage.ts";
 import type { Prepared } from "./prepare.ts";
@@ -30,7 +30,7 @@ export function traced(sender: Sender, fetcher: typeof fetch): typeof fetch {
 }
 
 export function requestBeingSent(signal: AbortSignal | undefined): Sender | undefined {
-  const ancestor = currentAncestor(ownerOf(signal));
-  const call = onStack ?? (ancestor instanceof Attempt ? callOf(ancestor) : undefined);
+  const outer = callAt(currentAncestor(ownerOf(signal)));
+  const call = onStack ?? outer;
   return call && "sending" in call && call.sending ? (call as Sender) : undefined;
 }

@@ -6,7 +6,7 @@
 // waited in a pool's queue is announced in another's async context, so hops are matched by address.
 
 import { attempt } from "../evidence/text.ts";
-import { Attempt, callOf } from "../runtime/attempt.ts";
+import { callAt } from "../runtime/attempt.ts";
 import { currentAncestor } from "../runtime/lineage.ts";
 import { failedHops } from "./redirect.ts";
 import { RequestCall } from "./request.ts";
@@ -42,8 +42,7 @@ const targets = new Set<string>();
 export function watchUndici(): void {
   const channels = process.getBuiltinModule?.("node:diagnostics_channel");
   channels?.subscribe("undici:request:create", (message) => {
-    const ancestor = currentAncestor();
-    const call = ancestor instanceof Attempt && callOf(ancestor);
+    const call = callAt(currentAncestor());
     if (!(call instanceof RequestCall && call.sending)) return;
     const { request } = message as { request: Timeouts };
     const byDefault = asksForStandingStream(call.request) ? Infinity : call.terms.timeout;

@@ -1,6 +1,6 @@
 import type { Call, Fetch, ItemCall, Run, Step } from "../api/types.ts";
 import { hasAsyncContext } from "./context.ts";
-import type { Submission } from "./ports.ts";
+import type { Ancestor, Submission } from "./ports.ts";
 import { reportUsage } from "./usage.ts";
 
 export let callOf: (attempt: Call) => Submission;
@@ -11,6 +11,11 @@ const owners = new WeakMap<AbortSignal, Attempt>();
 
 export function ownerOf(signal: AbortSignal | undefined): Attempt | undefined {
   return signal && owners.get(signal);
+}
+
+/** The call, unless the ancestor is only a stand-in. */
+export function callAt(ancestor: Ancestor | undefined): Submission | undefined {
+  return ancestor instanceof Attempt ? callOf(ancestor) : undefined;
 }
 
 /** The id of the attempt's call in the core, until the attempt is over. */

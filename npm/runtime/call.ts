@@ -1,33 +1,30 @@
 import { internalError, type PacelineError } from "../api/errors.ts";
-import { type EventDetail, notify } from "../api/events.ts";
+import type { EventDetail } from "../api/events.ts";
 import type { AttemptRecord, Kind } from "../api/outcome.ts";
 import type { RunningCall } from "../api/running.ts";
 import type { Usage } from "../api/usage.ts";
 import { discard, isResponse } from "../evidence/response.ts";
 import type { Deadline, Ending, EventWriter, Handoff, Notice } from "../generated/wire.ts";
-import { onBalance, warnIfUncounted } from "./account.ts";
 import * as activity from "./activity.ts";
-import { Attempt, abortAttempt, callOf } from "./attempt.ts";
+import { Attempt, abortAttempt, callAt } from "./attempt.ts";
 import { type Context, within } from "./context.ts";
-import { Details, successAfter } from "./details.ts";
-import { errorOf, timeoutError } from "./failures.ts";
+import { Details } from "./details.ts";
+import { errorAtEnd, timeoutError } from "./failures.ts";
+import { onOver, recordAttempt, recordsOf } from "./history.ts";
 import { type Judged, judgeError, judgeResponse } from "./judge.ts";
 import { handOver, inside, invokeTracked, isTracked, rethrown, survivor } from "./lineage.ts";
 import { idempotencyKeyOf, randomName } from "./names.ts";
-import { eventOf } from "./notices.ts";
+import { heed } from "./notices.ts";
 import { Offspring } from "./offspring.ts";
 import type { Seat } from "./pool.ts";
 import type { Ancestor, Origin, Runtime, Submission, Terms } from "./ports.ts";
-import { parentOf } from "./running.ts";
-import { shownScope } from "./shown.ts";
-import { InnerTime } from "./timesheet.ts";
 import { sum } from "./usage.ts";
 
 /** On every limiter. */
 export let attemptsStarted = 0;
 
 /** The JavaScript side of one call: it runs the attempts, and holds their results. */
-export abstract class Call implements activity.Active, Judged {
+export abstract class Call implements Judged {
   readonly runtime: Runtime;
   readonly terms: Terms;
   context: Context | undefined;
@@ -35,10 +32,8 @@ export abstract class Call implements activity.Active, Judged {
   next: Submission | undefined = undefined;
   account: Submission["account"] = undefined;
   attempts = 0;
-  /** The value or the error of the last attempt, and in the end of the call. */
   result: unknown = undefined;
   rejected = false;
-  /** Set once the call has its result. */
   kind: Kind = "ok";
   isConcluded = false;
   protected origin: Origin;
@@ -81,24 +76,12 @@ export abstract class Call implements activity.Active, Judged {
     return (this.details().offspring ??= new Offspring());
   }
 
-  /** A call that has just succeeded gets its last record here, as most are never asked for one. */
   records(): readonly AttemptRecord[] {
-    const records = this.someDetails?.records;
-    if (records?.length === this.attempts) return records;
-    if (this.attempts === 0) return [];
-    const success = successAfter(this.runtime.clock.now - this.startedAt);
-    if (!records) return success;
-    const member = this.someDetails!.servedBy;
-    return [...records, member ? { ...success[0]!, member } : success[0]!];
+    return recordsOf(this);
   }
 
   get seat(): Seat | undefined {
     return this.someDetails?.seat;
-  }
-
-  onServedBy(name: string): void {
-    this.details().servedBy = name;
-    if (this.terms.request && this.terms.parent) callOf(this.terms.parent).onServedBy(name);
   }
 
   get usage(): Usage | undefined {
@@ -106,45 +89,23 @@ export abstract class Call implements activity.Active, Judged {
   }
 
   addUsage(added: Usage, model: string): void {
-    const [details, offspring, { ancestor }] = [this.details(), this.offspring(), this];
+    const [details, offspring] = [this.details(), this.offspring()];
     details.usage = sum(details.usage, added);
     offspring.usage = sum(offspring.usage, added);
     offspring.model = model;
-    if (ancestor instanceof Attempt) callOf(ancestor).addUsage(added, model);
+    callAt(this.ancestor)?.addUsage(added, model);
   }
 
   idempotencyKey(): string {
     return (this.details().key ??= idempotencyKeyOf(this.names()));
   }
 
-  // What it shows of itself.
-
   shownKey(): RunningCall["key"] {
-    return parentOf(this)?.shownKey();
-  }
-
-  innerTime(): InnerTime {
-    return (this.details().inner ??= new InnerTime(this.runtime.clock));
-  }
-
-  ownMs(now: number): number {
-    return activity.ownMs(this, now);
-  }
-
-  asRunning(now: number): RunningCall | undefined {
-    return activity.asRunning(this, now);
+    return callAt(this.ancestor)?.shownKey();
   }
 
   emit(detail: EventDetail): void {
-    const { listeners } = this.terms;
-    const isRoutine = detail.type === "attempt" && this.attempts < 2;
-    if (listeners.every((listener) => isRoutine && listener.skipsRoutine)) return;
-    const identity = activity.identityOf(this);
-    const member = this.seat && { member: identity.scope };
-    const place = { index: this.place(), attempt: this.attempts };
-    // Spreading objects of so many shapes costs several times as much.
-    const event = Object.assign({}, detail, identity, member, place);
-    for (const listener of listeners) notify(listener, event);
+    activity.emit(this, detail);
   }
 
   // What the call tells the core.
@@ -155,7 +116,7 @@ export abstract class Call implements activity.Active, Judged {
 
   /** The work is over, and its slot is free. */
   release(): void {
-    if (this.isConcluded) activity.onOver(this);
+    if (this.isConcluded) onOver(this);
     this.events()?.release(this.id, Math.random());
   }
 
@@ -181,10 +142,6 @@ export abstract class Call implements activity.Active, Judged {
   }
 
   // What the driver tells the call.
-
-  onSubmitted(): void {
-    if (this.origin.ancestor || this.terms.listeners.length > 0) activity.onSubmitted(this);
-  }
 
   start(): void {
     // It was cancelled after the core had chosen it.
@@ -224,16 +181,8 @@ export abstract class Call implements activity.Active, Judged {
 
   onNotice(notice: Notice): void {
     this.inContext(() => {
-      if (notice.type === "expired") return this.onExpire(notice.deadline);
-      if (notice.type === "balance") return onBalance(this, notice.balance);
-      if (notice.type === "routed") return this.onRouted(notice.member);
-      if (notice.type === "judged") this.record(notice.kind, notice.status, notice.wait);
-      if (notice.type === "judged" && notice.isOwn)
-        activity.noteFailure(this, this.records().at(-1)!);
-      if (notice.type === "retry") this.details().records.at(-1)!.waitMs = notice.delay;
-      const event = eventOf(notice, this.details().records.at(-1), this.runtime.options);
-      if (event) this.emit(event);
-      if (event && notice.type === "notIdempotent") activity.warnIfUnheard(this.terms, event);
+      if (notice.type === "expired") this.onExpire(notice.deadline);
+      else heed(this, notice);
       if (notice.type === "retry") this.onRetry();
     });
   }
@@ -261,7 +210,7 @@ export abstract class Call implements activity.Active, Judged {
     if (this.attempt) this.abort(error);
     else this.onLapse(error);
     this.fail(error);
-    if (this.details().records.length < this.attempts) this.record("permanent");
+    if (this.details().records.length < this.attempts) recordAttempt(this, "permanent");
     this.kind = "permanent";
     this.conclude();
   }
@@ -303,7 +252,7 @@ export abstract class Call implements activity.Active, Judged {
     return [randomName()];
   }
 
-  protected place(): number | undefined {
+  place(): number | undefined {
     return undefined;
   }
 
@@ -338,11 +287,6 @@ export abstract class Call implements activity.Active, Judged {
     return (this.someDetails ??= new Details());
   }
 
-  private onRouted(id: number): void {
-    const seat = (this.details().seat = this.runtime.pool?.at(id));
-    if (seat) this.onServedBy(shownScope(seat.name));
-  }
-
   private inContext(action: () => void): void {
     const guarded = () => {
       try {
@@ -372,19 +316,8 @@ export abstract class Call implements activity.Active, Judged {
     const attempt = (this.details().unsettled = this.attempt);
     this.attempt = undefined;
     this.fail(error);
-    this.record(kind);
+    recordAttempt(this, kind);
     if (attempt) abortAttempt(attempt, error);
-  }
-
-  private record(kind: Kind, status?: number, waitMs?: number): void {
-    const durationMs = Math.round(this.runtime.clock.read() - this.startedAt);
-    const record: AttemptRecord = { kind, durationMs };
-    if (status !== undefined) record.status = status;
-    if (this.rejected) record.error = this.result;
-    if (waitMs !== undefined) record.waitMs = waitMs;
-    if (this.someDetails?.servedBy) record.member = this.someDetails.servedBy;
-    this.details().records.push(record);
-    if (kind !== "ok") activity.endWork(this, false);
   }
 
   private discardResult(): void {
@@ -402,11 +335,7 @@ export abstract class Call implements activity.Active, Judged {
     const { failure, handoff } = ending;
     this.kind = handoff.kind;
     if (failure?.code === "cancelled") return this.endCancelled();
-    const reason = failure ?? handoff.stop;
-    const badPrice = this.account?.tills.find((till) => till.error)?.error;
-    const causes = { storeUnavailable: this.runtime.link?.lastError, badPrice };
-    const cause = reason && reason.code in causes ? causes[reason.code as "badPrice"] : this.result;
-    const error = reason && errorOf(reason, this.terms, cause);
+    const error = errorAtEnd(this, ending);
     if (failure) this.fail(error);
     if (handoff.kind !== "ok") this.onGivenUp(handoff);
     this.conclude(ending, handoff.stop && error);
@@ -424,19 +353,14 @@ export abstract class Call implements activity.Active, Judged {
     if (this.isConcluded) return;
     this.isConcluded = true;
     try {
-      if (!this.terms.request || this.rejected) activity.onOver(this);
+      if (!this.terms.request || this.rejected) onOver(this);
       if (this.kind === "ok") this.runtime.troubles?.onSuccess(activity.troubledScope(this));
-      if (this.terms.listeners.length > 0) this.emitOutcome();
+      if (this.terms.listeners.length > 0) activity.emitOutcome(this);
       if (this.origin.ancestor) handOver(this, ending?.handoff, this.origin.submittedAfter);
       this.deliver(ending, stop);
       if (this.id < 0) this.onForgotten();
     } catch (cause) {
       this.onBroken(cause);
     }
-  }
-
-  private emitOutcome(): void {
-    if (this.kind === "ok") warnIfUncounted(this);
-    if (activity.hasOnEvent(this.terms)) this.emit(activity.outcomeEventOf(this));
   }
 }

@@ -1,6 +1,6 @@
 import type { AttemptRecord } from "../api/outcome.ts";
+import type { Call } from "../api/types.ts";
 import type { Usage } from "../api/usage.ts";
-import type { Attempt } from "./attempt.ts";
 import type { Offspring } from "./offspring.ts";
 import type { Seat } from "./pool.ts";
 import type { InnerTime } from "./timesheet.ts";
@@ -12,7 +12,7 @@ export class Details {
   offspring: Offspring | undefined = undefined;
   cancelled: { reason: unknown; isAbort: boolean } | undefined = undefined;
   /** An attempt that was interrupted, while its work goes on. */
-  unsettled: Attempt | undefined = undefined;
+  unsettled: Call | undefined = undefined;
   seat: Seat | undefined = undefined;
   /** The name of the member that has the attempt, or its latest request. */
   servedBy: string | undefined = undefined;
@@ -24,13 +24,4 @@ export class Details {
   /** Of its running attempt, and of the attempt that it was submitted inside. */
   inner: InnerTime | undefined = undefined;
   outer: InnerTime | undefined = undefined;
-}
-
-let lastSuccess: readonly AttemptRecord[] | undefined;
-
-/** Quick calls that took equally long share one record, which halves their outcomes' memory. */
-export function successAfter(time: number): readonly AttemptRecord[] {
-  const durationMs = Math.round(time);
-  if (lastSuccess?.[0]?.durationMs === durationMs) return lastSuccess;
-  return (lastSuccess = Object.freeze([Object.freeze({ kind: "ok", durationMs } as const)]));
 }

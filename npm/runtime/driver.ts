@@ -7,21 +7,21 @@ import type { LimiterOptions } from "../api/types.ts";
 import { binding } from "../engine/binding.ts";
 import { dispatch, recover, step } from "../engine/crossing.ts";
 import { freeLimiter, newLimiterId, noteResting } from "../engine/lifetime.ts";
-import { isBlank, stats } from "../engine/queries.ts";
+import { isBlank } from "../engine/queries.ts";
 import { type BatchFacts, EventWriter, type Quote } from "../generated/wire.ts";
 import { hasBatchBudgets, joinLate, openAccount } from "./account.ts";
+import { onSubmitted } from "./activity.ts";
 import { Clock } from "./clock.ts";
 import { Closing } from "./closing.ts";
 import { within } from "./context.ts";
 import { FastPath } from "./fast-path.ts";
+import { Figures } from "./figures.ts";
 import { LocalHost } from "./host.ts";
 import { limitsOf, membersOf, scopesOf } from "./limits.ts";
 import { Pool } from "./pool.ts";
 import type * as ports from "./ports.ts";
-import { type Books, booksOf, reportOf } from "./report.ts";
 import { Roster } from "./roster.ts";
 import { runningOf } from "./running.ts";
-import { memberStatsOf, noCounts, statsOf } from "./stats.ts";
 import { defaultTerms, orderOf } from "./terms.ts";
 import { Till } from "./till.ts";
 import { Timesheet } from "./timesheet.ts";
@@ -51,16 +51,11 @@ export class Driver implements ports.Runtime, ports.Stepper {
   isContested = false;
   private readonly roster = new Roster(this);
   private readonly fastPath = new FastPath();
+  private readonly figures: Figures = new Figures(this, this.fastPath);
   private outbox: EventWriter | undefined = undefined;
   /** Those that the core was told last. */
   private terms: ports.Terms | undefined = undefined;
-  /** Calls in the outbox. */
-  private unsentTasks = 0;
-  private unsentRequests = 0;
-  /** As they stood when the core last forgot this limiter. */
-  private earlier: Stats | undefined = undefined;
-  private earlierBooks: Books = [];
-  private isPaused = false;
+  isPaused = false;
   private closing: Closing | undefined = undefined;
   /** As of the last step: no caller is waiting for any call. */
   private hasNoCallers = true;
@@ -142,25 +137,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
   }
 
   stats(scope?: string): Stats {
-    const tasks = { ...noCounts(), ...this.earlier?.tasks };
-    const requests = { ...noCounts(), ...this.earlier?.requests };
-    // What the core has yet to hear of.
-    tasks.waiting += this.unsentTasks;
-    requests.waiting += this.unsentRequests;
-    tasks.succeeded += this.fastPath.passed;
-    for (const call of this.fastPath) tasks[call.attempts > 0 ? "running" : "waiting"]++;
-    const of = (name?: string) =>
-      this.id < 0 ? undefined : stats(this.id, this.clock.read(), name);
-    const cap = this.options.concurrency;
-    const all = statsOf(
-      of(scope),
-      { tasks, requests, usage: this.earlier?.usage },
-      cap,
-      this.isPaused,
-    );
-    if (this.pool)
-      all.members = this.pool.seats.map(({ name }) => memberStatsOf(name, of(name), cap));
-    return all;
+    return this.figures.stats(scope);
   }
 
   running(batch?: number): RunningCall[] {
@@ -168,23 +145,11 @@ export class Driver implements ports.Runtime, ports.Stepper {
   }
 
   report(): Report {
-    const { clock, options, timesheets } = this;
-    const report = reportOf(this.books(), clock.now, this.stats(), options.concurrency);
-    const ms = { task: timesheets.task.totalMs, request: timesheets.request.totalMs };
-    for (const call of this.liveCalls()) ms[call.lane] += call.ownMs(clock.now);
-    const slowdown = timesheets[ms.request > ms.task ? "request" : "task"].slowdown(
-      options.concurrency,
-    );
-    return { ...report, workerMs: ms.task, requestMs: ms.request, slowdown };
+    return this.figures.report(this.liveCalls());
   }
 
   private liveCalls(): ports.Submission[] {
     return [...this.roster.calls, ...this.fastPath];
-  }
-
-  private books(): Books {
-    if (this.id < 0) return this.earlierBooks;
-    return booksOf(this.id, this.clock.read(), this.fastPath.passed);
   }
 
   // What calls, batches, hosts and stores ask of it.
@@ -216,7 +181,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
       if (quotes) this.quote(call, quotes);
       this.host.retain?.(call.context!);
     }
-    call.onSubmitted();
+    if (call.ancestor || call.terms.listeners.length > 0) onSubmitted(call);
   }
 
   succeed(call: ports.Submission): void {
@@ -262,8 +227,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
   retire(): boolean {
     if (this.id < 0) return true;
     if (!this.isIdle || !isBlank(this.id)) return false;
-    this.earlier = this.stats();
-    this.earlierBooks = this.books().map((row) => ({ ...row, slices: [] }));
+    this.figures.carryOver();
     this.leaveCore();
     return true;
   }
@@ -337,7 +301,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
   private step(outbox: EventWriter, now = this.time()): boolean {
     if (this.id < 0) this.id = newLimiterId();
     if (outbox.length === 0) this.fastPath.report(outbox, this);
-    this.unsentTasks = this.unsentRequests = 0;
+    this.figures.clearUnsent();
     this.roster.onStep();
     const reply = step(this.id, now, outbox);
     this.due = reply.due;
@@ -355,8 +319,8 @@ export class Driver implements ports.Runtime, ports.Stepper {
 
   /** Gives a call its id in the core. */
   enter(call: ports.Submission): number {
-    if (call.terms.request) this.unsentRequests++;
-    else this.unsentTasks++;
+    if (call.terms.request) this.figures.unsentRequests++;
+    else this.figures.unsentTasks++;
     return (call.id = this.roster.calls.add(call));
   }
 
@@ -383,7 +347,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     // A core that has failed may still have the budget under its old number, with calls that are gone.
     this.till.number = 0;
     this.till.set(outbox, this.options.budget);
-    for (const row of this.earlierBooks) outbox.restoreRow(row);
+    for (const row of this.figures.earlierBooks) outbox.restoreRow(row);
     tellMembers(outbox);
     if (this.isPaused) outbox.setPaused(true);
     this.link = (this.options.store as ports.LinkedStore | undefined)?.link(this);
@@ -424,7 +388,7 @@ export class Driver implements ports.Runtime, ports.Stepper {
     for (const call of unreported) call.id = -1;
     this.link?.close();
     this.link = undefined;
-    this.unsentTasks = this.unsentRequests = 0;
+    this.figures.clearUnsent();
     this.isDue = this.isActing = false;
     this.host.wakeAt((this.due = Infinity));
     // A core that fails even at this fails the next turn too, and is dealt with then.

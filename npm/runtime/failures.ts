@@ -1,8 +1,8 @@
 // The words for each way in which the core can end a call.
 
 import { type ErrorCode, PacelineError } from "../api/errors.ts";
-import type { Deadline, Failure, FailureCode } from "../generated/wire.ts";
-import type { Terms } from "./ports.ts";
+import type { Deadline, Ending, Failure, FailureCode } from "../generated/wire.ts";
+import type { Submission, Terms } from "./ports.ts";
 
 export function timeoutError(terms: Terms, deadline: Deadline, cause?: unknown): PacelineError {
   const subject = { timeout: "attempt", totalTimeout: "call", idleTimeout: "response body" };
@@ -58,4 +58,15 @@ export function errorOf(failure: Failure, terms: Terms, cause: unknown): Pacelin
   const retryAt = waitMs === undefined ? undefined : Math.ceil(Date.now() + waitMs);
   const [code, message] = WORDS[failure.code as Worded](Math.ceil((waitMs ?? 0) / 1000));
   return new PacelineError(code, message, { cause, retryAt });
+}
+
+/** For the failure that has ended the call, or else the stop that it has led to. */
+export function errorAtEnd(call: Submission, ending: Ending): PacelineError | undefined {
+  const reason = ending.failure ?? ending.handoff.stop;
+  return reason && errorOf(reason, call.terms, causeOf(reason, call));
+}
+
+function causeOf({ code }: Failure, { runtime, account, result }: Submission): unknown {
+  if (code === "storeUnavailable") return runtime.link?.lastError;
+  return code === "badPrice" ? account?.tills.find((till) => till.error)?.error : result;
 }

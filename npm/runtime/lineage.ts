@@ -5,11 +5,10 @@
 // Where there is no async context, a `call` or its signal says so, or else the realm's stand-in.
 
 import { codeOf, type PacelineError } from "../api/errors.ts";
-import type { Kind } from "../api/outcome.ts";
 import type { Call } from "../api/types.ts";
 import { isResponse } from "../evidence/response.ts";
 import type { Handoff } from "../generated/wire.ts";
-import { Attempt, callOf } from "./attempt.ts";
+import { Attempt, callAt, callOf } from "./attempt.ts";
 import { type Context, forgetsOnLeaving, newStorage } from "./context.ts";
 import { Offspring } from "./offspring.ts";
 import type { Ancestor, Host, Runtime, StandIn, Submission } from "./ports.ts";
@@ -108,14 +107,8 @@ function enter(this: Invocable, attempt: Attempt): unknown {
   return this.invoke(attempt);
 }
 
-interface Ended {
-  readonly kind: Kind;
-  readonly result: unknown;
-  readonly rejected: boolean;
-}
-
 /** The objects that a failure is known by. A plain value may be shared with calls that succeed. */
-function marksOf({ kind, result, rejected }: Ended): unknown[] {
+function marksOf({ kind, result, rejected }: Submission): unknown[] {
   if (kind === "ok") return [];
   if (isResponse(result)) return [result, result.headers];
   return rejected ? [result] : [];
@@ -123,12 +116,12 @@ function marksOf({ kind, result, rejected }: Ended): unknown[] {
 
 /** Tells a call's ancestor how it ended. */
 export function handOver(
-  call: Submission & Ended,
+  call: Submission,
   handoff: Handoff | undefined,
   submittedAfter: number,
 ): void {
   const ancestor = call.ancestor!;
-  const owner = ancestor instanceof Attempt ? callOf(ancestor) : undefined;
+  const owner = callAt(ancestor);
   if (owner && !owner.isRunning(ancestor as Attempt)) return;
   const offspring = owner ? owner.offspring() : (ancestor as StandIn).offspring;
   offspring.stall = undefined;
@@ -145,7 +138,7 @@ export function handOver(
 /** A request's body has failed, and some SDKs return what they had read. `failed` replaces a success. */
 export function handOverBreak(request: Submission, reason: unknown, failed?: Handoff): void {
   const { ancestor } = request;
-  const owner = ancestor instanceof Attempt ? callOf(ancestor) : undefined;
+  const owner = callAt(ancestor);
   if (!owner?.isRunning(ancestor as Attempt)) return;
   owner.offspring().hasFailed = true;
   if (codeOf(reason) === "TIMEOUT") owner.offspring().stall = reason as PacelineError;

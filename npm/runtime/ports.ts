@@ -5,6 +5,7 @@
 import type { Stored } from "../api/checkpoint.ts";
 import type { PacelineError } from "../api/errors.ts";
 import type { EventDetail, Listener } from "../api/events.ts";
+import type { Kind } from "../api/outcome.ts";
 import type { Report } from "../api/report.ts";
 import type { RunningCall } from "../api/running.ts";
 import type { Stats } from "../api/stats.ts";
@@ -13,9 +14,10 @@ import type { Budget, Usage } from "../api/usage.ts";
 import type * as wire from "../generated/wire.ts";
 import type { Clock } from "./clock.ts";
 import type { Context } from "./context.ts";
+import type { Details } from "./details.ts";
 import type { Offspring } from "./offspring.ts";
 import type { Pool, Seat } from "./pool.ts";
-import type { InnerTime, Timesheet } from "./timesheet.ts";
+import type { Timesheet } from "./timesheet.ts";
 
 /** Puts the user's `price` on the calls that one budget covers. */
 export interface Till {
@@ -184,6 +186,17 @@ export interface Submission {
   readonly ancestor: Ancestor | undefined;
   readonly attempts: number;
   readonly lane: "task" | "request";
+  /** The value or the error of the last attempt, and in the end of the call. */
+  readonly result: unknown;
+  readonly rejected: boolean;
+  /** Set once the call has its result. */
+  readonly kind: Kind;
+  readonly isConcluded: boolean;
+  readonly startedAt: number;
+  /** Its attempt's time has yet to be entered in the timesheet. */
+  isAtWork: boolean;
+  readonly someDetails: Details | undefined;
+  details(): Details;
   /** The member of the pool that has its latest attempt. */
   readonly seat: Seat | undefined;
   /** In the core, while it knows of the call. */
@@ -194,8 +207,6 @@ export interface Submission {
   /** Whether `attempt` is still at work, wanted or not. */
   isRunning(attempt: Call): boolean;
   offspring(): Offspring;
-  /** A request of its running attempt has gone to that member. */
-  onServedBy(name: string): void;
   /** Counts it for this call and those above it. */
   addUsage(added: Usage, model: string): void;
   idempotencyKey(): string;
@@ -205,19 +216,13 @@ export interface Submission {
   add?(attempt: Call, item: unknown): void;
   /** The key of the item that it is, or is inside, as it may be shown. */
   shownKey(): RunningCall["key"];
-  /** Of its running attempt. */
-  innerTime(): InnerTime;
-  /** The time that its running attempt has taken, outside the calls inside it. */
-  ownMs(now: number): number;
-  /** `undefined` unless it is at work. */
-  asRunning(now: number): RunningCall | undefined;
-  onSubmitted(): void;
+  /** Its place in its batch. */
+  place(): number | undefined;
   emit(detail: EventDetail): void;
   /** Where to write an event about it, after which its `id` is good. None once it is forgotten. */
   events(): wire.EventWriter | undefined;
   /** In the current async context, which has to be its own. */
   start(): void;
-  readonly isConcluded: boolean;
   onDone(): void;
   /** The core has let go of it. */
   onForgotten(): void;

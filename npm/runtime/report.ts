@@ -5,7 +5,6 @@ import type { Pace } from "../api/stats.ts";
 import { reportRow, reportSlice } from "../engine/queries.ts";
 import * as wire from "../generated/wire.ts";
 import { shownScope } from "./shown.ts";
-import { paceOf } from "./stats.ts";
 
 /** The first row is the run's own. */
 export type Books = (wire.ReportRow & { slices: wire.Slice[] })[];
@@ -57,6 +56,15 @@ export function reportOf(
   scopes.sort((a, b) => +(b.lane === "request") - +(a.lane === "request"));
   const sliceMs = run?.sliceMs ?? 0;
   return { elapsedMs, concurrency, ...timesOf(run?.tally), ...spendingOf(totals), sliceMs, scopes };
+}
+
+export function paceOf(pace: wire.Pace | undefined, cap: number): Pace {
+  return {
+    concurrency: Math.min(pace?.concurrency ?? cap, cap),
+    requestsPerSecond: pace?.requestsPerSecond,
+    tokensPerMinute: pace?.tokensPerMinute,
+    source: pace?.source,
+  };
 }
 
 /** All that `read` gives, up to its first `undefined`. */

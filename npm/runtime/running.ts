@@ -1,5 +1,6 @@
 import type { RunningCall } from "../api/running.ts";
-import { Attempt, callOf } from "./attempt.ts";
+import { asRunning } from "./activity.ts";
+import { callAt } from "./attempt.ts";
 import type { Runtime, Submission } from "./ports.ts";
 
 /** Those of `calls` that are at work, oldest first. With `batch`, only its items and their calls. */
@@ -10,7 +11,7 @@ export function runningOf(runtime: Runtime, calls: Submission[], batch?: number)
   const hasChildAtWork = new Set<Submission>();
   for (const call of calls) {
     if (batch !== undefined && !isOfBatch(call, batch)) continue;
-    const [entry, parent] = [call.asRunning(now), parentOf(call)];
+    const [entry, parent] = [asRunning(call, now), callAt(call.ancestor)];
     if (entry) running.set(call, entry);
     if (parent && entry) hasChildAtWork.add(parent);
     else if (parent) heldChild.set(parent, call);
@@ -25,11 +26,6 @@ export function runningOf(runtime: Runtime, calls: Submission[], batch?: number)
   return [...running.values()].sort((a, b) => b.ageMs - a.ageMs || a.callId - b.callId);
 }
 
-/** The call that it was submitted inside, on whatever limiter. */
-export function parentOf({ ancestor }: Submission): Submission | undefined {
-  return ancestor instanceof Attempt ? callOf(ancestor) : undefined;
-}
-
 function isOfBatch(call: Submission | undefined, batch: number): boolean {
-  return !!call && (call.terms.batch === batch || isOfBatch(parentOf(call), batch));
+  return !!call && (call.terms.batch === batch || isOfBatch(callAt(call.ancestor), batch));
 }
