@@ -4,7 +4,7 @@
 type Packages = readonly string[];
 
 /** Packages that reach the network. Without `calls`, any call does whose promise is used. */
-export const CLIENTS: readonly { packages: Packages; calls?: RegExp }[] = [
+const CLIENTS: readonly { packages: Packages; calls?: RegExp }[] = [
   {
     packages: ["axios", "ky", "ky-universal", "got", "superagent", "needle", "gaxios", "wretch"],
     calls: /^(default|axios|ky|got|get|post|put|patch|delete|del|head|request|all)$/,

@@ -3,6 +3,7 @@
 
 import { codeOf } from "../api/errors.ts";
 import type { RequestSummary } from "../api/types.ts";
+import { attempt } from "../evidence/text.ts";
 import { membersOf } from "./fields.ts";
 
 /** The openai and Anthropic SDKs do not repeat an answer that has this header. */
@@ -110,9 +111,5 @@ function apiCallError(message: string, { url, body }: RequestSummary, fields: ob
 }
 
 function parsed(text = ""): ErrorBody | undefined {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return attempt(() => JSON.parse(text));
 }

@@ -5,6 +5,7 @@
 
 import { check, checkOptions, FUNCTION, type Rule } from "../api/options.ts";
 import type { Fetch, InstallOptions } from "../api/types.ts";
+import { attempt } from "../evidence/text.ts";
 import type { Runtime } from "../runtime/ports.ts";
 import { limitedFetch } from "./index.ts";
 import { originOf, signalOf, urlOf } from "./prepare.ts";
@@ -18,13 +19,7 @@ const ORIGINS: Rule = [
 /** A path is refused, as dropping it would limit more than was asked for. */
 const ORIGIN: Rule = [
   'an origin such as "https://api.openai.com", with no path, credentials or wildcard',
-  (value) => {
-    try {
-      return /^https?:\/\/[^/@*]+\/$/.test(new URL(value as string).href);
-    } catch {
-      return false;
-    }
-  },
+  (value) => /^https?:\/\/[^/@*]+\/$/.test(attempt(() => new URL(value as string).href) ?? ""),
 ];
 
 /** The latest first, as it is the one that has an origin. */

@@ -1,7 +1,5 @@
 import { constants } from "node:fs";
-import { resolve } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import type {
   Checkpoint,
   CheckpointRecord,
@@ -10,10 +8,11 @@ import type {
   Stamped,
   Stored,
 } from "../api/checkpoint.ts";
-import { andThen, badValue, checkOptions, FUNCTION } from "../api/options.ts";
+import { andThen, checkOptions, FUNCTION } from "../api/options.ts";
 import { quoted } from "../api/redact.ts";
 import { formatLine, type Header, headerLine, scan, versionOf } from "./format.ts";
 import { Journal, openRegular } from "./journal.ts";
+import { absolutePath } from "./path.ts";
 import { type Result, Results } from "./results.ts";
 
 /** A long run of finished items must not keep timers, signals and running calls waiting. */
@@ -38,11 +37,8 @@ export function fileCheckpoint<Value = unknown, Data = unknown>(
   path: string | URL,
   options: FileCheckpointOptions<Value, Data> = {},
 ): FileCheckpoint<Value> {
-  if (!(path instanceof URL) && (typeof path !== "string" || path === "")) {
-    throw badValue("path", "a file's path or URL", path);
-  }
   checkOptions(options, { encode: FUNCTION, decode: FUNCTION });
-  const absolute = path instanceof URL ? fileURLToPath(path) : resolve(path);
+  const absolute = absolutePath(path, "file");
   const { encode = same, decode = same } = options as FileCheckpointOptions;
   return {
     open: (job) => OpenFile.open(absolute, job, { encode, decode }),

@@ -6,13 +6,14 @@
 
 import { createHash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
-import { join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
-import { badValue, checkOptions } from "../api/options.ts";
+import { join } from "node:path";
+import { checkOptions } from "../api/options.ts";
 import type { Store } from "../api/types.ts";
+import { attempt } from "../evidence/text.ts";
 import { Ledger, type Snapshot } from "../store/ledger.ts";
 import type { Reply, Request } from "../store/protocol.ts";
 import { createStore, LEASE, type StoreOptions } from "../store/store.ts";
+import { absolutePath } from "./path.ts";
 
 const VERSION = 1;
 /** A state, or with a second part a draft of one. Other files in the folder are left alone. */
@@ -34,11 +35,8 @@ interface State {
 
 /** Shares a limiter's limits with every process that uses the folder `path`, now or later. */
 export function fileStore(path: string | URL, options: FileStoreOptions = {}): Store {
-  if (!(path instanceof URL) && (typeof path !== "string" || path === "")) {
-    throw badValue("path", "a folder's path or URL", path);
-  }
   checkOptions(options, { lease: LEASE });
-  const folder = path instanceof URL ? fileURLToPath(path) : resolve(path);
+  const folder = absolutePath(path, "folder");
   return createStore({ name: "file", lease: options?.lease }, () => ({
     refusals: [
       [/^(?:ENOTDIR|EEXIST)/, "fileStore needs a folder, and its path leads to a file"],
@@ -69,7 +67,8 @@ function exchange(folder: string, request: Request): Reply {
 }
 
 function read(path: string): State {
-  const { paceline, version, checksum, state } = parse(fs.readFileSync(path, "utf8"));
+  const text = fs.readFileSync(path, "utf8");
+  const { paceline, version, checksum, state } = Object(attempt(() => JSON.parse(text)));
   if (paceline === "store" && typeof version === "number" && version > VERSION) {
     throw new Error(`${path} has format version ${version}, and this release reads ${VERSION}`);
   }
@@ -109,20 +108,9 @@ function pathOf(folder: string, number: number): string {
   return join(folder, `state-${number}.json`);
 }
 
+/** Another process may have removed it, or on Windows be reading it. A later exchange tries again. */
 function remove(path: string): void {
-  try {
-    fs.unlinkSync(path);
-  } catch {
-    // Another process has removed it, or on Windows is reading it. A later exchange tries again.
-  }
-}
-
-function parse(text: string): Record<string, unknown> {
-  try {
-    return Object(JSON.parse(text));
-  } catch {
-    return {};
-  }
+  attempt(() => fs.unlinkSync(path));
 }
 
 function checksumOf(state: unknown): string {

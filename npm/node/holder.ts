@@ -1,8 +1,10 @@
 // Who has made a claim on a lock, and what this machine can tell of whether they still live.
+// Each system and each runtime's permissions may refuse any of these questions, in their own way.
 
 import { createHash, randomUUID } from "node:crypto";
 import { readFileSync, readlinkSync } from "node:fs";
 import { hostname } from "node:os";
+import { attempt } from "../evidence/text.ts";
 
 /** Process id, start time, place, a random part and, where it is known, the thread's id. */
 const CLAIM = /^(\d+)\.(\d*)\.([0-9a-f]+)\.[0-9a-f-]+?(?:--(\d+))?$/;
@@ -16,7 +18,7 @@ export interface Holder {
 
 /** A name that no other claim has, and that says who made it. */
 export function claimName(): string {
-  const thread = ifAllowed(() => readlinkSync("/proc/thread-self"))?.replace(/.*\//, "--") ?? "";
+  const thread = attempt(() => readlinkSync("/proc/thread-self"))?.replace(/.*\//, "--") ?? "";
   return [process.pid, inspect(process.pid)?.started, place(), randomUUID() + thread].join(".");
 }
 
@@ -47,23 +49,14 @@ function isAlive(pid: number, started?: string, thread?: string): boolean | unde
 function inspect(
   id: number | string,
 ): { zombie: boolean; started: string | undefined } | undefined {
-  const stat = ifAllowed(() => readFileSync(`/proc/${id}/stat`, "latin1"));
+  const stat = attempt(() => readFileSync(`/proc/${id}/stat`, "latin1"));
   const fields = stat?.slice(stat.lastIndexOf(")") + 2).split(" ");
   return fields && { zombie: fields[0] === "Z", started: fields[19] };
 }
 
 /** Equal for two processes that can look each other up by id. One that cannot tell is like no other. */
 function place(): string {
-  const host = ifAllowed(hostname) ?? randomUUID();
-  const namespace = ifAllowed(() => readlinkSync("/proc/self/ns/pid"));
+  const host = attempt(hostname) ?? randomUUID();
+  const namespace = attempt(() => readlinkSync("/proc/self/ns/pid"));
   return createHash("sha256").update(`${host} ${namespace}`).digest("hex").slice(0, 16);
-}
-
-/** Each system and each runtime's permissions refuse in their own way. */
-function ifAllowed(read: () => string): string | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

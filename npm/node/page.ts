@@ -1,11 +1,12 @@
 // A report as one HTML page, with no script and nothing to fetch.
 
 import { writeFile } from "node:fs/promises";
-import { inspect } from "node:util";
+import { badValue, checkOptions, STRING } from "../api/options.ts";
 import type { Report, ScopeReport, Times } from "../api/report.ts";
 import { escaped } from "../chart/text.ts";
 import { amount, count, elapsed } from "./figures.ts";
 import { COLOURS, chartsOf, slicesABar } from "./page-charts.ts";
+import { absolutePath } from "./path.ts";
 import { failuresOf, limitOf, percent, summaryOf, type Use, usesOf } from "./summary.ts";
 
 export interface WriteReportOptions {
@@ -52,33 +53,12 @@ export async function writeReport(
   source: Report | { report(): Report },
   options: WriteReportOptions = {},
 ): Promise<void> {
-  if (typeof path !== "string" && !(path instanceof URL)) {
-    throw new TypeError(`path must be a string or a URL; received ${shown(path)}`);
-  }
-  await writeFile(path, pageOf(reportOf(source), titleOf(options)));
-}
-
-function reportOf(source: Report | { report(): Report }): Report {
+  const file = absolutePath(path, "file");
+  checkOptions(options, { title: STRING });
   const { report } = Object(source);
   const given: Report = typeof report === "function" ? report.call(source) : source;
-  if (Array.isArray(given?.scopes)) return given;
-  throw new TypeError(`source must be a limiter or a report; received ${shown(source)}`);
-}
-
-function titleOf(options: WriteReportOptions): string {
-  if (typeof options !== "object" || options === null) {
-    throw new TypeError(`options must be an object; received ${shown(options)}`);
-  }
-  const { title = "paceline report", ...rest } = options;
-  const [unknown] = Object.keys(rest);
-  if (unknown) throw new TypeError(`unknown option ${unknown}; writeReport takes only title`);
-  if (typeof title === "string") return title;
-  throw new TypeError(`title must be a string; received ${shown(title)}`);
-}
-
-/** An object may be a limiter's options, with their keys. */
-function shown(value: unknown): string {
-  return inspect(value, { depth: -1 });
+  if (!Array.isArray(given?.scopes)) throw badValue("source", "a limiter or a report", source);
+  await writeFile(file, pageOf(given, options.title ?? "paceline report"));
 }
 
 function pageOf(report: Report, title: string): string {

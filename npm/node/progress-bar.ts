@@ -1,4 +1,4 @@
-import { inspect } from "node:util";
+import { checkOptions, type Rule } from "../api/options.ts";
 import type { Progress } from "../api/progress.ts";
 import { printable } from "../api/reason.ts";
 import type { RunningCall } from "../api/running.ts";
@@ -15,6 +15,10 @@ const NARROWEST_BAR = 10;
 const WIDEST_BAR = 30;
 /** With wrapping off, a terminal that has just shrunk cuts the line instead of scrolling. */
 const [WRAP_OFF, WRAP_ON, ERASE_LINE] = ["\x1b[?7l", "\x1b[?7h", "\x1b[2K"];
+const STREAM: Rule = [
+  "a stream with a write method",
+  (it) => typeof Object(it).write === "function",
+];
 
 export interface ProgressBarOptions {
   /** Where to draw. The default is standard error, which leaves standard output for results. */
@@ -26,7 +30,8 @@ export interface ProgressBarOptions {
  * It ends with what limited the run.
  */
 export function progressBar(options: ProgressBarOptions = {}): (progress: Progress) => void {
-  const stream = streamOf(options);
+  checkOptions(options, { stream: STREAM });
+  const { stream = process.stderr } = options;
   if (stream.isTTY && process.env.TERM !== "dumb") {
     return (progress) => {
       const line = fit(progress, (stream.columns || 80) - 1);
@@ -49,19 +54,6 @@ function summary(progress: Progress): string {
   if (!report || (report.scopes.length === 0 && progress.spent === undefined)) return "";
   const lines = summaryOf(report, progress, report.elapsedMs > elapsedMs + SAME_START);
   return lines.map((line) => `${line}\n`).join("");
-}
-
-function streamOf(options: ProgressBarOptions): NonNullable<ProgressBarOptions["stream"]> {
-  if (typeof options !== "object" || options === null) {
-    throw new TypeError(`options must be an object; received ${inspect(options)}`);
-  }
-  const { stream = process.stderr, ...rest } = options;
-  const [unknown] = Object.keys(rest);
-  if (unknown) throw new TypeError(`unknown option ${unknown}; progressBar takes only stream`);
-  if (typeof stream?.write !== "function") {
-    throw new TypeError(`stream must have a write method; received ${inspect(stream)}`);
-  }
-  return stream;
 }
 
 /** On a narrow terminal, the field with the highest `rank` is the first to go. */

@@ -9,8 +9,8 @@ import { attempt } from "../evidence/text.ts";
 import { warnIfUncounted } from "./account.ts";
 import { Attempt, callOf } from "./attempt.ts";
 import { recordsOf } from "./history.ts";
+import { shownScope } from "./names.ts";
 import type { Submission, Terms } from "./ports.ts";
-import { shownScope } from "./shown.ts";
 import { InnerTime } from "./timesheet.ts";
 import { Troubles } from "./troubles.ts";
 

@@ -5,9 +5,9 @@ import { stats } from "../engine/queries.ts";
 import type * as wire from "../generated/wire.ts";
 import type { FastPath } from "./fast-path.ts";
 import { ownMs } from "./history.ts";
+import { shownScope } from "./names.ts";
 import type { Runtime, Submission } from "./ports.ts";
 import { type Books, booksOf, paceOf, reportOf } from "./report.ts";
-import { shownScope } from "./shown.ts";
 import { sum } from "./usage.ts";
 
 type Port = Runtime & { readonly id: number; readonly isPaused: boolean };

@@ -5,9 +5,9 @@ import type { Notice } from "../generated/wire.ts";
 import { onBalance } from "./account.ts";
 import { noteFailure, warnIfUnheard } from "./activity.ts";
 import { noteMember, recordAttempt } from "./history.ts";
+import { shownScope } from "./names.ts";
 import type { Submission } from "./ports.ts";
 import { paceOf } from "./report.ts";
-import { shownScope } from "./shown.ts";
 
 /** By each limiter's options, as the core forgets a limiter that is idle. */
 const toldOfIdempotence = /* @__PURE__ */ new WeakSet<Limits>();

@@ -4,7 +4,7 @@ import type { Report, ScopeReport, Spending, Times } from "../api/report.ts";
 import type { Pace } from "../api/stats.ts";
 import { reportRow, reportSlice } from "../engine/queries.ts";
 import * as wire from "../generated/wire.ts";
-import { shownScope } from "./shown.ts";
+import { shownScope } from "./names.ts";
 
 /** The first row is the run's own. */
 export type Books = (wire.ReportRow & { slices: wire.Slice[] })[];

@@ -4,8 +4,8 @@ import { DEFAULT_LIMITS } from "../api/options.ts";
 import { printable } from "../api/reason.ts";
 import type { Obstacle } from "../api/stats.ts";
 import { attempt } from "../evidence/text.ts";
+import { shownScope } from "./names.ts";
 import type { Runtime } from "./ports.ts";
-import { shownScope } from "./shown.ts";
 
 const TELL_AFTER = 10_000;
 /** How often to look again at a scope whose retry is in flight. */

@@ -183,16 +183,15 @@ function timeoutSignal(ms: number): AbortSignal {
   return controller.signal;
 }
 
-/** A Weyl sequence through MurmurHash3's finaliser: neighbouring seeds give unrelated runs. */
+/** A Weyl sequence, scrambled, so that neighbouring seeds give unrelated runs. */
 function seededRandom(seed: number): () => number {
-  const mix = (word: number) => {
-    const once = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
-    const twice = Math.imul(once ^ (once >>> 13), 0xc2b2ae35);
-    return (twice ^ (twice >>> 16)) >>> 0;
-  };
-  let state = mix(seed);
-  return () => {
-    state = (state + 0x61c88647) | 0;
-    return mix(state) / 2 ** 32;
-  };
+  let state = scramble(seed);
+  return () => scramble((state = (state + 0x61c88647) | 0)) / 2 ** 32;
+}
+
+/** @internal MurmurHash3's finaliser. */
+export function scramble(word: number): number {
+  const once = Math.imul(word ^ (word >>> 16), 0x85ebca6b);
+  const twice = Math.imul(once ^ (once >>> 13), 0xc2b2ae35);
+  return (twice ^ (twice >>> 16)) >>> 0;
 }

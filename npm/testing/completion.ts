@@ -1,6 +1,7 @@
 // Decides what a model says, and at what length.
 
 import { check, FUNCTION, number, type Rule } from "../api/options.ts";
+import { scramble } from "./clock.ts";
 import type { Order } from "./models/order.ts";
 import { lastText } from "./models/prompt.ts";
 import type { Completion } from "./models/route.ts";
@@ -64,8 +65,5 @@ function lengthFor(length: VendorOptions["outputTokens"], request: VendorRequest
 
 /** From 0 to 1. Not `Math.random`, so that clients that draw on it differently meet the same lengths. */
 function scatter(turn: number): number {
-  let bits = Math.imul(turn + 1, 0x9e3779b9);
-  bits = Math.imul(bits ^ (bits >>> 16), 0x85ebca6b);
-  bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
-  return ((bits ^ (bits >>> 16)) >>> 0) / 2 ** 32;
+  return scramble(Math.imul(turn + 1, 0x9e3779b9)) / 2 ** 32;
 }

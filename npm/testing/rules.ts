@@ -4,7 +4,7 @@ import { COUNT, check, checkOptions, isObject, number, type Rule } from "../api/
 import { BODY_STATUSES } from "./models/errors.ts";
 
 export const SPAN = number("a finite number, 0 or more", (n) => n >= 0 && n < Infinity);
-export const STATUS = number(
+const STATUS = number(
   "a status from 200 to 599",
   (n) => Number.isInteger(n) && n >= 200 && n <= 599,
 );

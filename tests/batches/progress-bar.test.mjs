@@ -76,6 +76,6 @@ test("an unknown total draws no bar, and an empty batch a full one", () => {
 });
 
 test("a bad or unknown option is a TypeError that names it", () => {
-  assert.throws(() => progressBar({ stream: "stderr" }), /TypeError: stream .* 'stderr'/);
-  assert.throws(() => progressBar({ steam: process.stderr }), /TypeError: unknown option steam/);
+  assert.throws(() => progressBar({ stream: "stderr" }), /TypeError: stream .* "stderr"/);
+  assert.throws(() => progressBar({ steam: process.stderr }), /TypeError: unknown option "steam"/);
 });

@@ -79,6 +79,6 @@ test("a bad argument is a TypeError that names it", async (t) => {
   const [path, limiter] = [scratchPath(t), createLimiter({ concurrency: 1 })];
   await assert.rejects(writeReport(limiter, path), /TypeError: path must be/);
   await assert.rejects(writeReport(path, undefined), /TypeError: source must be/);
-  await assert.rejects(writeReport(path, limiter, { titel: "" }), /unknown option titel/);
+  await assert.rejects(writeReport(path, limiter, { titel: "" }), /unknown option "titel"/);
   await assert.rejects(writeReport(path, limiter, { title: 1 }), /TypeError: title must be/);
 });

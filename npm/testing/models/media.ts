@@ -1,6 +1,8 @@
 // Reads from inline files the measures that providers charge by. Each takes base64 or a data URL,
 // and has a default for anything else, such as a link.
 
+import { attempt } from "../../evidence/text.ts";
+
 export interface Size {
   width: number;
   height: number;
@@ -53,11 +55,7 @@ function base64Of(data: string): string {
 
 /** The first bytes, one to a character. */
 function decode(data: string, bytes: number): string {
-  try {
-    return atob(base64Of(data).slice(0, Math.ceil(bytes / 3) * 4));
-  } catch {
-    return "";
-  }
+  return attempt(() => atob(base64Of(data).slice(0, Math.ceil(bytes / 3) * 4))) ?? "";
 }
 
 function bigEndian(bytes: string, at: number, length: number): number {

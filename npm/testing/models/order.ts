@@ -1,3 +1,4 @@
+import { attempt } from "../../evidence/text.ts";
 import { MESSAGES } from "./anthropic.ts";
 import { type Prefix, type PromptCache, prefixesOf, SHORTEST_CACHED } from "./cache.ts";
 import { CHAT, EMBEDDINGS, RESPONSES, UNCACHED } from "./openai.ts";
@@ -22,7 +23,7 @@ export interface Order {
 const ROUTES = [CHAT, RESPONSES, EMBEDDINGS, MESSAGES];
 
 export function readOrder(path: string, text: string, cache: PromptCache, now: number): Order {
-  const body = parse(text);
+  const body = fieldsOf(text && attempt(() => JSON.parse(text)));
   const route = ROUTES.find((route) => route.matches(path, body));
   const { imageTokens, cacheLifetime, cacheStep, chargesUse } = route?.provider ?? UNCACHED;
   const model = typeof body.model === "string" ? body.model : undefined;
@@ -41,12 +42,4 @@ export function readOrder(path: string, text: string, cache: PromptCache, now: n
     ? { inputTokens: uncached, tokens: uncached }
     : { inputTokens, tokens: Math.max(inputTokens, outputLimit ?? 0) };
   return { route, body, model, inputTokens, cachedTokens, outputLimit, prefixes, charge };
-}
-
-function parse(text: string): Json {
-  try {
-    return text === "" ? {} : fieldsOf(JSON.parse(text));
-  } catch {
-    return {};
-  }
 }

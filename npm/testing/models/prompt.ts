@@ -1,5 +1,6 @@
 // Counts a prompt by its content, in the forms of all the routes.
 
+import { isObject } from "../../api/options.ts";
 import { audioSeconds, imageSize, pdfPages, type Size } from "./media.ts";
 import { countTokens } from "./text.ts";
 
@@ -84,8 +85,4 @@ export function lastText(body: Json): string {
 
 function isString(value: unknown): value is string {
   return typeof value === "string";
-}
-
-function isObject(value: unknown): value is object {
-  return typeof value === "object" && value !== null;
 }
