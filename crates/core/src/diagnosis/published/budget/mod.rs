@@ -58,6 +58,8 @@ enum Trust {
     Plausible,
     /// It has caused a refusal.
     Proven,
+    /// Far more calls have been served than it allows, as when each node counts for itself.
+    Disproven,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +83,7 @@ pub struct Published {
     /// What is left, as of `level_at`.
     level: f64,
     level_at: Instant,
-    /// A bucket's refill per millisecond.
+    /// A bucket's refill per millisecond, or 0 until a header has shown it in use.
     rate: f64,
     /// The most that the latest header allows it to be.
     most: f64,
@@ -95,6 +97,8 @@ pub struct Published {
     lag: f64,
     first_heard: Instant,
     trust: Trust,
+    /// A served call's time, and the calls that were served with it.
+    burst: (Instant, f64),
 }
 
 impl Published {
@@ -122,6 +126,7 @@ impl Published {
             lag: 1.0,
             first_heard: now,
             trust: Trust::Plausible,
+            burst: (ticket.sent_at, 0.0),
         }
     }
 
@@ -147,7 +152,8 @@ impl Published {
     /// Whether running out of this budget is why a call of `size` was refused.
     pub fn explains_refusal(&self, budget: &PublishedLimit, size: Size) -> bool {
         let doubt = if budget.unit.is_tokens() { 2.0 } else { 1.0 };
-        !self.is_coarse && budget.remaining < doubt * self.price(size)
+        let is_known = !self.is_coarse && self.trust != Trust::Disproven;
+        is_known && budget.remaining < doubt * self.price(size)
     }
 
     /// Whether answers to later calls have stopped naming it, or no answer has for long.
@@ -169,7 +175,7 @@ impl Published {
     pub fn pace(&self) -> Option<f64> {
         match self.kind {
             _ if !self.can_pace() => None,
-            Refill::Bucket => Some(self.rate),
+            Refill::Bucket => Some(self.rate).filter(|&it| it > 0.0),
             Refill::Unknown if self.budget.window.is_none() => None,
             Refill::Unknown | Refill::Window => Some(self.limit / self.longest_span.max(1.0)),
         }
@@ -203,7 +209,7 @@ impl Published {
     }
 
     fn can_pace(&self) -> bool {
-        !self.is_coarse && self.trust != Trust::None
+        !self.is_coarse && matches!(self.trust, Trust::Plausible | Trust::Proven)
     }
 
     /// As in a sliding window. A fixed one gives everything back sooner, as its next header says.
@@ -253,7 +259,8 @@ impl Published {
         if !self.can_pace() || short <= 0.0 {
             return Instant::LONG_AGO;
         } else if self.kind == Refill::Bucket {
-            return self.level_at + short / self.rate;
+            let is_known = self.rate > 0.0;
+            return if is_known { self.level_at + short / self.rate } else { self.latest.reset_at };
         }
         let mut at = self.latest.reset_at;
         for (_, call) in history.between(self.oldest, history.end()) {

@@ -15,6 +15,9 @@ impl Published {
         if refused && budget.remaining < 1.0 && is_early {
             self.lag = (2.0 * self.lag).min(16.0);
         }
+        if !refused {
+            self.count_served(ticket.sent_at, &budget);
+        }
         if precedes(ticket.serial, self.uncounted) {
             return self.read_late(ticket.sent_at, &budget);
         }
@@ -75,6 +78,21 @@ impl Published {
         }
     }
 
+    /// No bucket or window serves more than twice its limit within the time to its reset.
+    fn count_served(&mut self, at: Instant, budget: &PublishedLimit) {
+        let (Some(limit), Some(reset), Unit::Requests) = (budget.limit, budget.reset, budget.unit)
+        else {
+            return;
+        };
+        let (since, served) = self.burst;
+        let is_together = budget.limit == self.budget.limit
+            && (at - since).abs() < (reset - budget.reset_error) / 2.0;
+        self.burst = if is_together { (since, served + 1.0) } else { (at, 1.0) };
+        if self.burst.1 > 2.0 * limit {
+            self.trust = Trust::Disproven;
+        }
+    }
+
     /// A header older than the latest can still show that use has pushed the reset later since.
     fn read_late(&mut self, at: Instant, budget: &PublishedLimit) {
         let (Some(reset), Refill::Unknown) = (budget.reset, self.kind) else { return };
@@ -102,7 +120,7 @@ impl Published {
         let is_empty = self.limit <= 1.0 && self.budget.limit != Some(1.0);
         let is_stuck = is_empty || (was_due && ours < self.limit / 2.0);
         self.trust = match self.trust {
-            _ if refused => Trust::Proven,
+            Trust::None | Trust::Plausible if refused => Trust::Proven,
             Trust::None if remaining >= 1.0 => Trust::Plausible,
             Trust::Plausible if remaining < 1.0 && is_stuck => Trust::None,
             unchanged => unchanged,
@@ -136,12 +154,12 @@ impl Published {
         }
         self.most = most;
         let likely = (used - 0.5) / (reset - error / 2.0).max(1.0);
-        if refused && self.kind == Refill::Bucket {
+        if refused && self.kind == Refill::Bucket && self.rate > 0.0 {
             self.rate *= 0.95;
             self.too_fast = self.rate;
         }
         self.rate += (likely.min(self.too_fast) - self.rate).max(0.0) / 8.0;
-        self.rate = self.rate.min(most).max(least).max(f64::MIN_POSITIVE);
+        self.rate = self.rate.min(most).max(least);
     }
 
     /// Compares what was charged since the `last` reading with the calls that it left `uncounted`.
