@@ -9,6 +9,8 @@ const FIRST_BACKOFF: Millis = 500.0;
 /// What each try adds where failures are everyone's, and the diagnosis sets the pace.
 const QUICK_BACKOFF: Millis = 170.0;
 const LONGEST_BACKOFF: Millis = 30.0 * SECOND;
+/// After so many, a call comes back just when it is told to, before smaller ones take its room.
+const STARVED_TRIES: u32 = 8;
 /// However blameless a call is.
 const MOST_SENDS: u32 = 30;
 /// A worker that rejects an answer it has paid for, as for its schema, gains nothing by waiting,
@@ -97,6 +99,8 @@ impl Attempts {
             || {
                 let among_others = if faring.suspects(&self.blame) {
                     SECOND
+                } else if tries >= STARVED_TRIES && self.blame.was_told_to_wait() {
+                    0.0
                 } else {
                     QUICK_BACKOFF * f64::from(tries)
                 };

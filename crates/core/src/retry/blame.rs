@@ -18,6 +18,10 @@ const PRIOR_FAILURES: f64 = 0.2;
 /// refusal that names a wait is likelier still to be a limit's.
 const LEAST_REFUSED: f64 = 0.05;
 const LEAST_TOLD_TO_WAIT: f64 = 0.25;
+/// How likely earlier retries can make it seem that a good call fails. A limit on tokens refuses a
+/// large call far more often than the rest, so for refusals it is higher.
+const MOST_FAILED: f64 = 0.25;
+const MOST_REFUSED: f64 = 0.75;
 /// How long one call alone waits out a failure that may be about the request, such as a plain 500,
 /// and any other. Few limits have a window of more than a minute.
 const SHORT_PATIENCE: Millis = 11.0 * SECOND;
@@ -200,7 +204,7 @@ impl Faring {
         // A bad call fails the same way each time. Where retries have been served, good ones fail too.
         let is_typical = !blame.is_varied && self.served.on_retry == 0;
         let is_alone = is_typical && self.suspects(blame) && self.witnesses < FEWEST_TRIES;
-        let patience = blame.patience * if is_alone { SUSPECTS_PATIENCE } else { 1.0 };
+        let patience = blame.patience * if is_alone { SUSPECTS_PATIENCE } else { self.leniency() };
         let shared = match self.witnesses {
             _ if tries >= FEWEST_TRIES && self.is_like_bad_calls(blame, FEWEST_TRIES - 1) => {
                 return true;
@@ -216,6 +220,13 @@ impl Faring {
         // Trouble that is widespread stops the whole scope at `max_wait`, which says more.
         let longest = max_wait + if self.is_widespread() { SHORT_PATIENCE } else { 0.0 };
         self.failed_at >= (until + HINTS * blame.hint).min(own_since + longest)
+    }
+
+    /// Multiplies a call's patience. Where good calls often fail, a run of failures says less.
+    fn leniency(&self) -> f64 {
+        let at_once = f64::from(self.served.at_once) + f64::from(MANY_CALLS);
+        let tries = 1.0 + f64::from(self.served.on_retry) / at_once;
+        tries * tries * tries
     }
 
     /// Whether another call should now be found to try, as these may all be bad. It is told once.
@@ -238,15 +249,14 @@ impl Faring {
         let at_once = self.served.at_once.wrapping_sub(blame.served_before.at_once);
         let at_once = f64::from(at_once.cast_signed().max(0));
         let on_retry = f64::from(self.served.on_retry.wrapping_sub(blame.served_before.on_retry));
-        let least = match setback.is_refusal() {
-            true if blame.was_told_to_wait() => LEAST_TOLD_TO_WAIT,
-            true => LEAST_REFUSED,
-            false => 0.0,
+        let (least, most) = match setback.is_refusal() {
+            true if blame.was_told_to_wait() => (LEAST_TOLD_TO_WAIT, MOST_REFUSED),
+            true => (LEAST_REFUSED, MOST_REFUSED),
+            false => (0.0, MOST_FAILED),
         };
         // A call may fail several times before any other's retry has had time to be served.
         let (ever, retried) = (f64::from(self.served.at_once), f64::from(self.served.on_retry));
-        let least =
-            f64::max(least, (retried / (retried + ever + 1.0)).min(LEAST_TOLD_TO_WAIT / 2.0) * 2.0);
+        let least = (2.0 * retried / (retried + ever + 1.0)).clamp(least, most);
         let chance_of = |earlier: u32| {
             let failures = on_retry + PRIOR_FAILURES + f64::from(earlier);
             (failures / (failures + at_once)).max(least)
@@ -322,5 +332,21 @@ mod tests {
         let seconds = |may_be_own, others| tries(failure(may_be_own), 0, 0, others) - 1;
         assert_eq!([0, 3, 30].map(|others| seconds(true, others)), [11, 22, 311]);
         assert_eq!([0, 3, 30].map(|others| seconds(false, others)), [65, 130, 311]);
+    }
+
+    #[test]
+    fn a_last_call_is_waited_for_longer_where_many_good_calls_needed_a_retry() {
+        let seconds = |on_retry| {
+            let served = Served { at_once: 994, on_retry };
+            let (mut faring, mut blame) =
+                (Faring { served, ..Faring::default() }, Blame::default());
+            (0..400).find(|&second| {
+                let sent =
+                    Ticket { sent_at: Instant(f64::from(second) * SECOND), ..Ticket::default() };
+                faring.on_failure(sent.sent_at, &mut blame, &sent, &failure(true));
+                faring.gives_up_on(&blame, second + 1, 5.0 * MINUTE)
+            })
+        };
+        assert_eq!([0, 20, 1000, 9000].map(seconds), [11, 12, 88, 300].map(Some));
     }
 }

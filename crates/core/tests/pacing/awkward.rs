@@ -2,6 +2,7 @@
 
 use crate::simulator::*;
 use crate::{assert_both_ways, limited, sliding};
+use paceline_core::classify::Unit;
 use paceline_core::protocol::Rates;
 
 fn per_second(rate: f64) -> Rates {
@@ -71,4 +72,12 @@ fn a_queue_at_the_server_is_kept_under_two_latencies() {
     let workers = Some(Workers { count: 10, proxy: Proxy::None });
     let report = Scenario { workers, cap: 200, ..Scenario::default() }.run(0);
     assert!(report.queued <= 2.0 && report.slowdown <= 1.05 && report.lost == 0, "{report:?}");
+}
+
+#[test]
+fn large_calls_are_not_given_up_on_under_a_silent_limit_on_tokens() {
+    let tokens = Limit { unit: Unit::Tokens, ..Limit::bucket(5.3 * MEAN_TOKENS, 44_000.0) };
+    let rest = limited(tokens, Tells::Nothing);
+    let scenario = Scenario { items: 3000, cap: 112, latency: 190.0, spread: 0.5, ..rest };
+    assert_eq!((0..12).map(|seed| scenario.run(seed).lost).max(), Some(0));
 }
