@@ -121,7 +121,7 @@ scenario("calls that an abort cuts off count in the next run", async () => {
     const controller = new AbortController();
     const options = { ...job(checkpoint, 20_000), signal: controller.signal };
     const run = mapSettled(range(500), limiter, ask, options).catch(() => {});
-    await sleep(500);
+    await sleep(1500);
     controller.abort();
     await run;
     await sleep(1000);

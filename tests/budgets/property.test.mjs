@@ -163,9 +163,7 @@ function workerOf(random, books, { limiter, lock, spread }, name) {
   async function spend(call, enter = (action) => action()) {
     if (work in REQUESTS) return enter(() => request(work));
     const tokens = Math.round(3000 * (1 - spread * random.next()));
-    // Until one has reported, a task that sends a prompt is expected to cost only that.
-    const isUnforeseen = work !== "report" && !books.dearest.has(name);
-    const end = books.open(name, tokens, cost ?? (isUnforeseen ? 0 : undefined));
+    const end = books.open(name, tokens, cost);
     let billed = 0;
     await enter(async () => {
       if (fetchesPage) await (await limiter.fetch("https://web.invalid/")).text();

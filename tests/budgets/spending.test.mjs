@@ -98,13 +98,27 @@ scenario("a stream with no usage counts as the output that went by, with one war
   assert.equal(events.filter(({ code }) => code === "NO_USAGE").length, 1);
 });
 
-scenario("plain prompts with an output limit start at the full cap", async () => {
-  const { run, vendor } = modelBatch({}, { budget: { limit: 64 * 2000 } });
-  const batch = run(100, () => ({ max_tokens: 1000, temperature: 0, tools: [] }));
-  await sleep(1);
-  assert.equal(vendor.inFlight, 64);
-  await batch;
-});
+const PLAIN = { max_tokens: 1000, temperature: 0, tools: [] };
+
+for (const [name, [start, after]] of Object.entries({
+  "by themselves": [(ask) => Promise.all(range(200).map(ask)), 1],
+  "in tasks with a cost": [
+    (ask, limiter) => mapSettled(range(200), limiter, ask, { cost: 500 }),
+    1,
+  ],
+  "in other tasks, once one has ended": [
+    (ask, limiter) => mapSettled(range(200), limiter, ask),
+    1001,
+  ],
+})) {
+  scenario(`plain prompts with an output limit start at the full cap ${name}`, async () => {
+    const { limiter, url, vendor } = modelBatch({}, { budget: { limit: 64 * 2000 } });
+    const all = start(async () => (await limiter.fetch(url, chat(PLAIN))).text(), limiter);
+    await sleep(after);
+    assert.equal(vendor.inFlight, 64);
+    await all;
+  });
+}
 
 scenario("a stream that is cancelled counts as its output limit", async () => {
   const stream = { chunks: 10, every: 100 };

@@ -26,7 +26,7 @@ async function waves(body, path = "/v1/messages") {
   const usage = { input_tokens: 10, output_tokens: 10 };
   const fetch = () => server.work(100).then(() => Response.json({ usage }));
   const limiter = createLimiter({ concurrency: 16, fetch, budget: { limit: 1e7 } });
-  await mapSettled(range(40), limiter, () => limiter.fetch(ORIGIN + path, post(body)));
+  await Promise.all(range(40).map(() => limiter.fetch(ORIGIN + path, post(body))));
   return [...Map.groupBy(server.starts, (it) => it).values()].map(({ length }) => length);
 }
 
@@ -92,17 +92,16 @@ for (const [name, both] of Object.entries({
   beside: (prompt, other) => Promise.all([prompt(), other()]),
 })) {
   scenario(
-    `tasks with a cost that use a second client ${name} a plain prompt end under the limit`,
+    `tasks that use a second client ${name} a plain prompt end under the limit`,
     async () => {
       const limiter = createLimiter({ concurrency: 64, fetch: cheap, budget: { limit: 10_000 } });
-      const worker = async (_item, _index, call) => {
+      await mapSettled(range(200), limiter, async (_item, _index, call) => {
         await both(
           () => call.fetch(ORIGIN, post(plain)),
           () => sleep(100),
         );
         call.reportUsage(2000);
-      };
-      await mapSettled(range(200), limiter, worker, { cost: 2100 });
+      });
       assert.equal(limiter.stats().spent, 4 * 2100);
     },
   );

@@ -43,7 +43,7 @@ test("after five kill -9s, the bill is within what was in flight of the limit", 
 });
 
 test("a job that always dies before its first answer still comes to a stop", async (t) => {
-  const { vendor, run } = await startJob(t, 10_000);
+  const { vendor, run } = await startJob(t, 3000);
   for (let runs = 0; (await run(1)) === "SIGKILL"; runs++) assert.ok(runs < 20);
-  assertWithin(spentAt(vendor), 1, 10_000);
+  assertWithin(spentAt(vendor), 1, 3000);
 });

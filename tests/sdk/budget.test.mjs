@@ -9,7 +9,7 @@ import { GoogleGenAI } from "@google/genai";
 import { ChatOpenAI } from "@langchain/openai";
 import { generateText, Output, tool } from "ai";
 import OpenAI from "openai";
-import { createLimiter, mapSettled } from "paceline";
+import { createLimiter } from "paceline";
 import { z } from "zod";
 
 const CAP = 4;
@@ -58,7 +58,7 @@ for (const [name, ask] of Object.entries(PROMPTS)) {
     };
     const limiter = createLimiter({ concurrency: CAP, fetch, budget: { limit: 1e6 } });
     const options = { apiKey: "none", baseURL, fetch: limiter.fetch };
-    const batch = mapSettled(Array(CAP).keys(), limiter, () => ask(options));
+    const batch = Promise.allSettled(Array.from({ length: CAP }, () => ask(options)));
     const isFull = await Promise.race([promise, batch, sleep(5000, false, { ref: false })]);
     resolve();
     await batch;

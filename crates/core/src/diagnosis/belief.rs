@@ -4,8 +4,9 @@
 //! calls that fail whatever the pace, so noise and outages are rivals of every limit.
 
 use super::log::{Log, Meter};
-use super::models::{Arrival, MEASURED, MODELS, Model, Quirk, Ruler};
+use super::models::{MEASURED, MODELS, Model, Quirk, Ruler};
 use super::odds::{self, ByHealth, DOWN, OCTAVES, Odds, Side, octave, sum};
+use super::prediction::{loads, refused, resemblance, served};
 use super::spell::Spell;
 use crate::classify::Signal;
 use crate::time::{Instant, MINUTE, Millis, SECOND, before_rounding};
@@ -17,18 +18,14 @@ const HEALTH_PRIOR: ByHealth = [0.8, 0.07, 0.03, 0.025, 0.025, 0.05];
 /// The chance that an outage has begun by the next call, or is over, however soon that is sent.
 const ONSET: f32 = 0.0005;
 const BLIP: f32 = 0.03;
-/// Many refusals are seldom mere noise, so such an explanation gets only this share of its credit.
-const HEAVY_REFUSALS: f32 = 0.8;
+/// Pressing on against a limit draws as many refusals as heavy noise would. So that such noise does
+/// not prove itself, it gets only this share of its credit.
+const HEAVY_REFUSALS: f32 = 0.92;
 /// The chance that a call which is suspected of being a bad one fails wherever it goes.
 const SUSPECT: f32 = 0.9;
-/// The chance that a call over the limit gets in, and where the limit leaks.
-const SLIP: f32 = 0.03;
-const LEAK: f32 = 0.7;
 /// Forecasts make less of a limit that leaks than it deserves, if its refusals draw a pause,
 /// as calls sent together share that.
 const LEAK_HOLDS: f32 = 0.1;
-/// The chance that a call too close to the limit to say is refused, and just after another was.
-const CLOSE_CALL: [f32; 2] = [0.07, 0.6];
 /// How likely a hint is beside one that fits: under a limit that would reopen at another time, and
 /// under trouble that has no time of its own.
 const WRONG_HINT: f32 = 0.1;
@@ -36,6 +33,8 @@ const ANY_HINT: f32 = 0.3;
 /// The odds on a limit that the user has set as a ceiling, and on one that someone else has found.
 const CEILING: f32 = 0.5;
 const HEARSAY: f32 = 50.0;
+/// The share of its prior that a measured window keeps when it is given another length.
+const REFITTED: f32 = 0.001;
 
 /// How long a state of health lasts, a model, and its limit.
 const HEALTH_LASTS: Millis = 30.0 * SECOND;
@@ -55,6 +54,8 @@ const ROOM: f32 = 0.3;
 /// A call that would only just fit gains little by going now, as the next then has to wait. Its
 /// wait counts for this share.
 const CLOSE_FIT: f64 = 0.1;
+/// A lockout costs more than it is known to have lasted, as its end is found late.
+const LOCKOUT_COST: f64 = 2.0;
 
 /// A call that was sent, or might be.
 #[derive(Clone, Copy, Debug, Default)]
@@ -104,21 +105,23 @@ pub struct Belief {
 
 impl Belief {
     pub fn new(since: Instant, wall_clock: Millis) -> Self {
-        Self {
+        let mut belief = Self {
             odds: MODELS.iter().map(|model| Odds::even(prior(model, 1.0))).collect(),
             health: HEALTH_PRIOR,
-            likely: (0..MODELS.len()).collect(),
+            likely: Vec::new(),
             aged_at: since,
             spell: Spell::default(),
             ruler: Ruler::default(),
             wall_clock,
-        }
+        };
+        belief.add_up();
+        belief
     }
 
     pub fn on_served(&mut self, log: &Log, call: &Call) {
         let is_in_spell = self.spell.is_on();
         self.weigh(log, call, |model, side, weight| {
-            let let_in = 1.0 - refused(model, side, is_in_spell);
+            let let_in = served(model, side, is_in_spell);
             from_fn(|health| weight[health] * let_in * (1.0 - FAILING[health]))
         });
         if let Some(shut_at) = self.spell.refused_until() {
@@ -133,8 +136,17 @@ impl Belief {
         let best = self.best().filter(is_measured);
         let quota = best.map(|index| odds::amount(self.odds[index].median()).floor());
         let past = log.past(best.map_or(Meter::Calls, |index| MODELS[index].meter), 0, 0.0);
+        let before = self.ruler.length;
         let calls = self.ruler.measure(&past, quota, shut_at, open_at);
-        if let (Some(calls), None) = (calls, best) {
+        // Or a window that is fitted anew after each spell would seem to have foreseen them all.
+        let is_other = self.ruler.differs_from(before);
+        if is_other {
+            for index in (0..MODELS.len()).filter(is_measured) {
+                self.odds[index] = Odds::even(prior(&MODELS[index], REFITTED * sum(self.health)));
+            }
+            self.add_up();
+        }
+        if let Some(calls) = calls.filter(|_| is_other || best.is_none()) {
             for index in (0..MODELS.len()).filter(is_measured) {
                 self.favour(index, calls, MODELS[index].prior * sum(self.health));
             }
@@ -198,7 +210,7 @@ impl Belief {
         let (mut all, mut open, mut roomy, mut locked, mut locking) = (0.0, 0.0, 0.0, 0.0, 0.0);
         for &index in &self.likely {
             let (model, odds) = (&MODELS[index], &self.odds[index]);
-            let back = self.spell.chance_of_end(tested_at, call.at, model.quirk.recurs());
+            let back = self.spell.chance_of_end(tested_at, call.at, model.quirk);
             let up = |weight: ByHealth| sum(weight) - (1.0 - back) * weight[DOWN];
             let holds = if model.quirk == Quirk::Leaks && self.spell.has_hints() {
                 LEAK_HOLDS
@@ -218,8 +230,10 @@ impl Belief {
         let [open, roomy, locked, locking] =
             [open, roomy, locked, locking].map(|it| f64::from(it / all).clamp(0.0, 1.0));
         // Where one call too many shuts us out, the room that goes unused is the price of safety.
-        let waste = roomy.max(CLOSE_FIT * open) * (1.0 - locking) * (1.0 - locking);
-        Forecast { open, waste, lockout: locked * self.spell.last_length() }
+        // Once we are shut out, it is not.
+        let unguarded = if self.spell.is_on() { 1.0 } else { 1.0 - locking };
+        let waste = roomy.max(CLOSE_FIT * open) * unguarded * unguarded;
+        Forecast { open, waste, lockout: locked * LOCKOUT_COST * self.spell.last_length() }
     }
 
     /// The share of calls that fail whatever the pace, while the provider is up.
@@ -294,7 +308,7 @@ impl Belief {
         let scale = 1.0 / sum(self.health);
         let frame = (self.wall_clock, self.ruler.length);
         for (model, odds) in MODELS.iter().zip(&mut self.odds) {
-            let back = self.spell.chance_of_end(Instant::LONG_AGO, call.at, model.quirk.recurs());
+            let back = self.spell.chance_of_end(Instant::LONG_AGO, call.at, model.quirk);
             let back = back.max(BLIP);
             odds.reweigh(loads(model, log, call, frame), |side, mut weight| {
                 let recovering = back * weight[DOWN] - ONSET * weight[0];
@@ -348,56 +362,6 @@ impl Belief {
     }
 }
 
-/// What to add to get the time of day, and the length of the measured window.
-type Frame = (Millis, (Millis, Millis));
-
 fn prior(model: &Model, share: f32) -> ByHealth {
     HEALTH_PRIOR.map(|health| health * share * model.prior / 100.0)
-}
-
-/// The chance that a limit on this side of a call's load refuses it.
-fn refused(model: &Model, side: Side, is_in_spell: bool) -> f32 {
-    match side {
-        Side::Below => 1.0 - if model.quirk == Quirk::Leaks { LEAK } else { SLIP },
-        Side::Between => CLOSE_CALL[usize::from(is_in_spell)],
-        Side::Above => 0.0,
-    }
-}
-
-/// How like such a limit it is to fail in this way. One on calls in flight may show as anything.
-fn resemblance(model: &Model, signal: Signal) -> f32 {
-    match signal {
-        Signal::TimedOut | Signal::Unauthorized => 0.0,
-        Signal::Refused => 1.0,
-        _ if model.shape.period().is_none() => 1.0,
-        _ if model.quirk == Quirk::LocksOut => 0.0,
-        Signal::Overloaded => 0.8,
-        _ => 0.1,
-    }
-}
-
-/// The least and the most load that the call may put on such a provider.
-fn loads(model: &Model, log: &Log, call: &Call, (wall_clock, measured): Frame) -> (f32, f32) {
-    let amount = if model.meter == Meter::Tokens { call.size } else { 1.0 };
-    let load = |shift, beside, after| {
-        let arrival = Arrival { at: call.at, shift, amount, beside, wall_clock, measured };
-        model.shape.load(&log.past(model.meter, after, call.unseen), &arrival)
-    };
-    // Where refused calls count, it may have overtaken those that were sent with it.
-    let beside = |meter| log.past(meter, call.after.0, 0.0).since(call.at - model.jitter);
-    let passed = if model.meter == Meter::Arrivals {
-        beside(Meter::Arrivals) - beside(Meter::Calls)
-    } else {
-        0.0
-    };
-    let late = octave(load(model.jitter, call.beside.0, call.after.0) - passed);
-    let early = load(-model.jitter, call.beside.1, call.after.0);
-    let rivals =
-        if call.after.1 > call.after.0 { log.unsettled_by(call.at + model.jitter) } else { 0 };
-    let overtaken = if rivals > 1 {
-        load(model.jitter, call.beside.0 + rivals as u32 - 1, rivals)
-    } else {
-        0.0
-    };
-    (late, late.max(octave(early.max(overtaken))))
 }

@@ -11,6 +11,7 @@ mod models;
 mod odds;
 mod outage;
 mod peers;
+mod prediction;
 mod published;
 mod queue;
 mod sharing;
@@ -42,7 +43,8 @@ const PAUSE_SHARE: f64 = 0.04;
 const ENOUGH_SERVED: [f64; 2] = [0.6, 0.9];
 /// The calls in flight may be waiting for the one that is held, so it goes after this long.
 const LONGEST_STRAIN: Millis = 5.0 * SECOND;
-/// A call that has failed so often waits for room to spare, so that only a bad one fails again.
+/// A call that has failed so often waits for more room with each try, so that only a bad one goes on
+/// failing.
 const MANY_TRIES: u32 = 4;
 /// An inquiry is closed after so long, or so many calls, with nothing to explain or to hold back.
 const CALM_TIME: Millis = 3.0 * MINUTE;
@@ -141,7 +143,7 @@ impl Diagnosis {
 
     /// When the inquiry lets a call go, if it has to wait until `from` anyway.
     fn opens_at(&mut self, view: &View, from: Instant, size: f32, tries: u32) -> Instant {
-        let spare = u32::from(tries >= MANY_TRIES && self.outage.is_none());
+        let spare = if self.outage.is_none() { (tries + 1).saturating_sub(MANY_TRIES) } else { 0 };
         let Some(inquiry) = &mut self.inquiry else { return from };
         let mut at = inquiry.opens_at(view.now, from, size, view.in_flight, spare);
         if let Some(deadline) = self.outage.map(|outage| outage.deadline(view.max_wait)) {

@@ -1,11 +1,14 @@
 //! A spell of failures with no call served, and how soon it is likely to end.
 
-use crate::time::{Instant, Millis, before_rounding};
+use super::models::Quirk;
+use crate::time::{Instant, Millis, SECOND, before_rounding};
 
 /// Spells are counted from this long before they began, or the first gaps would be nothing.
 const HEAD_START: Millis = 500.0;
 /// The share of spells that go on past the time that they were expected to end.
 const OVERRUN: f64 = 0.2;
+/// About one in sixteen of a flapping provider's spells lasts longer than this.
+const FLAP: Millis = 6.0 * SECOND;
 
 #[derive(Debug, Default)]
 pub struct Spell {
@@ -67,17 +70,22 @@ impl Spell {
     }
 
     /// The chance that a spell which still lasted at `from`, and at the latest call, is over by `to`.
-    pub fn chance_of_end(&self, from: Instant, to: Instant, recurs: bool) -> f32 {
+    pub fn chance_of_end(&self, from: Instant, to: Instant, quirk: Quirk) -> f32 {
         let from = from.max(self.latest);
-        (1.0 - self.lasts_until(to.max(from), recurs) / self.lasts_until(from, recurs)) as f32
+        (1.0 - self.lasts_until(to.max(from), quirk) / self.lasts_until(from, quirk)) as f32
     }
 
-    /// The longer an outage has lasted, the longer it is likely to. One that `recurs` is like the last.
-    fn lasts_until(&self, at: Instant, recurs: bool) -> f64 {
+    /// The longer an outage has lasted, the longer it is likely to. A lockout is like the last.
+    fn lasts_until(&self, at: Instant, quirk: Quirk) -> f64 {
         let since = self.since.unwrap_or(self.latest);
+        // Such a provider may have been up and down again between two tests, so it gets frequent ones.
+        if quirk == Quirk::Flaps {
+            let odds = FLAP / (at - since + FLAP);
+            return odds * odds * odds * odds;
+        }
         let odds = HEAD_START / (at - since + HEAD_START);
-        let is_due = at >= since + self.last_length;
-        let lasts = if recurs && !is_due { 1.0 - OVERRUN + OVERRUN * odds } else { odds };
+        let is_locked = quirk == Quirk::LocksOut && at < since + self.last_length;
+        let lasts = if is_locked { 1.0 - OVERRUN + OVERRUN * odds } else { odds };
         lasts * if since < self.hinted_end && self.hinted_end <= at { OVERRUN } else { 1.0 }
     }
 }

@@ -70,7 +70,8 @@ struct Sort {
     key: u64,
     forecast: Forecast,
     running: u32,
-    /// Such a task has made a call with a price of its own.
+    /// Such a task has ended, having made a call with a price of its own. Before its end nothing
+    /// tells it from a task that also spends through another client, and has yet to report that.
     delegates: bool,
     /// Such a task has said what it has spent.
     reports: bool,
@@ -116,11 +117,7 @@ impl Budget {
 
     /// Takes note of a call that has been submitted, and gives the sort of its parent.
     pub fn on_child(&mut self, entry: &Entry) -> Option<u64> {
-        if entry.quote.is_priced {
-            self.change_ancestors(entry, |hold, sort| {
-                (hold.has_priced_child, sort.delegates) = (true, true);
-            });
-        }
+        self.change_ancestors(entry, |hold| hold.has_priced_child |= entry.quote.is_priced);
         self.ancestors(entry).next().map(|parent| self.sorts[parent.sort].key)
     }
 
@@ -128,7 +125,7 @@ impl Budget {
     pub fn on_waiting(&mut self, entry: &Entry, is_waiting: bool) {
         // The call may outlive its parent's attempt, and the next attempt has not counted it.
         let change = if is_waiting { 1 } else { -1 };
-        self.change_ancestors(entry, |it, _| it.waiting = it.waiting.saturating_add_signed(change));
+        self.change_ancestors(entry, |it| it.waiting = it.waiting.saturating_add_signed(change));
     }
 
     pub fn on_uncountable(&mut self, entry: &Entry) {
@@ -194,10 +191,11 @@ impl Budget {
 
     /// Has the forecast of a running call's sort learn from it. `has_reported`: it is a task that has.
     pub fn learn(&mut self, entry: &Entry, has_reported: bool, learn: impl Fn(&mut Forecast)) {
-        let Some(Hold { sort: id, .. }) = self.hold_of(entry) else { return };
+        let Some(Hold { sort: id, has_priced_child, .. }) = self.hold_of(entry) else { return };
         let sort = &mut self.sorts[id];
         let before = sort.forecast.most(entry);
         learn(&mut sort.forecast);
+        sort.delegates |= has_priced_child;
         sort.reports |= has_reported;
         self.dearest = self.dearest.max(sort.forecast.excess());
         let more = sort.forecast.most(entry) - before;
@@ -294,12 +292,11 @@ impl Budget {
         std::iter::successors(hold_of(entry.quote.parent), move |it| hold_of(it.parent))
     }
 
-    fn change_ancestors(&mut self, entry: &Entry, change: impl Fn(&mut Hold, &mut Sort)) {
+    fn change_ancestors(&mut self, entry: &Entry, change: impl Fn(&mut Hold)) {
         let mut next = entry.quote.parent;
         while let Some(id) = next.and_then(|it| self.find(it)) {
-            let hold = &mut self.holds[id];
-            change(hold, &mut self.sorts[hold.sort]);
-            next = hold.parent;
+            change(&mut self.holds[id]);
+            next = self.holds[id].parent;
         }
     }
 

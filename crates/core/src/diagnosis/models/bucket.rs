@@ -31,4 +31,8 @@ impl Shape for Bucket {
     fn period(&self) -> Option<Millis> {
         Some(PERIOD)
     }
+
+    fn is_vague(&self) -> bool {
+        self.0.start > 0.0
+    }
 }

@@ -47,4 +47,9 @@ impl Ruler {
         self.length = if both.0 <= both.1 { both } else { new };
         Some(calls)
     }
+
+    /// Whether the length has changed by more than a tenth.
+    pub fn differs_from(&self, (shortest, longest): (Millis, Millis)) -> bool {
+        self.length.0 > 1.1 * longest || shortest > 1.1 * self.length.1
+    }
 }

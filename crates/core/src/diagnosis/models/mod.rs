@@ -29,6 +29,11 @@ pub trait Shape: std::fmt::Debug + Sync {
 
     /// The time that a limit is counted over. `None` if it is on calls at once.
     fn period(&self) -> Option<Millis>;
+
+    /// Whether it stands for a range of providers, whose loads differ by more than a call.
+    fn is_vague(&self) -> bool {
+        false
+    }
 }
 
 /// A call as it reaches the provider.
@@ -69,13 +74,6 @@ pub enum Quirk {
     Leaks,
     /// It goes down again and again.
     Flaps,
-}
-
-impl Quirk {
-    /// Whether each spell of failures is about as long as the last.
-    pub fn recurs(self) -> bool {
-        matches!(self, LocksOut | Flaps)
-    }
 }
 
 /// A local network, a good link, and a poor one. Only limits of a second or so can tell them apart.
@@ -164,6 +162,8 @@ static EVERY_MODEL: &[Model] = &[
     Model::new(0.5, &Bucket(1.0..1.9), USUAL).that(Leaks),
     Model::new(2.0, &ClockWindow(SECOND), UNEVEN),
     Model::new(1.0, &ClockWindow(10.0 * SECOND), UNEVEN),
+    Model::new(0.2, &ClockWindow(20.0 * SECOND), UNEVEN),
+    Model::new(0.3, &ClockWindow(30.0 * SECOND), UNEVEN),
     Model::new(2.0, &ClockWindow(MINUTE), UNEVEN),
     Model::new(0.5, &ClockWindow(MINUTE), UNEVEN).of(Tokens),
     Model::new(0.01, &MeasuredWindow, USUAL),
