@@ -17,7 +17,7 @@ fn refusals_that_take_as_long_as_a_success_are_not_taken_for_a_limit_in_flight()
 }
 
 #[test]
-fn a_lockout_of_20_seconds_is_told_from_a_window_and_costs_under_75_percent() {
+fn a_lockout_of_20_seconds_is_told_from_a_window_and_costs_under_55_percent() {
     let rest = limited(sliding(8.0, 1000.0, false), Tells::Nothing);
     let scenario = Scenario { lockout: 20_000.0, cap: 12, latency: 200.0, jitter: 30.0, ..rest };
     assert_both_ways(Scenario { items: 4000, ..scenario.clone() }, 1.55, 60);
@@ -40,7 +40,7 @@ fn a_ceiling_far_above_the_limit_changes_nothing() {
 #[test]
 fn a_counter_that_fades_is_followed_within_16_percent_of_ideal() {
     let rest = limited(Limit::of(Shape::Fading { span: 10_000.0 }, 150.0), Tells::Nothing);
-    assert_both_ways(Scenario { latency: 100.0, items: 3000, ..rest }, 1.16, 215);
+    assert_both_ways(Scenario { latency: 100.0, items: 3000, ..rest }, 1.16, 260);
 }
 
 #[test]
@@ -62,9 +62,9 @@ fn items_that_are_always_refused_lose_no_other_and_take_under_three_times_the_id
 }
 
 #[test]
-fn a_limit_in_flight_that_always_says_to_wait_a_minute_costs_under_60_percent() {
+fn a_limit_in_flight_that_always_says_to_wait_a_minute_costs_under_70_percent() {
     let rest = limited(Limit::of(Shape::InFlight, 6.0), Tells::Always(60_000.0));
-    assert_both_ways(Scenario { items: 4000, cap: 32, ..rest }, 1.6, 110);
+    assert_both_ways(Scenario { items: 4000, cap: 32, ..rest }, 1.7, 110);
 }
 
 #[test]

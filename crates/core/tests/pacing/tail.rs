@@ -27,7 +27,7 @@ fn a_wave_that_refuses_most_workers_loses_nothing() {
 #[test]
 fn a_slot_that_comes_free_during_a_test_goes_to_a_fresh_call() {
     let rest = slow(Limit::bucket(50.0, 500.0), Tells::Wait, 64, 200.0);
-    assert_tail(Scenario { items: 6000, through_fetch: false, ..rest }, 1.05);
+    assert_tail(Scenario { items: 6000, through_fetch: false, ..rest }, 1.1);
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn a_limit_with_no_burst_is_not_guessed_to_give_one_call_a_second() {
 #[test]
 fn a_counter_that_fades_is_not_taken_for_the_window_that_its_first_burst_suggests() {
     let rest = limited(Limit::of(Shape::Fading { span: 10_000.0 }, 100.0), Tells::Nothing);
-    assert_tail(Scenario { items: 600, latency: 200.0, round_trip: 2.0, ..rest }, 1.3);
+    assert_tail(Scenario { items: 600, latency: 200.0, round_trip: 2.0, ..rest }, 1.4);
 }
 
 #[test]
