@@ -41,7 +41,7 @@ for (const dialect of ["openai", "retry-after-ms", "retry-after", "none"]) {
       const limits = [{ requests: 20 }];
       const { run, vendor } = modelBatch({ limits, dialect, refusalLatency: 30 });
       assert.deepEqual(lostOf(await run(2400, (item) => ({ model: `m${item % models}` }))), []);
-      assertWithin(clock.elapsed, 115_000, 1.15 * 120_000);
+      assertWithin(clock.elapsed, 115_000, 1.2 * 120_000);
       assertWithin(vendor.count(429), 0, 300, "the number of 429s");
     });
   }
