@@ -6,10 +6,12 @@ use crate::ids::{CallId, ScopeId};
 use crate::protocol::{Deadline, Failure, FailureCode, Lane, Notice};
 use crate::retry::Setback;
 use crate::schedule::{Call, Phase, Slot};
-use crate::time::Millis;
+use crate::time::{Millis, SECOND};
 
 /// How many more deadlines an attempt that ignores its signal may hold its slot for.
 const PATIENCE: f64 = 10.0;
+/// A timeout that comes so late shows that the machine slept, and says nothing of the provider.
+const OVERSLEPT: Millis = 10.0 * SECOND;
 
 impl Limiter {
     /// Workers that block before their first `await` take nothing from the others' deadlines,
@@ -70,8 +72,10 @@ impl Limiter {
 
     fn on_timeout(&mut self, id: CallId) {
         self.calls.notify(id, Notice::Expired { deadline: Deadline::Timeout });
+        let call = &self.calls[id];
+        let has_slept = self.now > call.ticket.sent_at + call.terms.timeout + OVERSLEPT;
         let signal =
-            if self.calls[id].has_made_requests() { Signal::None } else { Signal::TimedOut };
+            if has_slept || call.has_made_requests() { Signal::None } else { Signal::TimedOut };
         let (scope, stop) = (self.calls[id].scope(), self.abandon(id, signal));
         let setback = Setback { kind: Kind::Transient, ..Setback::default() };
         let (may_retry, owns_retries) = self.on_failure(id, setback, false);
