@@ -202,7 +202,9 @@ impl Faring {
             return blame.is_at_fault;
         }
         // A bad call fails the same way each time. Where retries have been served, good ones fail too.
-        let is_typical = !blame.is_varied && self.served.on_retry == 0;
+        // And until a bad call has been found, a refusal is likelier to be a tight limit's.
+        let may_be_limit = blame.is_refused && self.bad_calls == 0;
+        let is_typical = !blame.is_varied && self.served.on_retry == 0 && !may_be_limit;
         let is_alone = is_typical && self.suspects(blame) && self.witnesses < FEWEST_TRIES;
         let patience = blame.patience * if is_alone { SUSPECTS_PATIENCE } else { self.leniency() };
         let shared = match self.witnesses {

@@ -81,3 +81,13 @@ fn large_calls_are_not_given_up_on_under_a_silent_limit_on_tokens() {
     let scenario = Scenario { items: 3000, cap: 112, latency: 190.0, spread: 0.5, ..rest };
     assert_eq!((0..12).map(|seed| scenario.run(seed).lost).max(), Some(0));
 }
+
+#[test]
+fn a_small_batch_loses_nothing_to_a_silent_limit_of_a_few_calls_a_minute() {
+    for seed in 0..600 {
+        let minute = Limit::of(Shape::Fixed { span: 60_000.0 }, (3 + seed % 5) as f64);
+        let rest =
+            Scenario { items: 20, cap: 8, latency: 300.0, ..limited(minute, Tells::Nothing) };
+        assert_eq!(Scenario { jitter: 0.0, ..rest }.run(seed).lost, 0, "seed {seed}");
+    }
+}
