@@ -246,6 +246,11 @@ impl Belief {
         self.wall_clock = wall_clock;
     }
 
+    /// Whether calls are failing, and the latest was not a 429.
+    pub fn is_failing_unrefused(&self) -> bool {
+        self.spell.is_on() && self.spell.refused_until().is_none()
+    }
+
     pub fn began_failing_after(&self, time: Instant) -> bool {
         self.spell.began_after(time)
     }

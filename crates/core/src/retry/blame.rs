@@ -81,12 +81,12 @@ pub struct Blame {
     /// When the first and the latest of its failed attempts were sent.
     first_at: Instant,
     latest_at: Instant,
-    /// How long it would wait out its latest failure alone.
+    /// How long it would wait out its failures alone.
     patience: Millis,
     hint: Millis,
-    /// The status of that failure, and whether any other has had another.
+    /// The status of that failure, and when one first differed from the one before.
     status: Option<u16>,
-    is_varied: bool,
+    varied_at: Option<Instant>,
     is_refused: bool,
     is_at_fault: bool,
 }
@@ -131,7 +131,9 @@ impl Faring {
     ) {
         let sent_at = sent.sent_at;
         self.is_in_vain |= self.suspects(blame);
-        blame.is_varied |= blame.strikes > 0 && blame.status != setback.status;
+        if blame.strikes > 0 && blame.status != setback.status {
+            blame.varied_at.get_or_insert(sent_at);
+        }
         (blame.status, blame.is_refused) = (setback.status, setback.is_refusal());
         let is_excused = sent.is_test && setback.is_refusal();
         let is_first = blame.strikes == 0;
@@ -157,7 +159,8 @@ impl Faring {
         self.failed_at = self.failed_at.max(sent_at);
         blame.strikes += u32::from(is_singled_out && !is_excused);
         blame.latest_at = sent_at;
-        blame.patience = if setback.may_be_own { SHORT_PATIENCE } else { LONG_PATIENCE };
+        let patience = if setback.may_be_own { SHORT_PATIENCE } else { LONG_PATIENCE };
+        blame.patience = blame.patience.max(patience);
         blame.hint = setback.hint.unwrap_or(0.0);
         blame.is_at_fault = is_singled_out && !is_excused && self.is_surprising(blame, setback);
         self.bad_calls += u32::from(blame.is_at_fault);
@@ -204,7 +207,7 @@ impl Faring {
         // A bad call fails the same way each time. Where retries have been served, good ones fail too.
         // And until a bad call has been found, a refusal is likelier to be a tight limit's.
         let may_be_limit = blame.is_refused && self.bad_calls == 0;
-        let is_typical = !blame.is_varied && self.served.on_retry == 0 && !may_be_limit;
+        let is_typical = blame.varied_at.is_none() && self.served.on_retry == 0 && !may_be_limit;
         let is_alone = is_typical && self.suspects(blame) && self.witnesses < FEWEST_TRIES;
         let patience = blame.patience * if is_alone { SUSPECTS_PATIENCE } else { self.leniency() };
         let shared = match self.witnesses {
@@ -219,6 +222,8 @@ impl Faring {
         if self.is_widespread() && self.witnessed_at > blame.first_at {
             until = until.max(self.witnessed_at + NEXT_WITNESS);
         }
+        // Trouble of a new kind has not been waited out yet.
+        until = blame.varied_at.map_or(until, |at| until.max(at + SHORT_PATIENCE));
         // Trouble that is widespread stops the whole scope at `max_wait`, which says more.
         let longest = max_wait + if self.is_widespread() { SHORT_PATIENCE } else { 0.0 };
         self.failed_at >= (until + HINTS * blame.hint).min(own_since + longest)
@@ -334,6 +339,27 @@ mod tests {
         let seconds = |may_be_own, others| tries(failure(may_be_own), 0, 0, others) - 1;
         assert_eq!([0, 3, 30].map(|others| seconds(true, others)), [11, 22, 311]);
         assert_eq!([0, 3, 30].map(|others| seconds(false, others)), [65, 130, 311]);
+    }
+
+    #[test]
+    fn a_call_that_has_waited_out_one_trouble_has_time_for_the_next() {
+        let gateway = Setback { status: Some(502), ..failure(false) };
+        let plain = Setback { status: Some(500), ..failure(true) };
+        let gives_up_at = |change| {
+            let (mut faring, mut blame) = (Faring::default(), Blame::default());
+            (0..400).find(|&second| {
+                let sent_at = Instant(f64::from(second) * SECOND);
+                let setback = if second < change { &gateway } else { &plain };
+                faring.on_failure(
+                    sent_at,
+                    &mut blame,
+                    &Ticket { sent_at, ..Ticket::default() },
+                    setback,
+                );
+                faring.gives_up_on(&blame, second + 1, 5.0 * MINUTE)
+            })
+        };
+        assert_eq!([0, 15, 60].map(gives_up_at), [11, 65, 71].map(Some));
     }
 
     #[test]

@@ -90,9 +90,10 @@ impl Inquiry {
             after: (all, all),
             unseen: f64::from(unseen) * UNSEEN,
         };
-        // Calls that fail together draw one pause between them.
+        // Calls that are refused together draw one pause between them. An outage draws none.
         let staked: Millis = self.unsettled.iter().map(|it| it.stake).sum();
-        let price = self.price(now) + (self.lost_pause - staked).max(0.0);
+        let pause = if self.belief.is_failing_unrefused() { 0.0 } else { self.lost_pause };
+        let price = self.price(now) + (pause - staked).max(0.0);
         // The peers that are ahead test an outage first, and their tests have to be paid for too.
         let is_failing = self.belief.began_failing_after(self.served_at);
         let price = price * if is_failing { 1.0 + next.unseen } else { 1.0 };
