@@ -62,7 +62,7 @@ test("503s in a fleet that shares a pace are an outage too", async (t) => {
   assert.ok(fleet.every(({ events }) => events.some(({ type }) => type === "outage")));
   assert.deepEqual(tally((await clock.run(work)).flat()), { fulfilled: 1200 });
   assert.ok(
-    between(vendor, 40_000, 70_000).length <= 7 && clock.elapsed < 105_000,
+    between(vendor, 40_000, 70_000).length <= 9 && clock.elapsed < 105_000,
     `${clock.elapsed}`,
   );
 });

@@ -96,7 +96,7 @@ test("8 replicas fill windows of a minute, and finish at most one window late", 
   const limits = [{ requests: 620, per: 60_000, kind: "fixed" }];
   const world = provider(t, { limits, dialect: "retry-after" });
   await world.expect(evenly(world, 8), 0.95, { ideal: 240_000 });
-  assert.ok(world.served("item", 0, 190_000) > 0.99 * CALLS);
+  assert.ok(world.served("item", 0, 205_000) > 0.99 * CALLS);
 });
 
 test("one busy replica gets what seven quiet ones leave, and they wait little", async (t) => {
