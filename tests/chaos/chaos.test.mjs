@@ -32,6 +32,7 @@ for (const [name, seeds] of Object.entries({
   "an outage's last test can wait for a task of its own scope": [1002840, 1025029, 1031035],
   "a retry that the calmest member has failed goes to another": [1017592, 1023753, 1047544],
   "a nested call leaves another task's reservation alone": [261],
+  "a refusal from a member's old URL does not pause its new one": [2093433],
 })) {
   test(name, async () => {
     for (const seed of seeds) await assert.doesNotReject(chaos(seed));

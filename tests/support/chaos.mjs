@@ -57,6 +57,8 @@ class World {
   signals = [];
   pending = [];
   pausedUntil = new Map();
+  /** Calls sent since the pool last changed. Others may be answered by a URL that has been replaced. */
+  sentToPool = new Set();
   atWork = { task: new Set(), request: new Set() };
   isPaused = false;
   isClosed = false;
@@ -105,11 +107,13 @@ class World {
     if (!condition) this.faults.push(`${rule}, at ${performance.now()} ms`);
   }
 
-  note({ type, lane, scope, attempt, index, kind, waitMs }) {
+  note({ type, callId, member, lane, scope, attempt, index, kind, waitMs }) {
     const now = performance.now();
     this.trace.update(`${[now, type, lane, scope, attempt, index, kind, waitMs]};`);
     const until = this.pausedUntil.get(scope) ?? 0;
-    if (type === "throttled" && waitMs !== IDLE_HINT && scope !== MODELS)
+    if (type === "attempt") this.sentToPool.add(callId);
+    const isCurrent = !member || this.sentToPool.has(callId);
+    if (type === "throttled" && isCurrent && waitMs !== IDLE_HINT && scope !== MODELS)
       this.pausedUntil.set(scope, Math.max(until, now + (waitMs ?? 0)));
     if (type === "attempt") this.require(now >= until && !this.isPaused, "started in a pause");
     if (type === "attempt") this.require(!this.isClosed, "started after the close");
@@ -359,6 +363,7 @@ class World {
   async reconfigure() {
     this.cap = 1 + upTo(5);
     const pool = this.limiter.stats().members && members();
+    this.sentToPool.clear();
     this.limiter.configure({ concurrency: this.cap, pool });
     if (chance(0.5)) return;
     this.isPaused = true;
