@@ -341,23 +341,22 @@ mod tests {
         assert_eq!([0, 3, 30].map(|others| seconds(false, others)), [65, 130, 311]);
     }
 
+    /// The second at which a call that fails each second, with no other beside it, is given up on.
+    fn last_second(mut faring: Faring, setback_at: impl Fn(u32) -> Setback) -> Option<u32> {
+        let mut blame = Blame::default();
+        (0..400).find(|&second| {
+            let sent = Ticket { sent_at: Instant(f64::from(second) * SECOND), ..Ticket::default() };
+            faring.on_failure(sent.sent_at, &mut blame, &sent, &setback_at(second));
+            faring.gives_up_on(&blame, second + 1, 5.0 * MINUTE)
+        })
+    }
+
     #[test]
     fn a_call_that_has_waited_out_one_trouble_has_time_for_the_next() {
         let gateway = Setback { status: Some(502), ..failure(false) };
         let plain = Setback { status: Some(500), ..failure(true) };
         let gives_up_at = |change| {
-            let (mut faring, mut blame) = (Faring::default(), Blame::default());
-            (0..400).find(|&second| {
-                let sent_at = Instant(f64::from(second) * SECOND);
-                let setback = if second < change { &gateway } else { &plain };
-                faring.on_failure(
-                    sent_at,
-                    &mut blame,
-                    &Ticket { sent_at, ..Ticket::default() },
-                    setback,
-                );
-                faring.gives_up_on(&blame, second + 1, 5.0 * MINUTE)
-            })
+            last_second(Faring::default(), |second| if second < change { gateway } else { plain })
         };
         assert_eq!([0, 15, 60].map(gives_up_at), [11, 65, 71].map(Some));
     }
@@ -366,14 +365,7 @@ mod tests {
     fn a_last_call_is_waited_for_longer_where_many_good_calls_needed_a_retry() {
         let seconds = |on_retry| {
             let served = Served { at_once: 994, on_retry };
-            let (mut faring, mut blame) =
-                (Faring { served, ..Faring::default() }, Blame::default());
-            (0..400).find(|&second| {
-                let sent =
-                    Ticket { sent_at: Instant(f64::from(second) * SECOND), ..Ticket::default() };
-                faring.on_failure(sent.sent_at, &mut blame, &sent, &failure(true));
-                faring.gives_up_on(&blame, second + 1, 5.0 * MINUTE)
-            })
+            last_second(Faring { served, ..Faring::default() }, |_| failure(true))
         };
         assert_eq!([0, 20, 1000, 9000].map(seconds), [11, 12, 88, 300].map(Some));
     }
